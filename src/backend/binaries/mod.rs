@@ -1,0 +1,153 @@
+//! Finding, fetching and caching the upstream programs.
+
+mod conda;
+mod upstream;
+
+use std::{
+    fs::{self, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use super::{
+    Notify,
+    components::{API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER},
+    process,
+};
+use crate::{
+    clock::Stop,
+    model::{Error, Result, event::Event, version::Version},
+};
+
+/// Where to fetch binaries from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Source {
+    /// conda-forge, through micromamba
+    Conda,
+    /// The releases of Kubernetes and etcd, checked against their SHA-256 sums
+    Upstream,
+}
+
+/// Programs that are fetched together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bundle {
+    ControlPlane,
+    Kubectl,
+}
+
+impl Bundle {
+    fn name(self) -> &'static str {
+        match self {
+            Self::ControlPlane => "control-plane",
+            Self::Kubectl => "kubectl",
+        }
+    }
+
+    fn programs(self) -> &'static [&'static str] {
+        match self {
+            Self::ControlPlane => &[ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER],
+            Self::Kubectl => &["kubectl"],
+        }
+    }
+
+    fn missing_from(self, folder: &Path) -> Option<&'static str> {
+        self.programs().iter().copied().find(|program| !folder.join(program).is_file())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Supply {
+    pub bin_dir: Option<PathBuf>,
+    pub source: Option<Source>,
+}
+
+/// One bundle being fetched into `folder`, with `scratch` for anything else.
+struct Fetch<'a> {
+    bundle: Bundle,
+    version: Version,
+    folder: &'a Path,
+    scratch: &'a Path,
+    notify: Notify<'a>,
+    stop: &'a Stop,
+}
+
+fn cache() -> Result<PathBuf> {
+    let chosen = std::env::var_os("KUBEDRILL_CACHE").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let cache =
+        chosen.or_else(|| Some(dirs::cache_dir()?.join("kubedrill"))).and_then(|path| std::path::absolute(path).ok());
+    cache.ok_or_else(|| Error::cluster("this user has no cache folder").help("set KUBEDRILL_CACHE"))
+}
+
+impl Supply {
+    /// What the command line would make of the environment alone.
+    pub fn from_environment() -> Self {
+        let source =
+            std::env::var("KUBEDRILL_SOURCE").ok().and_then(|name| clap::ValueEnum::from_str(&name, true).ok());
+        Self { bin_dir: std::env::var_os("KUBEDRILL_BIN_DIR").map(Into::into), source }
+    }
+
+    /// The folder that holds the bundle's programs.
+    pub fn provide(&self, bundle: Bundle, version: Version, notify: Notify, stop: &Stop) -> Result<PathBuf> {
+        if let Some(folder) = &self.bin_dir {
+            return match (bundle.missing_from(folder), std::path::absolute(folder)) {
+                (None, Ok(folder)) => Ok(folder),
+                (missing, _) => Err(Error::cluster(format!(
+                    "--bin-dir {} has no {}",
+                    folder.display(),
+                    missing.unwrap_or("programs")
+                ))
+                .help(format!("it needs {}", bundle.programs().join(", ")))),
+            };
+        }
+        let cache = cache()?;
+        let name = format!("{}-{version}-{}", bundle.name(), std::env::consts::ARCH);
+        let folder = cache.join(&name);
+        if bundle.missing_from(&folder).is_none() {
+            return Ok(folder);
+        }
+        let unusable = |error: io::Error| {
+            Error::cluster(format!("cannot write to the cache {}: {error}", cache.display()))
+                .help("point KUBEDRILL_CACHE at a writable folder")
+        };
+        let lock = fs::create_dir_all(&cache)
+            .and_then(|()| File::create(cache.join(format!("{name}.lock"))))
+            .map_err(unusable)?;
+        while let Err(refusal) = lock.try_lock() {
+            if let TryLockError::Error(error) = refusal {
+                return Err(unusable(error));
+            }
+            notify(Event::Progress { activity: "waiting for another kubedrill to finish fetching".into() });
+            stop.check()?;
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        if bundle.missing_from(&folder).is_some() {
+            // The name is fixed, so that the next fetch clears what a killed one left.
+            let scratch = cache.join(format!("{name}.partial"));
+            let draft = scratch.join("programs");
+            let _ = fs::remove_dir_all(&scratch);
+            fs::create_dir_all(&draft).map_err(unusable)?;
+            notify(Event::Note { text: format!("fetching {} {version} into {}", bundle.name(), cache.display()) });
+            let fetched = self
+                .fetch(&Fetch { bundle, version, folder: &draft, scratch: &scratch, notify, stop })
+                .and_then(|()| {
+                    let _ = fs::remove_dir_all(&folder);
+                    fs::rename(&draft, &folder).map_err(unusable)
+                });
+            let _ = fs::remove_dir_all(&scratch);
+            fetched?;
+        }
+        Ok(folder)
+    }
+
+    fn fetch(&self, fetch: &Fetch) -> Result<()> {
+        match self.source {
+            Some(Source::Conda) => conda::fetch(fetch),
+            None if process::find_on_path(conda::PROGRAM).is_some() => conda::fetch(fetch).or_else(|first| {
+                fetch.stop.check()?;
+                upstream::fetch(fetch).map_err(|second| second.detail("before that", vec![first.message]))
+            }),
+            Some(Source::Upstream) | None => upstream::fetch(fetch),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! How the four upstream programs are configured. Paths are relative to their working folder.
+
+use serde_json::json;
+
+use super::credentials::Credentials;
+use crate::model::spec::ClusterSpec;
+
+pub const ETCD: &str = "etcd";
+pub const API_SERVER: &str = "kube-apiserver";
+pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
+pub const SCHEDULER: &str = "kube-scheduler";
+
+/// etcd names a Unix socket after the host and port of its URL. Nobody else can enter the folder.
+pub const ETCD_SOCKET: &str = "localhost:2379";
+const PEER_URL: &str = "unix://localhost:2380";
+/// Up to this many nodes the controllers keep upstream's request rates, and so its pace.
+const SMALL_CLUSTER: usize = 20;
+
+/// The files that the flags refer to.
+pub fn files(credentials: &Credentials, port: u16) -> Vec<(&'static str, String)> {
+    // Given a webhook or an APIService, the API server would dial that address from this machine.
+    // Sending such traffic to a socket that does not exist makes it fail with nothing sent.
+    let nowhere = |traffic| json!({ "name": traffic, "connection": { "proxyProtocol": "HTTPConnect", "transport": { "uds": { "udsName": "sealed-by-kubedrill" } } } });
+    let egress = json!({
+        "apiVersion": "apiserver.k8s.io/v1beta1",
+        "kind": "EgressSelectorConfiguration",
+        "egressSelections": [nowhere("cluster"), nowhere("controlplane")],
+    });
+    vec![
+        ("ca.crt", credentials.authority.clone()),
+        ("server.crt", credentials.server.certificate.clone()),
+        ("server.key", credentials.server.key.clone()),
+        ("tokens.key", credentials.token_key.clone()),
+        ("tokens.pub", credentials.token_public_key.clone()),
+        ("egress.json", egress.to_string()),
+        ("admin.conf", credentials.kubeconfig(&format!("https://127.0.0.1:{port}")).to_string()),
+    ]
+}
+
+fn flags(fixed: &[&str], more: impl IntoIterator<Item = String>) -> Vec<String> {
+    fixed.iter().map(|flag| (*flag).to_owned()).chain(more).collect()
+}
+
+pub fn etcd_flags() -> Vec<String> {
+    let fixed = [
+        "--data-dir=etcd-data",
+        "--unsafe-no-fsync",
+        "--heartbeat-interval=10",
+        "--election-timeout=50",
+        // Once time runs fast the API server pings often, and etcd would drop it for that.
+        "--grpc-keepalive-min-time=1ns",
+    ];
+    let urls = [
+        format!("--listen-client-urls=unix://{ETCD_SOCKET}"),
+        format!("--advertise-client-urls=unix://{ETCD_SOCKET}"),
+        format!("--listen-peer-urls={PEER_URL}"),
+        format!("--initial-advertise-peer-urls={PEER_URL}"),
+        format!("--initial-cluster=default={PEER_URL}"),
+    ];
+    flags(&fixed, urls)
+}
+
+pub fn api_server_flags(spec: &ClusterSpec, address: &str, port: u16) -> Vec<String> {
+    let fixed = [
+        "--advertise-address=127.0.0.1",
+        "--endpoint-reconciler-type=none",
+        "--tls-cert-file=server.crt",
+        "--tls-private-key-file=server.key",
+        "--client-ca-file=ca.crt",
+        "--anonymous-auth=false",
+        "--authorization-mode=RBAC",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        "--service-account-key-file=tokens.pub",
+        "--service-account-signing-key-file=tokens.key",
+        "--service-cluster-ip-range=10.96.0.0/16",
+        "--allow-privileged",
+        "--egress-selector-config-file=egress.json",
+        // Every client is an administrator and exempt, so this would only cost start-up time.
+        "--enable-priority-and-fairness=false",
+        "--profiling=false",
+    ];
+    let places = [
+        format!("--bind-address={address}"),
+        format!("--secure-port={port}"),
+        format!("--etcd-servers=unix://{ETCD_SOCKET}"),
+    ];
+    flags(&fixed, places.into_iter().chain(timing_flags(spec, API_SERVER)))
+}
+
+pub fn controller_manager_flags(spec: &ClusterSpec) -> Vec<String> {
+    let fixed = [
+        "--kubeconfig=admin.conf",
+        "--leader-elect=false",
+        "--secure-port=0",
+        "--root-ca-file=ca.crt",
+        "--service-account-private-key-file=tokens.key",
+        // Otherwise it creates a folder under /usr.
+        "--flex-volume-plugin-dir=flex-volumes",
+    ];
+    flags(&fixed, request_rates(spec).into_iter().chain(timing_flags(spec, CONTROLLER_MANAGER)))
+}
+
+pub fn scheduler_flags(spec: &ClusterSpec) -> Vec<String> {
+    flags(&["--kubeconfig=admin.conf", "--leader-elect=false", "--secure-port=0"], request_rates(spec))
+}
+
+fn request_rates(spec: &ClusterSpec) -> Vec<String> {
+    let large = spec.pools.values().map(|pool| pool.count).sum::<usize>() > SMALL_CLUSTER;
+    flags(if large { &["--kube-api-qps=1000", "--kube-api-burst=2000"] } else { &[] }, [])
+}
+
+/// The flags for the timings that the scenario itself asked for. Without those there are none.
+pub fn timing_flags(spec: &ClusterSpec, component: &str) -> Vec<String> {
+    match (component, spec.default_toleration, spec.node_grace) {
+        (API_SERVER, Some(toleration), _) => ["not-ready", "unreachable"]
+            .map(|taint| format!("--default-{taint}-toleration-seconds={}", toleration.as_secs()))
+            .into(),
+        (CONTROLLER_MANAGER, _, Some(grace)) => vec![format!("--node-monitor-grace-period={}ms", grace.as_millis())],
+        _ => vec![],
+    }
+}

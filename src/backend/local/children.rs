@@ -1,0 +1,79 @@
+//! The control plane's processes. They end with the thread that starts them, which is the scenario's own.
+
+use std::{
+    fs::{self, File},
+    path::PathBuf,
+    process::Command,
+    sync::Mutex,
+};
+
+use super::StartError;
+use crate::{
+    backend::{
+        components::ETCD,
+        process::{self, Process},
+        simulated::ControlPlane,
+    },
+    clock::{Warp, lock},
+    model::{Error, Result},
+};
+
+pub struct Children {
+    binaries: PathBuf,
+    folder: PathBuf,
+    running: Mutex<Vec<(&'static str, Process)>>,
+}
+
+impl Children {
+    pub fn new(binaries: PathBuf, folder: PathBuf) -> Self {
+        Self { binaries, folder, running: Mutex::default() }
+    }
+
+    fn log_path(&self, component: &str) -> PathBuf {
+        self.folder.join(format!("{component}.log"))
+    }
+
+    pub(super) fn start(
+        &self,
+        component: &'static str,
+        flags: Vec<String>,
+        warp: Option<&mut Warp>,
+    ) -> Result<(), StartError> {
+        let program = self.binaries.join(component);
+        let failed = |error| Error::cluster(format!("cannot start {}: {error}", program.display()));
+        let log = File::create(self.log_path(component)).map_err(failed)?;
+        let mut command = Command::new(&program);
+        // No proxy setting or ETCD_* variable of the user's may reach them. Collecting garbage less often saves CPU.
+        command.args(flags).current_dir(&self.folder).env_clear().env("GOGC", "400");
+        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        process::tether(command.stdout(log.try_clone().map_err(failed)?).stderr(log));
+        let process = match warp {
+            // etcd keeps real time: its leases and elections are no part of what is tested.
+            Some(warp) if component == ETCD => {
+                let process = Process(command.spawn().map_err(failed)?);
+                warp.observe(process.0.id()).map_err(StartError::NoWarp)?;
+                process
+            }
+            Some(warp) => Process(warp.spawn(&mut command).map_err(StartError::NoWarp)?),
+            None => Process(command.spawn().map_err(failed)?),
+        };
+        lock(&self.running).push((component, process));
+        Ok(())
+    }
+}
+
+impl ControlPlane for Children {
+    fn check(&self) -> Result<()> {
+        for (component, process) in lock(&self.running).iter_mut() {
+            if let Ok(Some(status)) = process.0.try_wait() {
+                return Err(Error::cluster(format!("{component} died ({status})"))
+                    .detail("the end of its log", self.log(component)));
+            }
+        }
+        Ok(())
+    }
+
+    fn log(&self, component: &str) -> Vec<String> {
+        process::last_lines(&String::from_utf8_lossy(&fs::read(self.log_path(component)).unwrap_or_default()))
+    }
+}

@@ -1,0 +1,139 @@
+//! The `local` backend: upstream binaries as child processes, on loopback and on virtual time.
+
+mod children;
+
+use std::{
+    net::TcpListener,
+    path::PathBuf,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+};
+
+use children::Children;
+
+use super::{
+    Backend, Launcher, Notify,
+    binaries::{Bundle, Supply},
+    components::{self, API_SERVER, CONTROLLER_MANAGER, ETCD, ETCD_SOCKET, SCHEDULER},
+    credentials::Credentials,
+    simulated::Parts,
+    workspace::Workspace,
+};
+use crate::{
+    clock::{Clock, Stop, Warp},
+    cluster::{Api, Runtime},
+    model::{Error, Result, event::Event, spec::ClusterSpec, version::Version},
+};
+
+const PORT_ATTEMPTS: usize = 3;
+
+pub struct Local {
+    supply: Supply,
+    version: Version,
+    /// Asked for, or forced on us by this machine.
+    real_time: AtomicBool,
+    binaries: OnceLock<Result<PathBuf>>,
+}
+
+enum StartError {
+    /// The virtual clock cannot be had here, for this reason.
+    NoWarp(std::io::Error),
+    Other(Error),
+}
+
+impl From<Error> for StartError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl Local {
+    pub fn new(supply: Supply, version: Version, real_time: bool) -> Self {
+        super::workspace::sweep();
+        Self { supply, version, real_time: real_time.into(), binaries: OnceLock::new() }
+    }
+
+    fn binaries(&self, notify: Notify, stop: &Stop) -> Result<PathBuf> {
+        if !cfg!(target_os = "linux") {
+            return Err(Error::cluster(
+                "the local backend needs Linux: upstream builds the control plane for nothing else",
+            ));
+        }
+        self.binaries.get_or_init(|| self.supply.provide(Bundle::ControlPlane, self.version, notify, stop)).clone()
+    }
+
+    fn start(&self, spec: &ClusterSpec, binaries: PathBuf, stop: &Stop) -> Result<Box<dyn Backend>, StartError> {
+        let workspace = Workspace::create()?;
+        let credentials = Credentials::generate()?;
+        let port = TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
+        let port = port.map_err(|error| Error::cluster(format!("cannot listen on loopback: {error}")))?.port();
+        for (name, contents) in components::files(&credentials, port) {
+            workspace.write(name, &contents)?;
+        }
+        let runtime = Runtime::new()?;
+        let clock = Clock::new(runtime.handle());
+        let kubeconfig = credentials.kubeconfig(&format!("https://127.0.0.1:{port}"));
+        let api = Api::on_loopback(&kubeconfig, clock.clone(), runtime.handle().clone())?;
+        let mut warp = (!self.real_time.load(SeqCst))
+            .then(|| Warp::new(runtime.thread))
+            .transpose()
+            .map_err(StartError::NoWarp)?;
+        let control_plane = Children::new(binaries, workspace.path().to_owned());
+        let socket = workspace.path().join(ETCD_SOCKET);
+        let parts = Parts { api, _runtime: runtime, control_plane, kubeconfig, workspace };
+        let mut start = |name, flags| parts.control_plane.start(name, flags, warp.as_mut());
+
+        start(ETCD, components::etcd_flags())?;
+        // An API server that finds no socket backs off for a second.
+        parts.wait_for(ETCD, stop, |_| socket.exists())?;
+        start(API_SERVER, components::api_server_flags(spec, "127.0.0.1", port))?;
+        parts.wait_for_api_server(stop)?;
+        start(CONTROLLER_MANAGER, components::controller_manager_flags(spec))?;
+        start(SCHEDULER, components::scheduler_flags(spec))?;
+        if let Some(warp) = warp {
+            clock.make_virtual(warp);
+        }
+        Ok(parts.populate(spec, stop)?)
+    }
+}
+
+fn lost_its_port(error: &Error) -> bool {
+    error.details.iter().flat_map(|detail| &detail.lines).any(|line| line.contains("address already in use"))
+}
+
+impl Launcher for Local {
+    fn name(&self) -> &'static str {
+        "local"
+    }
+
+    fn version(&self) -> Version {
+        self.version
+    }
+
+    fn has_real_pods(&self) -> bool {
+        false
+    }
+
+    fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>> {
+        let binaries = self.binaries(notify, stop)?;
+        notify(Event::Progress { activity: "starting the cluster".into() });
+        let mut attempt = 1;
+        loop {
+            match self.start(spec, binaries.clone(), stop) {
+                Ok(backend) => return Ok(backend),
+                Err(StartError::NoWarp(cause)) => {
+                    if !self.real_time.swap(true, SeqCst) {
+                        notify(Event::Warning {
+                            text: format!("running in real time, without the virtual clock: {cause}"),
+                        });
+                    }
+                }
+                // Another process can take the port between our choosing it and the server's binding it.
+                Err(StartError::Other(error)) if lost_its_port(&error) && attempt < PORT_ATTEMPTS => attempt += 1,
+                Err(StartError::Other(error)) => return Err(error),
+            }
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! A cluster made of an upstream control plane and simulated machines, wherever the former runs.
+
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+
+use super::{Backend, credentials, workspace::Workspace};
+use crate::{
+    clock::Stop,
+    cluster::{Api, Request, Runtime},
+    model::{
+        Error, Json, Result,
+        fault::Fault,
+        kind::{NAMESPACE, NODE, SERVICE_ACCOUNT},
+        spec::{ClusterSpec, NodeSpec},
+        taint::Taint,
+        version::Version,
+    },
+    sim::Fleet,
+};
+
+/// Real time allowed for each stage of starting.
+const START_PATIENCE: Duration = Duration::from_secs(120);
+const START_STEP: Duration = Duration::from_millis(100);
+
+/// The four running programs. Dropping this ends them.
+pub trait ControlPlane: Send + Sync + 'static {
+    /// Fails, with the end of its log, if one of them has exited.
+    fn check(&self) -> Result<()>;
+    /// The end of a component's log.
+    fn log(&self, component: &str) -> Vec<String>;
+}
+
+/// Fields drop in order: our own tasks, then the programs, then their folder.
+pub struct Parts<C> {
+    pub api: Api,
+    pub _runtime: Runtime,
+    pub control_plane: C,
+    pub kubeconfig: Value,
+    pub workspace: Workspace,
+}
+
+impl<C: ControlPlane> Parts<C> {
+    /// Polls `done`, skipping idle time where the clock allows. `component` is who to blame.
+    pub fn wait_for(&self, component: &str, stop: &Stop, done: impl Fn(&Api) -> bool) -> Result<()> {
+        let (start, clock) = (Instant::now(), &self.api.clock);
+        while !done(&self.api) {
+            stop.check()?;
+            self.control_plane.check()?;
+            if start.elapsed() > START_PATIENCE {
+                let error = Error::cluster(format!("{component} was not ready after {} s", START_PATIENCE.as_secs()));
+                return Err(error.detail("the end of its log", self.control_plane.log(component)));
+            }
+            if !clock.is_virtual() {
+                std::thread::sleep(Duration::from_millis(20));
+            } else if clock.wait_until_quiet(START_STEP) {
+                clock.advance(START_STEP);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn wait_for_api_server(&self, stop: &Stop) -> Result<()> {
+        let default = NAMESPACE.named("", "default");
+        self.wait_for(super::components::API_SERVER, stop, |api| {
+            api.call(&Request::path("/readyz")).is_ok() && api.get(&default).is_ok_and(|found| found.is_some())
+        })
+    }
+
+    /// Boots the machines and waits until they take pods.
+    pub fn populate(self, spec: &ClusterSpec, stop: &Stop) -> Result<Box<dyn Backend>> {
+        let version = self.api.call(&Request::path("/version"))?.body;
+        let fleet = Fleet::start(&self.api, Version::of_server(version["gitVersion"].text()).unwrap_or_default())?;
+        for node in spec.nodes() {
+            stop.check()?;
+            fleet.add(&node)?;
+        }
+        let account = SERVICE_ACCOUNT.named("default", "default");
+        self.wait_for(super::components::CONTROLLER_MANAGER, stop, |api| {
+            // Until every node has lost its first taint, all pods would go to those that have.
+            let cleared = |node: &crate::model::Object| !Taint::all_on(node).iter().any(Taint::marks_unready);
+            api.get(&account).is_ok_and(|found| found.is_some())
+                && api.list(&NODE, "").is_ok_and(|nodes| nodes.iter().all(cleared))
+        })?;
+        self.confirm_clock()?;
+        Ok(Box::new(SimulatedCluster { fleet, parts: self }))
+    }
+
+    /// If the control plane did not share our time, every wait would pass without anything being tested.
+    fn confirm_clock(&self) -> Result<()> {
+        let clock = &self.api.clock;
+        if !clock.is_virtual() {
+            return Ok(());
+        }
+        let until = clock.now() + Duration::from_secs(2);
+        while clock.now() < until {
+            self.control_plane.check()?;
+            if clock.wait_until_quiet(START_STEP) {
+                clock.advance(crate::clock::LONGEST_STEP);
+            }
+        }
+        let ours = clock.timestamp(clock.now()).as_second();
+        let probe = Request::create(&NAMESPACE, "", &json!({ "metadata": { "name": "clock-probe" } })).dry_run();
+        let stamped =
+            self.api.call(&probe)?.body["metadata"]["creationTimestamp"].text().parse::<k8s_openapi::jiff::Timestamp>();
+        // The system's calendar may itself be adjusted by a little.
+        if stamped.is_ok_and(|theirs| theirs.as_second() >= ours - 1) {
+            return Ok(());
+        }
+        Err(Error::cluster("the API server does not follow the virtual clock").help("run with --real-time"))
+    }
+}
+
+struct SimulatedCluster<C> {
+    fleet: Fleet,
+    parts: Parts<C>,
+}
+
+impl<C: ControlPlane> Backend for SimulatedCluster<C> {
+    fn api(&self) -> &Api {
+        &self.parts.api
+    }
+
+    fn context(&self) -> String {
+        credentials::CONTEXT.into()
+    }
+
+    fn check(&self) -> Result<()> {
+        self.parts.control_plane.check().and_then(|()| self.fleet.check())
+    }
+
+    fn write_kubeconfig(&self, namespace: &str) -> Result<PathBuf> {
+        self.parts.workspace.write_kubeconfig(&self.parts.kubeconfig, namespace)
+    }
+
+    fn set_fault(&self, node: &str, fault: Fault, present: bool) -> Result<()> {
+        self.fleet.set_fault(node, fault, present)
+    }
+
+    fn add_node(&self, node: &NodeSpec) -> Result<()> {
+        self.fleet.add(node)
+    }
+
+    fn remove_node(&self, node: &str) -> Result<()> {
+        self.fleet.remove(node);
+        Ok(())
+    }
+
+    fn fleet(&self) -> Option<&Fleet> {
+        Some(&self.fleet)
+    }
+}

@@ -1,0 +1,64 @@
+//! Going back to an earlier revision of a workload, which is all the client's work.
+
+use serde_json::{Map, Value, json};
+
+use crate::{
+    cluster::{Api, PatchType},
+    model::{
+        Error, Json, Object, Result,
+        kind::{DEPLOYMENT, REPLICA_SET, REVISION},
+        metadata::LAST_APPLIED,
+        rollout,
+    },
+};
+
+/// The annotations that stay with the Deployment; all others are taken from the ReplicaSet.
+const BOOKKEEPING: [&str; 6] = [
+    LAST_APPLIED,
+    rollout::REVISION,
+    "deployment.kubernetes.io/revision-history",
+    "deployment.kubernetes.io/desired-replicas",
+    "deployment.kubernetes.io/max-replicas",
+    "deprecated.deployment.rollback.to",
+];
+
+pub fn undo_patch(workload: &Object, wanted: i64, api: &Api) -> Result<(PatchType, Value)> {
+    let is_deployment = workload["kind"] == *DEPLOYMENT.name;
+    let mut history = api.list(if is_deployment { &REPLICA_SET } else { &REVISION }, workload.namespace())?;
+    history.retain(|entry| entry.controller()["uid"] == workload.uid());
+    history.sort_by_key(rollout::revision);
+    let chosen = if wanted == 0 {
+        history
+            .iter()
+            .nth_back(1)
+            .ok_or_else(|| Error::refused("no rollout history found: it has no earlier revision"))?
+    } else {
+        history.iter().find(|entry| rollout::revision(entry) == wanted).ok_or_else(|| {
+            let known: Vec<String> = history.iter().map(|entry| rollout::revision(entry).to_string()).collect();
+            Error::refused(format!("unable to find specified revision {wanted} in history"))
+                .help(format!("it has {}", known.join(", ")))
+        })?
+    };
+    if !is_deployment {
+        return Ok((PatchType::Strategic, chosen["data"].clone()));
+    }
+    if workload["spec"]["paused"].is_true() {
+        return Err(Error::refused("you cannot rollback a paused deployment"));
+    }
+    let mut template = chosen["spec"]["template"].clone();
+    template["metadata"]["labels"].remove_key("pod-template-hash");
+    if template == workload["spec"]["template"] {
+        return Ok((PatchType::Merge, json!({})));
+    }
+    let kept = workload.annotations().entries().filter(|(key, _)| BOOKKEEPING.contains(&key.as_str()));
+    let restored = chosen.annotations().entries().filter(|(key, _)| !BOOKKEEPING.contains(&key.as_str()));
+    let annotations: Map<_, _> = kept.chain(restored).map(|(key, value)| (key.clone(), value.clone())).collect();
+    // Replaced, not merged: a merge would leave the newer revision's fields behind.
+    Ok((
+        PatchType::Json,
+        json!([
+            { "op": "replace", "path": "/spec/template", "value": template },
+            { "op": "add", "path": "/metadata/annotations", "value": annotations },
+        ]),
+    ))
+}

@@ -1,0 +1,98 @@
+//! A change in words, and as the command that makes it by hand.
+
+use std::fmt;
+
+use super::{Change, Edit};
+use crate::model::{Target, kind::SECRET, text::shell_line};
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Apply { target, .. } => write!(f, "apply {target}"),
+            Self::Edit(subject, edit) => edit.describe(&subject.target, f),
+            Self::Delete { subject, .. } => write!(f, "delete {}", subject.target),
+            Self::Evict { subject, .. } => write!(f, "evict {}", subject.target),
+            Self::Fault { node, fault } => write!(f, "{fault} on node/{node}"),
+            Self::Heal { node } => write!(f, "heal node/{node}"),
+            Self::AddNode(node) => write!(f, "add node/{}", node.name),
+            Self::Simulate(rule) => write!(f, "simulate {} for {}", rule.fate.word(), rule.image),
+            Self::Exec { command, .. } => write!(f, "run {}", shell_line(command)),
+        }
+    }
+}
+
+impl Edit {
+    fn describe(&self, target: &Target, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Metadata { edit, .. } => write!(f, "{} {target} {edit}", edit.section.verb()),
+            Self::Taint { taint, .. } => write!(f, "taint {target} {taint}"),
+            Self::Untaint(pattern) => write!(f, "untaint {target} {pattern}"),
+            Self::Cordon(true) => write!(f, "cordon {target}"),
+            Self::Cordon(false) => write!(f, "uncordon {target}"),
+            Self::Patch(..) => write!(f, "patch {target}"),
+            Self::Scale(replicas) => write!(f, "scale {target} to {replicas}"),
+            Self::SetImage { image, .. } => write!(f, "set the image of {target} to {image}"),
+            Self::Restart => write!(f, "restart {target}"),
+            Self::RolloutUndo(_) => write!(f, "undo the rollout of {target}"),
+        }
+    }
+
+    fn kubectl_words(&self, target: &Target) -> Vec<String> {
+        let (object, name) = (&*qualified(target), &*target.name);
+        let overwriting =
+            |words: &[&str], overwrite: bool| owned(&[words, if overwrite { &["--overwrite"] } else { &[] }].concat());
+        match self {
+            Self::Metadata { edit, overwrite } => {
+                overwriting(&[edit.section.verb(), object, &edit.to_string()], *overwrite)
+            }
+            Self::Taint { taint, overwrite } => overwriting(&["taint", "node", name, &taint.to_string()], *overwrite),
+            Self::Untaint(pattern) => owned(&["taint", "node", name, &format!("{pattern}-")]),
+            Self::Cordon(cordoned) => owned(&[if *cordoned { "cordon" } else { "uncordon" }, name]),
+            Self::Patch(style, patch) => {
+                let patch = if target.kind == SECRET { "<hidden>".into() } else { patch.to_string() };
+                owned(&["patch", object, "--type", style.word(), "--patch", &patch])
+            }
+            Self::Scale(replicas) => owned(&["scale", object, &format!("--replicas={replicas}")]),
+            Self::SetImage { container, image } => owned(&["set", "image", object, &format!("{container}={image}")]),
+            Self::Restart => owned(&["rollout", "restart", object]),
+            Self::RolloutUndo(revision) => owned(&["rollout", "undo", object, &format!("--to-revision={revision}")]),
+        }
+    }
+}
+
+fn owned(words: &[&str]) -> Vec<String> {
+    words.iter().map(|word| (*word).to_owned()).collect()
+}
+
+/// With the group, where another group could have a kind of that name.
+fn qualified(target: &Target) -> String {
+    if target.kind.group.contains('.') {
+        format!("{}.{}/{}", target.kind, target.kind.group, target.name)
+    } else {
+        target.to_string()
+    }
+}
+
+impl Change {
+    /// For a shell whose default namespace is `home`. Faults and single evictions have no command.
+    pub fn command(&self, home: &str) -> Option<String> {
+        let words = match self {
+            Self::Apply { file, .. } => {
+                owned(&["apply", "--server-side", "--force-conflicts", "--filename", file.as_deref()?])
+            }
+            Self::Edit(subject, edit) => edit.kubectl_words(&subject.target),
+            Self::Delete { subject, grace_seconds } => {
+                let mut words = owned(&["delete", &qualified(&subject.target), "--wait=false"]);
+                words.extend(grace_seconds.map(|seconds| format!("--grace-period={seconds}")));
+                words.extend((*grace_seconds == Some(0)).then(|| "--force".to_owned()));
+                words
+            }
+            Self::Exec { command, .. } => return Some(shell_line(command)),
+            _ => return None,
+        };
+        let namespace =
+            self.target().map(|target| &*target.namespace).filter(|namespace| !["", home].contains(namespace));
+        let namespace = namespace.map_or_else(Vec::new, |namespace| owned(&["--namespace", namespace]));
+        Some(shell_line(&[owned(&["kubectl"]), namespace, words].concat()))
+    }
+}

@@ -1,0 +1,54 @@
+//! `kubedrill fetch`, and the options that say which binaries to use.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::Args;
+
+use super::console::{self, Console};
+use crate::{
+    backend::binaries::{Bundle, Source, Supply},
+    model::{Result, version::Version},
+    suite::Exit,
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Kubernetes")]
+pub struct Binaries {
+    /// Kubernetes versions, such as 1.33,1.34.3
+    #[arg(long = "k8s", value_name = "VERSION", value_delimiter = ',', default_values_t = [Version::default()])]
+    pub versions: Vec<Version>,
+    /// Use the etcd, kube-apiserver, kube-controller-manager and kube-scheduler in this folder
+    #[arg(long, value_name = "DIR", env = "KUBEDRILL_BIN_DIR")]
+    bin_dir: Option<PathBuf>,
+    /// Where to fetch from [default: conda if micromamba has the version, else upstream]
+    #[arg(long, env = "KUBEDRILL_SOURCE")]
+    source: Option<Source>,
+}
+
+impl Binaries {
+    pub fn supply(&self) -> Supply {
+        Supply { bin_dir: self.bin_dir.clone(), source: self.source }
+    }
+}
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Fetch the matching kubectl instead
+    #[arg(long)]
+    kubectl: bool,
+    #[command(flatten)]
+    binaries: Binaries,
+}
+
+pub fn execute(arguments: Arguments) -> Result<Exit> {
+    let console = Console::new(false, console::complain);
+    let stop = console.stop_on_signal()?;
+    let bundle = if arguments.kubectl { Bundle::Kubectl } else { Bundle::ControlPlane };
+    let provide = |version: &Version| {
+        arguments.binaries.supply().provide(bundle, *version, &|event| console.show(Duration::ZERO, &event), &stop)
+    };
+    let folders: Result<Vec<PathBuf>> = arguments.binaries.versions.iter().map(provide).collect();
+    console.close();
+    folders?.iter().for_each(|folder| console::say(&folder.display().to_string()));
+    Ok(Exit::Passed)
+}

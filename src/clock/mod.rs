@@ -1,0 +1,127 @@
+//! Cluster time: real time plus an offset that only grows. All waiting goes through here.
+
+mod stop;
+mod timers;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod warp;
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+#[path = "no_warp.rs"]
+mod warp;
+
+use std::{
+    sync::{
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::jiff::Timestamp;
+pub use stop::Stop;
+pub use timers::Punctuality;
+use timers::Timers;
+pub use warp::{Warp, current_thread};
+
+/// Timers that fall within one step fire together, so each is late by at most this.
+pub const LONGEST_STEP: Duration = Duration::from_millis(500);
+
+/// Locks a mutex even if a panic poisoned it, since clean-up must still run then.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The time of one cluster. Real until it is given a [`Warp`].
+#[derive(Clone)]
+pub struct Clock(Arc<Inner>);
+
+struct Inner {
+    origin: Instant,
+    origin_timestamp: Timestamp,
+    warp: OnceLock<Warp>,
+    busy: AtomicUsize,
+    timers: Timers,
+}
+
+/// Work under way. While one exists the clock is not stepped.
+pub struct Busy(Clock);
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.0.0.busy.fetch_sub(1, SeqCst);
+    }
+}
+
+impl Clock {
+    /// `runtime` fires the timers that real time brings due.
+    pub fn new(runtime: &tokio::runtime::Handle) -> Self {
+        let clock = Self(Arc::new(Inner {
+            origin: Instant::now(),
+            origin_timestamp: Timestamp::now(),
+            warp: OnceLock::new(),
+            busy: AtomicUsize::new(0),
+            timers: Timers::default(),
+        }));
+        let driven = clock.clone();
+        runtime.spawn(async move { driven.0.timers.drive(|| driven.now()).await });
+        clock
+    }
+
+    pub fn make_virtual(&self, warp: Warp) {
+        self.0.warp.get_or_init(|| warp);
+    }
+
+    pub fn is_virtual(&self) -> bool {
+        self.0.warp.get().is_some()
+    }
+
+    /// Time since the clock was made.
+    pub fn now(&self) -> Duration {
+        self.0.origin.elapsed() + self.0.warp.get().map_or(Duration::ZERO, Warp::offset)
+    }
+
+    /// What the control plane's calendar reads at `time`.
+    pub fn timestamp(&self, time: Duration) -> Timestamp {
+        self.0.origin_timestamp + time
+    }
+
+    pub fn busy(&self) -> Busy {
+        self.0.busy.fetch_add(1, SeqCst);
+        Busy(self.clone())
+    }
+
+    pub async fn sleep_until(&self, time: Duration, punctuality: Punctuality) {
+        if time > self.now() {
+            self.0.timers.wait(time, punctuality).await;
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.0.busy.load(SeqCst) == 0
+    }
+
+    /// Waits up to `patience` of real time for a moment at which nothing in the cluster or the
+    /// harness has work to do. A real clock can never know that, and answers false at once.
+    pub fn wait_until_quiet(&self, patience: Duration) -> bool {
+        let Some(warp) = self.0.warp.get() else { return false };
+        let start = Instant::now();
+        loop {
+            if self.is_idle() && warp.is_asleep() && self.is_idle() {
+                return true;
+            }
+            if start.elapsed() >= patience {
+                return false;
+            }
+            // Looking too often would take a core from the processes being waited for.
+            std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_micros(50), Duration::from_millis(2)));
+        }
+    }
+
+    /// Skips ahead by up to `step`, but not past a timer of the harness. Call it only when quiet.
+    pub fn advance(&self, step: Duration) {
+        let Some(warp) = self.0.warp.get().filter(|_| self.is_idle()) else { return };
+        let now = self.now();
+        let until_timer = self.0.timers.next_exact().map_or(step, |due| due.saturating_sub(now));
+        warp.advance(step.min(until_timer).min(LONGEST_STEP));
+        self.0.timers.time_jumped();
+    }
+}

@@ -1,0 +1,39 @@
+//! Stands in for the virtual clock on platforms that cannot have it.
+
+use std::{
+    io,
+    process::{Child, Command},
+    time::Duration,
+};
+
+pub enum Warp {}
+
+pub fn current_thread() -> u32 {
+    0
+}
+
+impl Warp {
+    pub fn new(_own_thread: u32) -> io::Result<Self> {
+        Err(io::Error::other("it needs Linux on x86-64"))
+    }
+
+    pub fn spawn(&mut self, _command: &mut Command) -> io::Result<Child> {
+        match *self {}
+    }
+
+    pub fn observe(&mut self, _pid: u32) -> io::Result<()> {
+        match *self {}
+    }
+
+    pub(super) fn offset(&self) -> Duration {
+        match *self {}
+    }
+
+    pub(super) fn is_asleep(&self) -> bool {
+        match *self {}
+    }
+
+    pub(super) fn advance(&self, _step: Duration) {
+        match *self {}
+    }
+}

@@ -1,0 +1,119 @@
+//! The virtual clock's hold on other processes: a shared offset that their clocks add to real time.
+
+#![allow(unsafe_code, reason = "ptrace, shared memory and thread signals have no safe interface")]
+
+mod inject;
+mod threads;
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    os::{fd::AsRawFd, unix::process::CommandExt},
+    process::{Child, Command},
+    ptr::null_mut,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use threads::Threads;
+
+use super::lock;
+
+const PAGE: usize = 4096;
+
+pub fn current_thread() -> u32 {
+    rustix::thread::gettid().as_raw_nonzero().get().unsigned_abs()
+}
+
+fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
+    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+pub struct Warp {
+    page: File,
+    /// The address of our own mapping of `page`, whose first word is the offset in nanoseconds.
+    address: usize,
+    watched: Mutex<Vec<Threads>>,
+}
+
+impl Warp {
+    /// `own_thread` does the harness's I/O: it too must be asleep before time moves.
+    pub fn new(own_thread: u32) -> io::Result<Self> {
+        let watched = Mutex::new(vec![Threads::one_of_ours(own_thread)?]);
+        let page = File::from(memfd_create("kubedrill-clock", MemfdFlags::CLOEXEC)?);
+        page.set_len(PAGE as u64)?;
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: maps a file that we own, at an address of the kernel's choosing.
+        let address = unsafe { libc::mmap(null_mut(), PAGE, protection, libc::MAP_SHARED, page.as_raw_fd(), 0) };
+        checked(address as libc::c_long)?;
+        Ok(Self { page, address: address as usize, watched })
+    }
+
+    /// Starts a Go program that lives on this clock. ptrace ties the child to the calling thread
+    /// until this returns.
+    pub fn spawn(&mut self, command: &mut Command) -> io::Result<Child> {
+        let mut magic = [0; 4];
+        File::open(command.get_program())?.read_exact(&mut magic)?;
+        if magic != *b"\x7FELF" {
+            // The program that a wrapper starts would keep real time, unnoticed.
+            return Err(io::Error::other("the component is a wrapper script, not the program itself"));
+        }
+        let page = self.page.as_raw_fd();
+        // SAFETY: between fork and exec the closure makes only two async-signal-safe system calls.
+        unsafe {
+            command.pre_exec(move || {
+                checked(libc::fcntl(page, libc::F_SETFD, 0).into())?;
+                checked(libc::ptrace(libc::PTRACE_TRACEME, 0, 0usize, 0usize)).map(drop)
+            });
+        }
+        let mut child = command.spawn().map_err(|error| io::Error::other(format!("ptrace failed: {error}")))?;
+        match inject::redirect_clock(child.id(), page).and_then(|()| Threads::of(child.id(), true)) {
+            Ok(threads) => lock(&self.watched).push(threads),
+            Err(error) => {
+                let _ = child.kill().and_then(|()| child.wait());
+                return Err(error);
+            }
+        }
+        Ok(child)
+    }
+
+    /// Makes a process that keeps real time count towards being quiet.
+    pub fn observe(&mut self, pid: u32) -> io::Result<()> {
+        lock(&self.watched).push(Threads::of(pid, false)?);
+        Ok(())
+    }
+
+    fn nanoseconds(&self) -> &AtomicU64 {
+        // SAFETY: the mapping is page-aligned, lives until `drop`, and is only ever accessed as this word.
+        unsafe { AtomicU64::from_ptr(self.address as *mut u64) }
+    }
+
+    pub(super) fn offset(&self) -> Duration {
+        Duration::from_nanos(self.nanoseconds().load(SeqCst))
+    }
+
+    /// Whether there was an instant at which every thread slept. Threads are read one by one, so
+    /// work could hop behind the scan; it cannot do that without using CPU time.
+    pub(super) fn is_asleep(&self) -> bool {
+        let mut watched = lock(&self.watched);
+        let cpu_time = |watched: &[Threads]| watched.iter().map(Threads::cpu_time).sum::<Option<u128>>();
+        let before = cpu_time(&watched);
+        before.is_some() && watched.iter_mut().all(Threads::all_asleep) && cpu_time(&watched) == before
+    }
+
+    pub(super) fn advance(&self, step: Duration) {
+        self.nanoseconds().fetch_add(step.as_nanos() as u64, SeqCst);
+        lock(&self.watched).iter().for_each(Threads::recheck_timers);
+    }
+}
+
+impl Drop for Warp {
+    fn drop(&mut self) {
+        // SAFETY: unmaps what `new` mapped; no reference into it outlives `self`.
+        unsafe { libc::munmap(self.address as *mut libc::c_void, PAGE) };
+    }
+}

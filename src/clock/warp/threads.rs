@@ -1,0 +1,89 @@
+//! Watching the threads of a process through `/proc`, and waking them.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::FileExt,
+};
+
+pub struct Threads {
+    pid: u32,
+    /// Each thread's id and its open `stat` file.
+    threads: Vec<(u32, File)>,
+    cpu_clock: libc::clockid_t,
+    whole_process: bool,
+    on_virtual_time: bool,
+}
+
+/// The kernel's id for the CPU-time clock of a process or a thread.
+fn cpu_clock(id: u32, per_thread: bool) -> libc::clockid_t {
+    const SCHEDULER_TIME: i32 = 2;
+    const PER_THREAD: i32 = 4;
+    (!(id as i32) << 3) | SCHEDULER_TIME | if per_thread { PER_THREAD } else { 0 }
+}
+
+fn open_stat(pid: u32, thread: u32) -> io::Result<(u32, File)> {
+    Ok((thread, File::open(format!("/proc/{pid}/task/{thread}/stat"))?))
+}
+
+/// Whether the thread sleeps, and how many threads its process has.
+fn read_stat(file: &File) -> Option<(bool, usize)> {
+    let mut buffer = [0; 512];
+    let length = file.read_at(&mut buffer, 0).ok()?;
+    let after_name = buffer[..length].iter().rposition(|byte| *byte == b')')? + 1;
+    let mut fields = std::str::from_utf8(&buffer[after_name..length]).ok()?.split_ascii_whitespace();
+    Some((fields.next()? == "S", fields.nth(16)?.parse().ok()?))
+}
+
+impl Threads {
+    pub fn of(pid: u32, on_virtual_time: bool) -> io::Result<Self> {
+        let mut threads =
+            Self { pid, threads: vec![], cpu_clock: cpu_clock(pid, false), whole_process: true, on_virtual_time };
+        threads.list()?;
+        Ok(threads)
+    }
+
+    pub fn one_of_ours(thread: u32) -> io::Result<Self> {
+        let pid = std::process::id();
+        let threads = vec![open_stat(pid, thread)?];
+        Ok(Self { pid, threads, cpu_clock: cpu_clock(thread, true), whole_process: false, on_virtual_time: false })
+    }
+
+    fn list(&mut self) -> io::Result<()> {
+        let entries = fs::read_dir(format!("/proc/{}/task", self.pid))?;
+        let ids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        self.threads = ids.filter_map(|thread| open_stat(self.pid, thread).ok()).collect();
+        Ok(())
+    }
+
+    /// In nanoseconds; `None` once the process is gone.
+    pub fn cpu_time(&self) -> Option<u128> {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the kernel writes one timespec through a pointer to one.
+        let result = unsafe { libc::clock_gettime(self.cpu_clock, &raw mut time) };
+        (result == 0).then(|| time.tv_sec as u128 * 1_000_000_000 + time.tv_nsec as u128)
+    }
+
+    pub fn all_asleep(&mut self) -> bool {
+        for (_, stat) in &self.threads {
+            match read_stat(stat) {
+                Some((false, _)) => return false,
+                Some((true, count)) if !self.whole_process || count == self.threads.len() => {}
+                _ => {
+                    // A thread began or ended, so the process was not asleep just now.
+                    let _ = self.whole_process && self.list().is_ok();
+                    return false;
+                }
+            }
+        }
+        !self.threads.is_empty()
+    }
+
+    /// Go sleeps in the kernel until its next timer. Its own preemption signal makes it look at the clock again.
+    pub fn recheck_timers(&self) {
+        for (thread, _) in self.threads.iter().filter(|_| self.on_virtual_time) {
+            // SAFETY: takes no pointers, and reaches only threads of a child that is not yet reaped.
+            unsafe { libc::syscall(libc::SYS_tgkill, self.pid, *thread, libc::SIGURG) };
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! The connection to an API server. Every request holds the clock still while it is in flight.
+
+use std::{sync::mpsc, time::Duration};
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::{Value, json};
+use tokio::runtime::Handle;
+
+use super::Request;
+use crate::{
+    clock::{self, Clock},
+    model::{Error, ErrorKind, Json, Kind, Object, Result, Target},
+};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const READ_ATTEMPTS: u32 = 4;
+
+/// rustls panics if it has to choose between providers, as it would in a program that links a second one.
+pub fn install_cryptography() {
+    #[allow(deprecated, reason = "ring is the provider that kube is built with")]
+    // An error only means that one is installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// One cluster's I/O, on a single thread, so that the virtual clock can tell when it is idle.
+pub struct Runtime {
+    tokio: tokio::runtime::Runtime,
+    pub thread: u32,
+}
+
+impl Runtime {
+    pub fn new() -> Result<Self> {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let tokio = builder.worker_threads(1).thread_name("cluster-io").enable_all().build();
+        let tokio = tokio.map_err(|error| Error::cluster(format!("cannot start a thread: {error}")))?;
+        let (tell, told) = mpsc::channel();
+        tokio.spawn(async move { tell.send(clock::current_thread()) });
+        let thread = told.recv().map_err(|_| Error::cluster("the I/O thread did not start"))?;
+        Ok(Self { tokio, thread })
+    }
+
+    pub fn handle(&self) -> &Handle {
+        self.tokio.handle()
+    }
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub code: u16,
+    /// JSON, or else the body as a string.
+    pub body: Value,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    /// The server said no. `status` is its Status object.
+    #[error("{}", status["message"].text())]
+    Refused { code: u16, status: Value },
+    /// No answer came, so a write may or may not have happened.
+    #[error("the API server did not answer: {0}")]
+    Unreachable(String),
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            Self::Unreachable(_) => None,
+        }
+    }
+
+    /// Whether the server found fault with the object itself.
+    fn is_rejection(&self) -> bool {
+        // Server-side apply reports a schema violation as an internal error.
+        matches!(self.code(), Some(400 | 413 | 415 | 422))
+            || self.to_string().contains("failed to create typed patch object")
+    }
+
+    /// Whether a write certainly did not happen.
+    pub fn is_definite(&self) -> bool {
+        self.code().is_some_and(|code| code < 500) || self.is_rejection()
+    }
+}
+
+impl From<ApiError> for Error {
+    fn from(error: ApiError) -> Self {
+        let message = error.to_string();
+        let kind = match error.code() {
+            _ if error.is_rejection() => ErrorKind::Rejected,
+            Some(500) if message.contains("failed calling webhook") => ErrorKind::Refused,
+            // Trouble with the server must never satisfy `assert_fails`.
+            None | Some(401 | 429 | 500..) => ErrorKind::Cluster,
+            Some(_) => ErrorKind::Refused,
+        };
+        Error::new(kind, message)
+    }
+}
+
+pub(super) fn unreachable(error: &dyn std::error::Error) -> ApiError {
+    let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    ApiError::Unreachable(root.to_string())
+}
+
+#[derive(Clone)]
+pub struct Api {
+    pub(super) client: kube::Client,
+    pub clock: Clock,
+    pub runtime: Handle,
+}
+
+impl Api {
+    /// Connects to a cluster on this machine, for which no proxy may be used.
+    pub fn on_loopback(kubeconfig: &Value, clock: Clock, runtime: Handle) -> Result<Self> {
+        install_cryptography();
+        let unusable = |error: &dyn std::fmt::Display| Error::cluster(format!("cannot use the kubeconfig: {error}"));
+        let kubeconfig: Kubeconfig = serde_json::from_value(kubeconfig.clone()).map_err(|error| unusable(&error))?;
+        let client = runtime.block_on(async {
+            let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+            let mut config = config.map_err(|error| unusable(&error))?;
+            config.proxy_url = None;
+            // A budget refuses an eviction with 429, which kube would retry out of sight.
+            config.default_retry = false;
+            config.disable_compression = true;
+            kube::Client::try_from(config).map_err(|error| unusable(&error))
+        })?;
+        Ok(Self { client, clock, runtime })
+    }
+
+    /// Reads are retried, since they are safe to repeat. Writes are sent once.
+    pub async fn send(&self, request: &Request) -> Result<Reply, ApiError> {
+        let _busy = self.clock.busy();
+        let mut attempt = 1;
+        loop {
+            let result = tokio::time::timeout(REQUEST_TIMEOUT, self.exchange(request)).await;
+            match result.map_err(|elapsed| unreachable(&elapsed))? {
+                Err(error)
+                    if request.is_read()
+                        && attempt < READ_ATTEMPTS
+                        && matches!(error.code(), None | Some(429 | 500..)) =>
+                {
+                    tokio::time::sleep(Duration::from_millis(5 << attempt)).await;
+                    attempt += 1;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    async fn exchange(&self, request: &Request) -> Result<Reply, ApiError> {
+        let request = request.to_http().map_err(|error| unreachable(&error))?;
+        let response = self.client.send(request.map(Into::into)).await.map_err(|error| unreachable(&error))?;
+        let (head, body) = response.into_parts();
+        let bytes = body.collect_bytes().await.map_err(|error| unreachable(&error))?;
+        let body = serde_json::from_slice(&bytes).unwrap_or_else(|_| json!(String::from_utf8_lossy(&bytes)));
+        let code = head.status.as_u16();
+        if !head.status.is_success() {
+            let status = if body.is_object() {
+                body
+            } else {
+                json!({ "message": format!("{}: {}", head.status, body.text().trim()) })
+            };
+            return Err(ApiError::Refused { code, status });
+        }
+        // A warning reads `299 - "text"`.
+        let text = |header: &http::HeaderValue| serde_json::from_str(header.to_str().ok()?.splitn(3, ' ').nth(2)?).ok();
+        let warnings = head.headers.get_all(http::header::WARNING).iter().filter_map(text).collect();
+        Ok(Reply { code, body, warnings })
+    }
+
+    /// Sends from a thread outside the runtime.
+    pub fn call(&self, request: &Request) -> Result<Reply, ApiError> {
+        self.runtime.block_on(self.send(request))
+    }
+
+    pub fn get(&self, target: &Target) -> Result<Option<Object>, ApiError> {
+        match self.call(&Request::get(target)) {
+            Ok(reply) => Ok(Some(Object::new(reply.body))),
+            Err(error) if error.code() == Some(404) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Object>, ApiError> {
+        Ok(self.runtime.block_on(self.listing(kind, Request::list(kind, namespace)))?.objects)
+    }
+
+    /// Follows a list request through all its pages.
+    pub async fn listing(&self, kind: &Kind, request: Request) -> Result<Listing, ApiError> {
+        let _busy = self.clock.busy();
+        let (mut objects, mut token) = (vec![], String::new());
+        loop {
+            let mut page = self.send(&request.clone().param("limit", "500").param("continue", &token)).await?.body;
+            let Some(Value::Array(items)) =
+                page.remove_key("items").map(|items| if items.is_null() { json!([]) } else { items })
+            else {
+                return Err(ApiError::Unreachable(format!("its answer was not a list of {}", kind.plural)));
+            };
+            objects.extend(items.into_iter().filter(Value::is_object).map(|mut item| {
+                // Items of built-in kinds do not say what they are.
+                item["apiVersion"] = json!(kind.api_version());
+                item["kind"] = json!(kind.name);
+                Object::new(item)
+            }));
+            token = page["metadata"]["continue"].text().to_owned();
+            if token.is_empty() {
+                return Ok(Listing { objects, version: Object::new(page).version() });
+            }
+        }
+    }
+}
+
+/// All objects of a kind, as of one resourceVersion.
+#[derive(Debug)]
+pub struct Listing {
+    pub objects: Vec<Object>,
+    pub version: u64,
+}

@@ -1,0 +1,115 @@
+//! Finding out which kinds a cluster serves. Groups are asked one by one, so a dead aggregated API
+//! hides only its own kinds.
+
+use std::{collections::HashMap, sync::Mutex};
+
+use serde_json::Value;
+
+use super::{Api, Request};
+use crate::{
+    clock::lock,
+    model::{Error, ErrorKind, Json, Kind, Result, metadata},
+};
+
+#[derive(Clone)]
+struct Served {
+    kind: Kind,
+    /// The kind, its plural and its short names, in lower case.
+    spellings: Vec<String>,
+}
+
+pub struct Discovery {
+    api: Api,
+    by_api_version: Mutex<HashMap<String, Vec<Served>>>,
+    by_spelling: Mutex<HashMap<String, Kind>>,
+}
+
+impl Discovery {
+    pub fn new(api: Api) -> Self {
+        Self { api, by_api_version: Mutex::default(), by_spelling: Mutex::default() }
+    }
+
+    /// Forgets what was learnt, after CRDs have come or gone.
+    pub fn forget(&self) {
+        lock(&self.by_api_version).clear();
+        lock(&self.by_spelling).clear();
+    }
+
+    /// The kind that a manifest names.
+    pub fn exact(&self, api_version: &str, name: &str) -> Result<Kind> {
+        let find = |served: &[Served]| served.iter().map(|entry| &entry.kind).find(|kind| kind.name == name).cloned();
+        if let Some(kind) = lock(&self.by_api_version).get(api_version).and_then(|served| find(served)) {
+            return Ok(kind);
+        }
+        let served = self.ask(api_version)?;
+        find(&served).ok_or_else(|| {
+            let error = Error::new(ErrorKind::Rejected, format!("the cluster has no kind {name} in {api_version}"));
+            match self.named(name) {
+                Ok(kind) => error.help(format!("it serves {} in {}", kind.name, kind.api_version())),
+                Err(_) if name == "Kustomization" => error.help("use kustomize() for this folder"),
+                Err(_) if served.is_empty() => error.help("check the apiVersion, or apply the kind's CRD first"),
+                Err(_) => error.suggest(name, served.iter().map(|entry| &*entry.kind.name)),
+            }
+        })
+    }
+
+    /// A kind as kubectl takes it: `Ingress`, `ingresses`, `ing` or `ingress.networking.k8s.io`.
+    pub fn named(&self, typed: &str) -> Result<Kind> {
+        let spelling = typed.to_lowercase();
+        if let Some(kind) = lock(&self.by_spelling).get(&spelling) {
+            return Ok(kind.clone());
+        }
+        let (name, group) = spelling.split_once('.').map_or((&*spelling, None), |(name, group)| (name, Some(group)));
+        let mut known = vec![];
+        for api_version in self.api_versions()? {
+            for entry in self.ask(&api_version).unwrap_or_default() {
+                if entry.spellings.iter().any(|own| own == name) && group.is_none_or(|group| entry.kind.group == group)
+                {
+                    lock(&self.by_spelling).insert(spelling, entry.kind.clone());
+                    return Ok(entry.kind);
+                }
+                known.push(entry.kind.name);
+            }
+        }
+        Err(Error::usage(format!("the cluster has no kind {typed:?}")).suggest(typed, known.iter().map(|name| &**name)))
+    }
+
+    /// Core first, then each group with its preferred version first.
+    fn api_versions(&self) -> Result<Vec<String>> {
+        let groups = self.api.call(&Request::path("/apis"))?.body;
+        let versions = groups["groups"].items().iter().flat_map(|group| group["versions"].items());
+        Ok(std::iter::once("v1")
+            .chain(versions.map(|version| version["groupVersion"].text()))
+            .map(Into::into)
+            .collect())
+    }
+
+    fn ask(&self, api_version: &str) -> Result<Vec<Served>> {
+        let (root, group, version) = match api_version.split_once('/') {
+            Some((group, version)) if group.split('.').all(metadata::is_dns_word) => ("apis", group, version),
+            _ => ("api", "", api_version),
+        };
+        if !metadata::is_dns_word(version) {
+            return Ok(vec![]);
+        }
+        let list = match self.api.call(&Request::path(format!("/{root}/{api_version}"))) {
+            Err(error) if error.code() == Some(404) => return Ok(vec![]),
+            result => result?.body,
+        };
+        let read = |resource: &Value| {
+            let names = [&resource["kind"], &resource["name"]].into_iter().chain(resource["shortNames"].items());
+            let kind = Kind {
+                group: group.to_owned().into(),
+                version: version.to_owned().into(),
+                name: resource["kind"].text().to_owned().into(),
+                plural: resource["name"].text().to_owned().into(),
+                namespaced: resource["namespaced"].is_true(),
+            };
+            Served { kind, spellings: names.map(|name| name.text().to_lowercase()).collect() }
+        };
+        let resources = list["resources"].items().iter().filter(|resource| !resource["name"].text().contains('/'));
+        let served: Vec<Served> = resources.map(read).collect();
+        lock(&self.by_api_version).insert(api_version.into(), served.clone());
+        Ok(served)
+    }
+}

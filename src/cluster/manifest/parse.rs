@@ -1,0 +1,76 @@
+//! YAML and JSON to values, with kubectl's scalar rules.
+//!
+//! serde_yaml is not used here: it reads `0644` and `yes` as strings, where kubectl does not.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_saphyr::{Budget, DuplicateKeyPolicy, Options};
+
+use super::Source;
+use crate::model::{Error, Location, Result};
+
+const DEEPEST: usize = 100;
+const MOST_DOCUMENTS: usize = 20_000;
+const MOST_NODES: usize = 5_000_000;
+const MOST_ALIASED_NODES: usize = 500_000;
+
+pub fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Box<serde_saphyr::Error>> {
+    let mut budget = Budget::default();
+    budget.max_depth = DEEPEST;
+    budget.max_documents = MOST_DOCUMENTS;
+    budget.max_nodes = MOST_NODES;
+    budget.max_events = 4 * MOST_NODES;
+    budget.max_total_scalar_bytes = 128 << 20;
+    // One anchor used a hundred times is ordinary; what matters is how much the aliases expand to.
+    budget.enforce_alias_anchor_ratio = false;
+    let mut options = Options::default();
+    options.budget = Some(budget);
+    options.alias_limits.max_total_replayed_events = MOST_ALIASED_NODES;
+    options.legacy_octal_numbers = true;
+    options.duplicate_keys = DuplicateKeyPolicy::LastWins;
+    options.emit_comments = false;
+    options.with_snippet = false;
+    serde_saphyr::from_multiple_with_options(text, options).map_err(Box::new)
+}
+
+pub fn documents(source: &Source) -> Result<Vec<Value>> {
+    if source.text.trim_start().starts_with('{') {
+        // JSON objects may follow one another without `---`.
+        if let Ok(values) = serde_json::Deserializer::from_str(&source.text).into_iter().collect() {
+            return Ok(values);
+        }
+    }
+    yaml(&source.text).map_err(|cause| {
+        let (line, column) = cause.location().map_or((1, 1), |at| (at.line() as usize, at.column() as usize));
+        let at = |line, column| Location::new(&source.name, &source.text, line, column);
+        // The parser may stumble a line or two after the template action that misled it.
+        let nearby = source.text.lines().enumerate().take(line).skip(line.saturating_sub(3));
+        let action = nearby.filter_map(|(index, text)| Some((index + 1, template_action(text)? + 1))).last();
+        match action {
+            Some((line, column)) => unrendered_template().at(at(line, column)),
+            None => malformed(&cause.to_string()).at(at(line, column)),
+        }
+    })
+}
+
+/// The column of a `{{` that stands outside quotes and comments.
+fn template_action(line: &str) -> Option<usize> {
+    let before = &line[..line.find("{{")?];
+    (!before.contains(['#', '"', '\''])).then(|| before.chars().count())
+}
+
+pub fn unrendered_template() -> Error {
+    Error::usage("this is an unrendered Helm template")
+        .help("apply the chart with helm(), or render it with `helm template` first")
+}
+
+fn malformed(cause: &str) -> Error {
+    let cause = cause.rsplit_once(" at line ").map_or(cause, |(cause, _)| cause);
+    let lower = cause.to_lowercase();
+    if ["budget", "limit"].iter().any(|word| lower.contains(word)) {
+        return Error::usage(format!("the manifest is past a limit: {cause}")).help(format!(
+            "a file may nest {DEEPEST} deep and hold {MOST_DOCUMENTS} documents and {MOST_NODES} values, {MOST_ALIASED_NODES} of them through aliases"
+        ));
+    }
+    Error::usage(format!("malformed YAML: {cause}"))
+}

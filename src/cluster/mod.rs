@@ -1,0 +1,15 @@
+//! Talking to a cluster: requests, discovery, watches, the cached view, and reading manifests.
+
+mod api;
+mod discovery;
+pub mod files;
+pub mod manifest;
+mod queries;
+mod request;
+mod view;
+pub mod watch;
+
+pub use api::{Api, ApiError, Reply, Runtime, install_cryptography};
+pub use discovery::Discovery;
+pub use request::{PatchType, Request};
+pub use view::{Slot, View};

@@ -1,0 +1,161 @@
+//! Requests to the API server, as plain values.
+
+use http::Method;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use crate::model::{Kind, Target};
+
+/// Names come from users, and must stay one segment of the URL.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+const JSON: &str = "application/json";
+
+fn escape(text: &str) -> String {
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PatchType {
+    Strategic,
+    Merge,
+    Json,
+    Apply,
+}
+
+impl PatchType {
+    /// kubectl's word for it.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Strategic => "strategic",
+            Self::Merge => "merge",
+            Self::Json => "json",
+            Self::Apply => "apply",
+        }
+    }
+
+    fn content_type(self) -> &'static str {
+        match self {
+            Self::Strategic => "application/strategic-merge-patch+json",
+            Self::Merge => "application/merge-patch+json",
+            Self::Json => "application/json-patch+json",
+            Self::Apply => "application/apply-patch+yaml",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    method: Method,
+    path: String,
+    query: Vec<String>,
+    content_type: &'static str,
+    accept: &'static str,
+    body: Vec<u8>,
+}
+
+fn collection_path(kind: &Kind, namespace: &str) -> String {
+    let root = if kind.group.is_empty() { "api" } else { "apis" };
+    let scope = match namespace {
+        "" => String::new(),
+        namespace => format!("/namespaces/{}", escape(namespace)),
+    };
+    format!("/{root}/{}{scope}/{}", kind.api_version(), kind.plural)
+}
+
+fn object_path(target: &Target) -> String {
+    format!("{}/{}", collection_path(&target.kind, &target.namespace), escape(&target.name))
+}
+
+impl Request {
+    pub fn path(path: impl Into<String>) -> Self {
+        Self { method: Method::GET, path: path.into(), query: vec![], content_type: JSON, accept: JSON, body: vec![] }
+    }
+
+    fn with_body(method: Method, path: String, body: &Value) -> Self {
+        Self { method, body: body.to_string().into_bytes(), ..Self::path(path) }
+    }
+
+    /// A write that refuses fields which the server does not know.
+    fn write(method: Method, path: String, body: &Value) -> Self {
+        Self::with_body(method, path, body).param("fieldManager", "kubedrill").param("fieldValidation", "Strict")
+    }
+
+    pub fn get(target: &Target) -> Self {
+        Self::path(object_path(target))
+    }
+
+    /// An empty namespace means all of them.
+    pub fn list(kind: &Kind, namespace: &str) -> Self {
+        Self::path(collection_path(kind, namespace))
+    }
+
+    pub fn create(kind: &Kind, namespace: &str, object: &Value) -> Self {
+        Self::write(Method::POST, collection_path(kind, namespace), object)
+    }
+
+    pub fn replace(target: &Target, object: &Value) -> Self {
+        Self::write(Method::PUT, object_path(target), object)
+    }
+
+    pub fn patch(target: &Target, style: PatchType, patch: &Value) -> Self {
+        let request =
+            Self { content_type: style.content_type(), ..Self::write(Method::PATCH, object_path(target), patch) };
+        if style == PatchType::Apply { request.param("force", "true") } else { request }
+    }
+
+    /// The simulated kubelet's write. It is not strict, since older servers lack some fields.
+    pub fn patch_status(target: &Target, style: PatchType, patch: &Value) -> Self {
+        let request = Self::with_body(Method::PATCH, object_path(target) + "/status", patch);
+        Self { content_type: style.content_type(), ..request }.param("fieldManager", "kubelet")
+    }
+
+    /// By UID, so that a namesake created meanwhile is safe.
+    pub fn delete(target: &Target, uid: &str, grace_seconds: Option<i64>) -> Self {
+        Self::with_body(Method::DELETE, object_path(target), &delete_options(uid, grace_seconds))
+    }
+
+    pub fn evict(pod: &Target, uid: &str, grace_seconds: Option<i64>) -> Self {
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": { "name": pod.name, "namespace": pod.namespace },
+            "deleteOptions": delete_options(uid, grace_seconds),
+        });
+        Self::with_body(Method::POST, object_path(pod) + "/eviction", &eviction)
+    }
+
+    pub fn subresource(mut self, name: &str) -> Self {
+        self.path = format!("{}/{name}", self.path);
+        self
+    }
+
+    pub fn param(mut self, name: &str, value: &str) -> Self {
+        self.query.push(format!("{name}={}", escape(value)));
+        self
+    }
+
+    pub fn dry_run(self) -> Self {
+        self.param("dryRun", "All")
+    }
+
+    pub fn metadata_only(self) -> Self {
+        Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json", ..self }
+    }
+
+    pub(super) fn is_read(&self) -> bool {
+        self.method == Method::GET
+    }
+
+    pub(super) fn to_http(&self) -> http::Result<http::Request<Vec<u8>>> {
+        http::Request::builder()
+            .method(self.method.clone())
+            .uri(format!("{}?{}", self.path, self.query.join("&")))
+            .header(http::header::CONTENT_TYPE, self.content_type)
+            .header(http::header::ACCEPT, self.accept)
+            .body(self.body.clone())
+    }
+}
+
+fn delete_options(uid: &str, grace_seconds: Option<i64>) -> Value {
+    json!({ "preconditions": { "uid": uid }, "gracePeriodSeconds": grace_seconds, "propagationPolicy": "Background" })
+}

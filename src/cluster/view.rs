@@ -1,0 +1,168 @@
+//! The cluster as a scenario sees it: a cache that moves one watch event at a time.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    sync::{Arc, Mutex},
+};
+
+use super::api::Listing;
+use crate::{
+    clock::lock,
+    model::{Json, Kind, Object, Target},
+};
+
+/// How many deleted objects of a kind can still be read by name.
+const REMEMBERED: usize = 2000;
+
+/// Namespace, then name.
+type Key = (String, String);
+
+fn key_of(object: &Object) -> Key {
+    (object.namespace().into(), object.name().into())
+}
+
+/// One object through its life: its last state, and whether it still exists.
+#[derive(Clone, Debug)]
+pub struct Slot(Arc<Mutex<(Object, bool)>>);
+
+impl Slot {
+    pub fn object(&self) -> Object {
+        lock(&self.0).0.clone()
+    }
+
+    pub fn exists(&self) -> bool {
+        lock(&self.0).1
+    }
+}
+
+#[derive(Default)]
+struct Store {
+    live: BTreeMap<Key, Slot>,
+    deleted: VecDeque<(Key, Slot)>,
+    by_owner: HashMap<String, BTreeSet<Key>>,
+    by_node: HashMap<String, BTreeSet<Key>>,
+    version: u64,
+}
+
+impl Store {
+    fn index(&mut self, object: &Object, present: bool) {
+        let entries =
+            [(&mut self.by_owner, object.controller()["uid"].text()), (&mut self.by_node, object.node_name())];
+        for (index, value) in entries.into_iter().filter(|(_, value)| !value.is_empty()) {
+            let keys = index.entry(value.into()).or_default();
+            if present {
+                keys.insert(key_of(object));
+            } else if keys.remove(&key_of(object)) && keys.is_empty() {
+                index.remove(value);
+            }
+        }
+    }
+
+    fn put(&mut self, object: Object) -> Option<Object> {
+        let key = key_of(&object);
+        let before = self.live.get(&key).map(Slot::object);
+        match &before {
+            Some(before) if before.uid() == object.uid() => self.index(before, false),
+            Some(namesake) => self.remove(namesake.clone()),
+            None => {}
+        }
+        self.index(&object, true);
+        let slot = self.live.entry(key).or_insert_with(|| Slot(Arc::new(Mutex::new((object.clone(), true)))));
+        let before = before.filter(|before| before.uid() == object.uid());
+        lock(&slot.0).0 = object;
+        before
+    }
+
+    fn remove(&mut self, last: Object) {
+        let key = key_of(&last);
+        let Some(slot) = self.live.remove(&key) else { return };
+        self.index(&slot.object(), false);
+        *lock(&slot.0) = (last, false);
+        self.deleted.push_front((key, slot));
+        self.deleted.truncate(REMEMBERED);
+    }
+
+    fn pick(&self, keys: Option<&BTreeSet<Key>>) -> Vec<Object> {
+        keys.into_iter().flatten().filter_map(|key| self.live.get(key)).map(Slot::object).collect()
+    }
+}
+
+#[derive(Default)]
+pub struct View {
+    stores: HashMap<Kind, Store>,
+}
+
+impl View {
+    pub fn kinds(&self) -> Vec<Kind> {
+        self.stores.keys().cloned().collect()
+    }
+
+    pub fn has(&self, kind: &Kind) -> bool {
+        self.stores.contains_key(kind)
+    }
+
+    /// The resourceVersion up to which this kind is complete.
+    pub fn version(&self, kind: &Kind) -> Option<u64> {
+        self.stores.get(kind).map(|store| store.version)
+    }
+
+    pub fn reset(&mut self, kind: &Kind, listing: Listing) {
+        let store = self.stores.entry(kind.clone()).or_default();
+        let listed: BTreeSet<Key> = listing.objects.iter().map(key_of).collect();
+        let missing: Vec<Object> =
+            store.live.iter().filter(|(key, _)| !listed.contains(key)).map(|(_, slot)| slot.object()).collect();
+        missing.into_iter().for_each(|object| store.remove(object));
+        listing.objects.into_iter().for_each(|object| drop(store.put(object)));
+        store.version = listing.version;
+    }
+
+    pub fn forget(&mut self, kind: &Kind) {
+        self.reset(kind, Listing { objects: vec![], version: 0 });
+        self.stores.remove(kind);
+    }
+
+    /// Returns the same object's previous state.
+    pub fn put(&mut self, kind: &Kind, object: Object) -> Option<Object> {
+        let store = self.stores.get_mut(kind)?;
+        store.version = object.version();
+        store.put(object)
+    }
+
+    pub fn remove(&mut self, kind: &Kind, last: Object) {
+        if let Some(store) = self.stores.get_mut(kind) {
+            store.version = last.version();
+            store.remove(last);
+        }
+    }
+
+    /// Whatever has this name, or had it last.
+    pub fn slot(&self, target: &Target) -> Option<Slot> {
+        let store = self.stores.get(&target.kind)?;
+        let key = (target.namespace.clone(), target.name.clone());
+        let deleted = || store.deleted.iter().find(|(own, _)| *own == key).map(|(_, slot)| slot);
+        store.live.get(&key).or_else(deleted).cloned()
+    }
+
+    pub fn get(&self, target: &Target) -> Option<Object> {
+        self.slot(target).filter(Slot::exists).map(|slot| slot.object())
+    }
+
+    /// Sorted by namespace, then name.
+    pub fn all(&self, kind: &Kind) -> Vec<Object> {
+        self.stores.get(kind).into_iter().flat_map(|store| store.live.values()).map(Slot::object).collect()
+    }
+
+    pub fn in_namespace(&self, kind: &Kind, namespace: &str) -> Vec<Object> {
+        let from = (namespace.to_owned(), String::new());
+        let entries = self.stores.get(kind).into_iter().flat_map(|store| store.live.range(from.clone()..));
+        entries.take_while(|((own, _), _)| own == namespace).map(|(_, slot)| slot.object()).collect()
+    }
+
+    pub fn owned_by(&self, kind: &Kind, owner: &Object) -> Vec<Object> {
+        self.stores.get(kind).map_or_else(Vec::new, |store| store.pick(store.by_owner.get(owner.uid())))
+    }
+
+    pub fn on_node(&self, kind: &Kind, node: &str) -> Vec<Object> {
+        self.stores.get(kind).map_or_else(Vec::new, |store| store.pick(store.by_node.get(node)))
+    }
+}

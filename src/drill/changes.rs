@@ -1,0 +1,194 @@
+//! The scenario's mutations, each made through a [`Change`].
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Drill, Handle, live::Live};
+use crate::{
+    backend::process::Output,
+    change::{Actor, Change, Edit, Effect, Eviction},
+    clock::lock,
+    cluster::{PatchType, Request},
+    model::{
+        Error, Json, Object, Result,
+        behaviour::Behaviour,
+        event::Event,
+        fault::Fault,
+        kind::{BUDGET, NAMESPACE, NODE},
+        taint::Taint,
+        text::shell_line,
+    },
+};
+
+/// How long a controller gets to notice the script's previous write.
+const NOTICE_PATIENCE: Duration = Duration::from_secs(30);
+
+impl Drill {
+    pub(super) fn act<T>(&self, live: &Live, action: impl FnOnce(&Actor) -> Result<T>) -> Result<T> {
+        let meanwhile = || {
+            self.emit(Event::Progress { activity: String::new() });
+            self.check_alive().and_then(|()| self.refresh()).and_then(|_| self.check_invariants())
+        };
+        let folder = &self.settings().folder;
+        action(&Actor {
+            backend: &*live.backend,
+            journal: &live.journal,
+            namespace: &live.namespace,
+            folder,
+            meanwhile: &meanwhile,
+        })
+    }
+
+    /// Makes the change, and returns once the script can see it.
+    pub(super) fn perform(&self, change: &Change) -> Result<Effect> {
+        self.forbid_in_condition("change the cluster")?;
+        let live = self.live()?;
+        self.check_alive()?;
+        // `changes_since` needs to know the kind as it was before.
+        if let Some(target) = change.target().filter(|_| lock(&live.baselines).len() > 1) {
+            live.watch(&target.kind)?;
+        }
+        let effect = self.act(live, |actor| actor.perform(change)).map_err(|error| match change.target() {
+            Some(_) => error.context(format_args!("cannot {change}")),
+            None => error,
+        })?;
+        if effect.eviction.as_ref().is_none_or(|eviction| eviction.evicted) {
+            self.note_change(live, change);
+        }
+        effect.warnings.iter().for_each(|warning| self.warn(format!("{change}: {warning}")));
+        effect.trace.iter().try_for_each(|trace| self.read_back(live, trace))?;
+        Ok(effect)
+    }
+
+    fn note_change(&self, live: &Live, change: &Change) {
+        if let Some(node) = change.node() {
+            lock(&live.names).note_change(node);
+        }
+        if let Some(target) = change.target() {
+            let namespace = if target.kind == NAMESPACE { &target.name } else { &target.namespace };
+            lock(&live.scope).extend((!namespace.is_empty()).then(|| namespace.clone()));
+            lock(&live.written_kinds).insert(target.kind.clone());
+        }
+        self.emit(Event::Change {
+            description: change.to_string(),
+            command: change.command(&live.namespace),
+            reversible: change.is_reversible(),
+        });
+    }
+
+    pub fn add_node(&self, pool_name: &str) -> Result<Handle> {
+        let live = self.live()?;
+        let pool = live.spec.pools.get(pool_name).ok_or_else(|| {
+            Error::usage(format!("the cluster has no pool {pool_name:?}"))
+                .suggest(pool_name, live.spec.pools.keys().map(String::as_str))
+        })?;
+        let node = pool.node(pool_name, lock(&live.names).next_number(pool_name));
+        lock(&live.names).join(&node.name, pool_name);
+        let handle = self.follow_name(NODE.named("", &node.name));
+        self.perform(&Change::AddNode(node))?;
+        handle.wait_ready(Duration::from_secs(300)).map(|()| handle)
+    }
+
+    /// `real_too` says that the real image behaves so by itself.
+    pub fn simulate(&self, behaviour: Behaviour, real_too: bool) -> Result<()> {
+        if !real_too {
+            self.requires("simulated")?;
+        }
+        self.perform(&Change::Simulate(behaviour)).map(drop)
+    }
+
+    /// With `check`, a status other than 0 is a refusal.
+    pub fn exec(&self, command: Vec<String>, undo: Option<Vec<String>>, check: bool) -> Result<Output> {
+        if command.is_empty() || undo.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Error::usage("a command needs at least its program"));
+        }
+        let line = shell_line(&command);
+        let output = self
+            .perform(&Change::Exec { command, undo })?
+            .output
+            .ok_or_else(|| Error::cluster("the command did not run"))?;
+        self.synchronize()?;
+        if check && output.code != 0 {
+            let said: String = output.last_words().iter().map(|line| format!("\n{line}")).collect();
+            return Err(Error::refused(format!("{line} exited with status {}{said}", output.code)));
+        }
+        Ok(output)
+    }
+}
+
+impl Handle {
+    pub fn edit(&self, edit: Edit) -> Result<()> {
+        self.drill.perform(&Change::Edit(self.subject(), edit)).map(drop)
+    }
+
+    pub fn taint(&self, taint: Taint, overwrite: bool) -> Result<()> {
+        if let Some(call) = taint.caused_by() {
+            self.drill.warn(format!(
+                "the node controller owns {} and will take it off a healthy node; use {call}",
+                taint.key
+            ));
+        }
+        self.edit(Edit::Taint { taint, overwrite })
+    }
+
+    /// Without a style: strategic, or merge for custom kinds, which have no strategy.
+    pub fn patch(&self, patch: Value, style: Option<PatchType>) -> Result<()> {
+        if patch.get("status").is_some() {
+            return Err(Error::usage("patch() cannot change a status: the server would ignore it")
+                .help(r#"use exec(["kubectl", "patch", "--subresource=status", …])"#));
+        }
+        let api = &self.drill.live()?.api;
+        let probe = Request::patch(&self.target, PatchType::Strategic, &json!({})).dry_run();
+        let is_custom =
+            || self.kind().group.contains('.') && api.call(&probe).is_err_and(|error| error.code() == Some(415));
+        self.edit(Edit::Patch(
+            style.unwrap_or_else(|| if is_custom() { PatchType::Merge } else { PatchType::Strategic }),
+            patch,
+        ))
+    }
+
+    /// The container may be left out if there is only one.
+    pub fn set_image(&self, container: Option<&str>, image: &str) -> Result<()> {
+        let workload = self.object()?;
+        let names: Vec<&str> =
+            workload["spec"]["template"]["spec"]["containers"].items().iter().map(|own| own["name"].text()).collect();
+        let ((Some(container), _) | (None, &[container])) = (container, &names[..]) else {
+            return Err(Error::usage(format!("{self} has several containers: {}", names.join(", ")))
+                .help("name one: set_image(container, image)"));
+        };
+        self.edit(Edit::SetImage { container: container.into(), image: image.into() })
+    }
+
+    pub fn rollout_undo(&self, revision: i64) -> Result<()> {
+        self.drill.forbid_in_condition("change the cluster")?;
+        // Until the controller has recorded the latest revision, "the one before" is the wrong one.
+        self.drill.wait_until(NOTICE_PATIENCE, &mut || Ok(self.object()?.is_observed()))?;
+        self.edit(Edit::RolloutUndo(revision))
+    }
+
+    pub fn delete(&self, grace_seconds: Option<i64>) -> Result<()> {
+        self.drill.perform(&Change::Delete { subject: self.subject(), grace_seconds }).map(drop)
+    }
+
+    /// One try. A refusal is an answer, not an error.
+    pub fn evict(&self, grace_seconds: Option<i64>) -> Result<Eviction> {
+        self.drill.forbid_in_condition("change the cluster")?;
+        let live = self.drill.live()?;
+        // A budget that its controller has not seen yet refuses everything.
+        let observed = || live.view().in_namespace(&BUDGET, self.namespace()).iter().all(Object::is_observed);
+        self.drill.wait_until(NOTICE_PATIENCE, &mut || Ok(observed()))?;
+        let effect = self.drill.perform(&Change::Evict { subject: self.subject(), grace_seconds })?;
+        effect.eviction.ok_or_else(|| Error::cluster("the eviction got no answer"))
+    }
+
+    pub fn inject(&self, fault: Fault) -> Result<()> {
+        self.drill.evaluate(|| self.object())?;
+        self.drill.perform(&Change::Fault { node: self.name().into(), fault }).map(drop)
+    }
+
+    pub fn heal(&self) -> Result<()> {
+        self.drill.evaluate(|| self.object())?;
+        self.drill.perform(&Change::Heal { node: self.name().into() }).map(drop)
+    }
+}

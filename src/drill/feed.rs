@@ -1,0 +1,79 @@
+//! Watch events on their way from the I/O thread to the view.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Mutex,
+        mpsc::{Receiver, Sender, channel},
+    },
+    time::Duration,
+};
+
+use super::live::Live;
+use crate::{
+    clock::lock,
+    cluster::watch::{self, Update},
+    model::{Error, Kind, Result},
+};
+
+type Arrival = (Kind, Update);
+
+pub struct Feed {
+    sender: Sender<Arrival>,
+    receiver: Mutex<Receiver<Arrival>>,
+    backlog: Mutex<VecDeque<Arrival>>,
+}
+
+impl Feed {
+    pub fn new() -> Self {
+        let (sender, receiver) = channel();
+        Self { sender, receiver: Mutex::new(receiver), backlog: Mutex::default() }
+    }
+
+    /// Moves what has arrived into the backlog, and returns the backlog's length. Watches of
+    /// different kinds race, so the order of the writes is restored from their versions.
+    pub fn gather(&self) -> usize {
+        let mut backlog = lock(&self.backlog);
+        let known = backlog.len();
+        backlog.extend(lock(&self.receiver).try_iter());
+        if backlog.len() > known {
+            backlog.make_contiguous().sort_by_key(|(_, update)| match update {
+                Update::Changed(object) | Update::Deleted(object) => object.version(),
+                Update::Relisted(listing) => listing.version,
+                Update::KindRemoved | Update::Lost(_) => u64::MAX,
+            });
+        }
+        backlog.len()
+    }
+
+    /// Blocks until there is a backlog, for at most `patience` of real time.
+    pub fn await_any(&self, patience: Duration) -> bool {
+        let mut backlog = lock(&self.backlog);
+        if backlog.is_empty() {
+            backlog.extend(lock(&self.receiver).recv_timeout(patience));
+        }
+        !backlog.is_empty()
+    }
+
+    pub fn next(&self) -> Option<Arrival> {
+        lock(&self.backlog).pop_front()
+    }
+}
+
+impl Live {
+    /// Makes sure that the view follows `kind`.
+    pub fn watch(&self, kind: &Kind) -> Result<()> {
+        if self.view().has(kind) {
+            return Ok(());
+        }
+        let (sender, own) = (self.feed.sender.clone(), kind.clone());
+        let listing = watch::start(&self.api, kind, move |update| drop(sender.send((own.clone(), update))));
+        let listing =
+            listing.map_err(|error| Error::from(error).context(format_args!("cannot list {}", kind.plural)))?;
+        for baseline in lock(&self.baselines).iter_mut() {
+            baseline.objects.entry(kind.clone()).or_insert_with(|| listing.objects.clone());
+        }
+        self.view().reset(kind, listing);
+        Ok(())
+    }
+}

@@ -1,0 +1,226 @@
+//! Starting the scenario's cluster, and what is known about it once it runs.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::{Mutex, MutexGuard},
+    time::{Duration, Instant},
+};
+
+use serde_json::json;
+
+use super::{Drill, feed::Feed, names::NodeNames, observe::Churn, rollback::Baseline};
+use crate::{
+    backend::Backend,
+    change::Journal,
+    clock::lock,
+    cluster::{Api, Discovery, Request, View},
+    model::{
+        Error, Json, Kind, Object, Result,
+        event::Event,
+        kind::{self, NAMESPACE, SERVICE_ACCOUNT},
+        spec::ClusterSpec,
+        version::Version,
+    },
+};
+
+/// Watched from the start. Other kinds are watched from their first use.
+static CORE_KINDS: [&Kind; 11] = [
+    &kind::NODE,
+    &kind::NAMESPACE,
+    &kind::DEPLOYMENT,
+    &kind::REPLICA_SET,
+    &kind::STATEFUL_SET,
+    &kind::DAEMON_SET,
+    &kind::JOB,
+    &kind::POD,
+    &kind::SERVICE,
+    &kind::ENDPOINT_SLICE,
+    &kind::BUDGET,
+];
+
+pub(super) struct Live {
+    pub api: Api,
+    pub discovery: Discovery,
+    pub spec: ClusterSpec,
+    pub version: Version,
+    pub namespace: String,
+    /// The clock's reading when the cluster was ready.
+    pub origin: Duration,
+    pub feed: Feed,
+    view: Mutex<View>,
+    pub journal: Mutex<Journal>,
+    /// The namespaces that the scenario created or wrote to.
+    pub scope: Mutex<BTreeSet<String>>,
+    /// The UIDs of what the backend itself runs.
+    system: Mutex<HashSet<String>>,
+    pub written_kinds: Mutex<HashSet<Kind>>,
+    pub names: Mutex<NodeNames>,
+    pub churn: Mutex<Churn>,
+    /// One for the start, then one for each checkpoint.
+    pub baselines: Mutex<Vec<Baseline>>,
+    pub backend: Box<dyn Backend>,
+}
+
+impl Live {
+    pub fn view(&self) -> MutexGuard<'_, View> {
+        lock(&self.view)
+    }
+
+    /// Whether a namespaced object is the scenario's business.
+    pub fn covers(&self, view: &View, object: &Object) -> bool {
+        let system = lock(&self.system);
+        let is_system = |object: &Object| system.contains(object.uid());
+        lock(&self.scope).contains(object.namespace())
+            && !is_system(object)
+            && !view.workload_of(object).is_some_and(|(_, workload)| is_system(&workload))
+    }
+
+    fn note_system_objects(&self) {
+        let is_system = |object: &Object| {
+            let namespace = object.namespace();
+            namespace.starts_with("kube-")
+                || namespace == "local-path-storage"
+                || (namespace, object.name()) == ("default", "kubernetes")
+        };
+        let view = self.view();
+        let objects = CORE_KINDS.iter().flat_map(|kind| view.all(kind));
+        *lock(&self.system) = objects.filter(is_system).map(|object| object.uid().to_owned()).collect();
+    }
+}
+
+fn namespace_for(scenario: &str) -> String {
+    let lower = scenario.to_lowercase();
+    let words: Vec<&str> = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let stem: String = [&["drill"], &words[..]].concat().join("-").chars().take(40).collect();
+    let suffix: String = std::iter::repeat_with(fastrand::lowercase).take(5).collect();
+    format!("{}-{suffix}", stem.trim_end_matches('-'))
+}
+
+impl Drill {
+    /// Starts the cluster. Any other cluster call starts the default one, so this must come first.
+    pub fn start(&self, spec: ClusterSpec) -> Result<()> {
+        if self.0.live.get().is_some() {
+            return Err(Error::usage("the cluster is already running")
+                .help("call cluster() once, before any other cluster call"));
+        }
+        spec.validate()?;
+        let settings = self.settings();
+        let launching = Instant::now();
+        let backend = settings.launcher.launch(&spec, &|event| self.emit(event), &settings.stop)?;
+        self.state().launch_time = launching.elapsed();
+        let api = backend.api().clone();
+        let server = api.call(&Request::path("/version"))?.body;
+        let namespace = namespace_for(&settings.name);
+        let live = self.0.live.get_or_init(|| Live {
+            discovery: Discovery::new(api.clone()),
+            version: Version::of_server(server["gitVersion"].text()).unwrap_or(settings.launcher.version()),
+            scope: Mutex::new([namespace.clone()].into()),
+            namespace,
+            origin: api.clock.now(),
+            feed: Feed::new(),
+            view: Mutex::default(),
+            journal: Mutex::default(),
+            system: Mutex::default(),
+            written_kinds: Mutex::default(),
+            names: Mutex::new(NodeNames::new(&spec)),
+            churn: Mutex::default(),
+            baselines: Mutex::default(),
+            api,
+            spec,
+            backend,
+        });
+        live.api.call(&Request::create(&NAMESPACE, "", &json!({ "metadata": { "name": live.namespace } })))?;
+        CORE_KINDS.iter().try_for_each(|kind| live.watch(kind))?;
+        live.note_system_objects();
+        live.mark();
+        self.await_namespace(&live.namespace)?;
+        self.emit(Event::ClusterReady {
+            kubernetes: live.version.to_string(),
+            namespace: live.namespace.clone(),
+            nodes: live.view().all(&kind::NODE).len(),
+            virtual_clock: live.api.clock.is_virtual(),
+        });
+        Ok(())
+    }
+
+    /// A namespace refuses pods until its default account exists.
+    pub(super) fn await_namespace(&self, namespace: &str) -> Result<()> {
+        let (live, account) = (self.live()?, SERVICE_ACCOUNT.named(namespace, "default"));
+        // The first cluster call may stand inside a condition.
+        let evaluating = std::mem::take(&mut self.state().evaluating);
+        let ready = self.wait_until(Duration::from_secs(60), &mut || Ok(live.api.get(&account)?.is_some()));
+        self.state().evaluating = evaluating;
+        ready?
+            .then_some(())
+            .ok_or_else(|| Error::cluster(format!("the namespace {namespace} got no default ServiceAccount")))
+    }
+
+    pub(super) fn live(&self) -> Result<&Live> {
+        if self.0.live.get().is_none() {
+            self.start(ClusterSpec::default())?;
+        }
+        self.0.live.get().ok_or_else(|| Error::cluster("the cluster did not start"))
+    }
+
+    pub fn server_version(&self) -> Result<Version> {
+        Ok(self.live()?.version)
+    }
+
+    pub fn context(&self) -> Result<String> {
+        Ok(self.live()?.backend.context())
+    }
+
+    /// Skips the scenario unless the backend meets `need`.
+    pub fn requires(&self, need: &str) -> Result<()> {
+        let launcher = &self.settings().launcher;
+        let version = self.0.live.get().map_or(launcher.version(), |live| live.version);
+        let (met, reason) = match (need, version.satisfies(need)) {
+            ("real-pods", _) => (
+                launcher.has_real_pods(),
+                format!("it needs real pods, and the nodes of {} are simulated", launcher.name()),
+            ),
+            ("simulated", _) => (
+                !launcher.has_real_pods(),
+                format!("it needs simulated nodes, and those of {} are real", launcher.name()),
+            ),
+            (_, Some(met)) => (met, format!("it needs Kubernetes {need}, not {version}")),
+            (_, None) => {
+                return Err(Error::usage(format!("{need:?} is not a requirement"))
+                    .help(r#"use "real-pods", "simulated", or a version bound like ">=1.31""#));
+            }
+        };
+        if met { Ok(()) } else { Err(Error::skipped(reason)) }
+    }
+
+    /// `resource` is a kind, with a subresource after a slash if need be.
+    pub fn can_i(&self, verb: &str, resource: &str) -> Result<bool> {
+        const VERBS: [&str; 16] = [
+            "get",
+            "list",
+            "watch",
+            "create",
+            "update",
+            "patch",
+            "delete",
+            "deletecollection",
+            "bind",
+            "escalate",
+            "impersonate",
+            "approve",
+            "sign",
+            "use",
+            "proxy",
+            "*",
+        ];
+        if !VERBS.contains(&verb) {
+            return Err(Error::usage(format!("{verb:?} is not an API verb")).suggest(verb, VERBS));
+        }
+        let live = self.live()?;
+        let (name, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let target = live.discovery.named(name)?.named(&live.namespace, "");
+        let review = json!({ "spec": { "resourceAttributes": {
+            "verb": verb, "group": target.kind.group, "resource": target.kind.plural, "subresource": subresource, "namespace": target.namespace,
+        } } });
+        Ok(live.api.call(&Request::create(&kind::ACCESS_REVIEW, "", &review))?.body["status"]["allowed"].is_true())
+    }
+}

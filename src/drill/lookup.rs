@@ -1,0 +1,69 @@
+//! Getting handles, by name and by selector.
+
+use super::{Drill, Handle};
+use crate::{
+    clock::lock,
+    model::{
+        Error, Kind, Object, Result,
+        kind::{NAMESPACE, NODE},
+        metadata::{CONTROL_PLANE_LABEL, ZONE_LABEL},
+        selector::Selector,
+    },
+};
+
+impl Drill {
+    /// A kind as kubectl would take it.
+    pub fn kind(&self, name: &str) -> Result<Kind> {
+        self.live()?.discovery.named(name)
+    }
+
+    /// `name` is looked for in the scenario's namespace, `namespace/name` elsewhere.
+    pub fn handle(&self, kind: &Kind, name: &str) -> Result<Handle> {
+        let live = self.live()?;
+        let (namespace, own) = name.split_once('/').filter(|_| kind.namespaced).unwrap_or((&live.namespace, name));
+        if [namespace, own].iter().any(|part| ["", ".", ".."].contains(part) || part.contains('/')) {
+            let forms =
+                if kind.namespaced { r#""name" or "namespace/name""# } else { "just its name: it has no namespace" };
+            return Err(Error::usage(format!("{name:?} cannot name a {kind}")).help(format!("write {forms}")));
+        }
+        if *kind == NODE {
+            lock(&live.names).note_lookup(own);
+        }
+        Ok(self.follow_name(kind.named(namespace, own)))
+    }
+
+    pub fn own_namespace(&self) -> Result<Handle> {
+        self.handle(&NAMESPACE, &self.live()?.namespace)
+    }
+
+    /// Of a namespaced kind, those in the namespaces that the scenario created or wrote to.
+    pub fn list(&self, kind: &Kind, selector: &Selector) -> Result<Vec<Handle>> {
+        self.select(kind, |object| selector.matches(object.labels()))
+    }
+
+    fn select(&self, kind: &Kind, wanted: impl Fn(&Object) -> bool) -> Result<Vec<Handle>> {
+        let live = self.refresh()?;
+        live.watch(kind)?;
+        let view = live.view();
+        let mut objects = view.all(kind);
+        objects.retain(|object| wanted(object) && (!kind.namespaced || live.covers(&view, object)));
+        Ok(self.pin(&view, kind, objects))
+    }
+
+    pub fn workers(&self) -> Result<Vec<Handle>> {
+        self.select(&NODE, |node| node.labels()[CONTROL_PLANE_LABEL].is_null())
+    }
+
+    /// A zone without nodes is taken for a typo: any check over its nodes would pass.
+    pub fn zone(&self, name: &str) -> Result<Vec<Handle>> {
+        let nodes = self.select(&NODE, |node| node.labels()[ZONE_LABEL] == name)?;
+        let live = self.live()?;
+        let mut known: Vec<&str> = live.spec.pools.values().flat_map(|pool| &pool.zones).map(String::as_str).collect();
+        known.sort_unstable();
+        known.dedup();
+        if nodes.is_empty() && !known.contains(&name) {
+            return Err(Error::usage(format!("the cluster has no zone {name:?}")).suggest(name, known));
+        }
+        Ok(nodes)
+    }
+}

@@ -1,0 +1,176 @@
+//! One run of one scenario: its cluster, waits, checks, changes and rollback. It knows nothing of Rhai.
+
+mod apply;
+mod changes;
+mod checks;
+mod diagnose;
+mod drain;
+mod feed;
+mod handle;
+mod live;
+mod lookup;
+mod names;
+mod observe;
+mod readiness;
+mod reads;
+mod render;
+mod rollback;
+mod snapshots;
+mod wait;
+
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, OnceLock},
+    time::{Duration, Instant},
+};
+
+pub use drain::DrainOptions;
+pub use handle::Handle;
+use live::Live;
+pub use render::HelmOptions;
+pub use rollback::Mark;
+
+use crate::{
+    backend::Launcher,
+    clock::{Stop, lock},
+    model::{
+        Error, ErrorKind, Result, duration,
+        event::{Event, Outcome, Sink},
+    },
+    snapshot::Store,
+};
+
+const VIRTUAL_TIMEOUT: Duration = Duration::from_secs(600);
+const REAL_TIMEOUT: Duration = Duration::from_secs(7200);
+
+pub struct Settings {
+    pub launcher: Arc<dyn Launcher>,
+    /// Goes into the name of the scenario's namespace.
+    pub name: String,
+    /// What relative paths start from.
+    pub folder: PathBuf,
+    pub snapshots: Store,
+    pub seed: u64,
+    pub stop: Stop,
+    /// Real time allowed, apart from fetching and starting the cluster. The default depends on the clock.
+    pub timeout: Option<Duration>,
+    pub sink: Sink,
+}
+
+#[derive(Default)]
+struct State {
+    invariants: Vec<Arc<checks::Invariant>>,
+    /// How many `consistently` calls are under way.
+    holding: usize,
+    /// Inside a condition the view stands still and nothing may change or wait.
+    evaluating: bool,
+    /// The last rollback runs to its end, whatever asked us to stop.
+    finishing: bool,
+    /// Real time spent on getting the cluster, which the timeout does not count.
+    launch_time: Duration,
+    checks: usize,
+    /// Failures that let the script go on.
+    deferred: Vec<Error>,
+    snapshots_taken: BTreeMap<String, String>,
+}
+
+struct Inner {
+    settings: Settings,
+    started: Instant,
+    live: OnceLock<Live>,
+    state: Mutex<State>,
+    random: Mutex<fastrand::Rng>,
+}
+
+/// A scenario in progress. Its calls block, and belong on the thread that called [`Drill::run`].
+#[derive(Clone)]
+pub struct Drill(Arc<Inner>);
+
+impl Drill {
+    /// Runs `scenario` and then, however it ended, the rollback.
+    pub fn run(settings: Settings, scenario: impl FnOnce(&Self) -> Result<()>) -> Outcome {
+        let started = Instant::now();
+        let random = Mutex::new(fastrand::Rng::with_seed(settings.seed));
+        let drill = Self(Arc::new(Inner { settings, started, live: OnceLock::new(), state: Mutex::default(), random }));
+        let guarded = std::panic::AssertUnwindSafe(|| drill.scoped(|| scenario(&drill)));
+        let result = std::panic::catch_unwind(guarded)
+            .unwrap_or_else(|_| Err(Error::cluster("kubedrill itself crashed; please report this")));
+        let cluster_time = drill.now();
+        let errors = drill.conclude(result);
+        drop(drill);
+        Outcome::new(errors, started.elapsed(), cluster_time)
+    }
+
+    fn conclude(&self, result: Result<()>) -> Vec<Error> {
+        let (mut errors, checks) = {
+            let mut state = self.state();
+            state.invariants.clear();
+            (state.finishing, state.evaluating, state.holding) = (true, false, 0);
+            (std::mem::take(&mut state.deferred), state.checks)
+        };
+        match result {
+            Ok(()) if checks == 0 => errors.push(
+                Error::violation("the scenario checks nothing")
+                    .help("add an assert, eventually, consistently, invariant or snapshot"),
+            ),
+            Ok(()) => {}
+            Err(error) => errors.push(self.diagnosed(error)),
+        }
+        errors.extend(self.roll_back_everything().err());
+        // Whatever else went wrong with a dead cluster only follows from its death.
+        if let Some(Err(mut death)) = self.0.live.get().map(|live| live.backend.check()) {
+            let followers = errors.extract_if(.., |error| error.kind == ErrorKind::Cluster);
+            death.locations.extend(followers.flat_map(|error| error.locations));
+            errors.push(death);
+        }
+        errors
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.0.state)
+    }
+
+    /// Fails after a signal, or once the scenario has used up its real time.
+    pub fn check_stop(&self) -> Result<()> {
+        let state = self.state();
+        if state.finishing {
+            return Ok(());
+        }
+        self.0.settings.stop.check()?;
+        let in_real_time = self.0.live.get().is_some_and(|live| !live.api.clock.is_virtual());
+        let timeout = self.0.settings.timeout.unwrap_or(if in_real_time { REAL_TIMEOUT } else { VIRTUAL_TIMEOUT });
+        if self.0.started.elapsed() <= timeout + state.launch_time {
+            return Ok(());
+        }
+        Err(Error::violation(format!("timed out after {} of real time", duration::format(timeout)))
+            .help("look for an endless loop, or raise --timeout"))
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
+    /// Cluster time since the cluster was ready.
+    pub fn now(&self) -> Duration {
+        self.0.live.get().map_or(Duration::ZERO, |live| live.api.clock.now().saturating_sub(live.origin))
+    }
+
+    pub fn emit(&self, event: Event) {
+        (self.0.settings.sink)(self.now(), &event);
+    }
+
+    fn warn(&self, text: impl Into<String>) {
+        self.emit(Event::Warning { text: text.into() });
+    }
+
+    /// `count` different items, chosen by the run's seed.
+    pub fn pick<T>(&self, mut items: Vec<T>, count: usize) -> Result<Vec<T>> {
+        if count > items.len() {
+            return Err(Error::usage(format!("cannot pick {count} from an array of {}", items.len())));
+        }
+        lock(&self.0.random).shuffle(&mut items);
+        items.truncate(count);
+        Ok(items)
+    }
+}

@@ -1,0 +1,90 @@
+//! What a scenario calls its nodes, and so the classes that snapshots sort them into.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::{Error, Result, spec::ClusterSpec};
+
+pub struct NodeNames {
+    pools: BTreeMap<String, String>,
+    aliases: BTreeMap<String, String>,
+    looked_up: BTreeSet<String>,
+    /// In the order of their first change.
+    changed: Vec<String>,
+}
+
+impl NodeNames {
+    pub fn new(spec: &ClusterSpec) -> Self {
+        let pools = spec.nodes().into_iter().map(|node| (node.name, node.pool)).collect();
+        Self { pools, aliases: BTreeMap::new(), looked_up: BTreeSet::new(), changed: vec![] }
+    }
+
+    pub fn pool(&self, node: &str) -> Option<&str> {
+        self.pools.get(node).map(String::as_str)
+    }
+
+    /// The number for a new node of `pool`. Numbers are never used again.
+    pub fn next_number(&self, pool: &str) -> usize {
+        1 + self.pools.values().filter(|own| *own == pool).count()
+    }
+
+    pub fn join(&mut self, node: &str, pool: &str) {
+        self.pools.insert(node.into(), pool.into());
+    }
+
+    pub fn alias_of(&self, node: &str) -> Option<&str> {
+        self.aliases.get(node).map(String::as_str)
+    }
+
+    pub fn alias(&mut self, node: &str, alias: &str) -> Result<()> {
+        let names_a_class = self.pools.iter().any(|(name, pool)| pool == alias || (name == alias && name != node));
+        let taken = self.aliases.iter().any(|(name, own)| own == alias && name != node);
+        if alias.is_empty() || names_a_class || taken {
+            return Err(Error::usage(format!(
+                "{alias:?} cannot be an alias: it is empty, or names a pool or another node"
+            )));
+        }
+        self.aliases.insert(node.into(), alias.into());
+        Ok(())
+    }
+
+    pub fn note_lookup(&mut self, node: &str) {
+        self.looked_up.insert(node.into());
+    }
+
+    pub fn note_change(&mut self, node: &str) {
+        if !self.changed.iter().any(|own| own == node) {
+            self.changed.push(node.into());
+        }
+    }
+
+    pub fn class_of(&self, node: &str) -> String {
+        let pool = self.pool(node).unwrap_or(node);
+        let mut unnamed = self.changed.iter().filter(|own| {
+            self.pool(own) == Some(pool) && !self.aliases.contains_key(*own) && !self.looked_up.contains(*own)
+        });
+        match (self.alias_of(node), unnamed.position(|own| own == node)) {
+            (Some(alias), _) => alias.into(),
+            (None, Some(order)) => format!("{pool}#{}", order + 1),
+            (None, None) if self.changed.iter().any(|own| own == node) => node.into(),
+            (None, None) => pool.into(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::spec::Pool;
+
+    #[test]
+    fn only_changed_or_aliased_nodes_stand_alone() {
+        let spec = ClusterSpec { pools: [("worker".into(), Pool::of(6))].into(), ..ClusterSpec::default() };
+        let mut names = NodeNames::new(&spec);
+        names.alias("worker-1", "victim").unwrap();
+        ["worker-2", "worker-3"].iter().for_each(|node| names.note_lookup(node));
+        ["worker-1", "worker-5", "worker-2", "worker-4"].iter().for_each(|node| names.note_change(node));
+        let classes: Vec<_> = (1..=6).map(|number| names.class_of(&format!("worker-{number}"))).collect();
+        assert_eq!(classes, ["victim", "worker-2", "worker", "worker#2", "worker#1", "worker"]);
+        assert!(names.alias("worker-2", "victim").is_err() && names.alias("worker-2", "worker").is_err());
+    }
+}

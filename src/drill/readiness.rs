@@ -1,0 +1,99 @@
+//! Waiting for a workload, a pod or a node to be ready.
+
+use std::time::Duration;
+
+use super::Handle;
+use crate::{
+    cluster::View,
+    model::{
+        Error, Json, Object, Result, duration,
+        kind::{BUDGET, JOB, SERVICE},
+        pod,
+        rollout::{self, Rollout},
+        selector,
+        taint::Taint,
+    },
+};
+
+/// How long Services and budgets get to count pods that are ready.
+const DEPENDENTS_PATIENCE: Duration = Duration::from_secs(10);
+
+fn progress(view: &View, object: &Object) -> Rollout {
+    let waiting = |what: &str| Rollout::Progressing(what.into());
+    match object["kind"].text() {
+        "Node" if !object.has_condition("Ready") => waiting("it is not Ready"),
+        "Node" => match Taint::all_on(object).iter().find(|taint| taint.marks_unready()) {
+            Some(taint) => waiting(&format!("it has the taint {taint}")),
+            None => Rollout::Complete,
+        },
+        "Pod" if object.is_serving() => Rollout::Complete,
+        "Pod" => {
+            let state = format!(
+                "it is {}{}",
+                pod::state(object),
+                pod::reason(object).map_or_else(String::new, |reason| format!(" ({reason})"))
+            );
+            if object.is_finished() { Rollout::Stalled(state) } else { Rollout::Progressing(state) }
+        }
+        kind => {
+            // The status may be older than the pods.
+            let (ready, desired) = (view.ready_replicas(object), rollout::desired_replicas(object));
+            match view.rollout(object) {
+                Rollout::Complete if kind != JOB.name && ready < desired => {
+                    waiting(&format!("{ready} of {desired} replicas are ready"))
+                }
+                rollout => rollout,
+            }
+        }
+    }
+}
+
+/// Whether every Service and budget that selects these ready pods has counted them.
+fn are_counted(view: &View, namespace: &str, pods: &[Object]) -> bool {
+    let selected =
+        |owner: Object| (pods.iter().filter(|pod| pod.is_serving() && selector::selects(&owner, pod)).count(), owner);
+    let mut services = view.in_namespace(&SERVICE, namespace).into_iter().map(selected);
+    let mut budgets = view.in_namespace(&BUDGET, namespace).into_iter().map(selected);
+    services.all(|(ready, service)| view.ready_endpoints(&service).len() >= ready)
+        && budgets
+            .all(|(ready, budget)| budget.is_observed() && budget["status"]["currentHealthy"].int() >= ready as i64)
+}
+
+impl Handle {
+    /// Fails at once if it never can be: past its progress deadline, or ended.
+    pub fn wait_ready(&self, timeout: Duration) -> Result<()> {
+        let mut state = Rollout::Progressing("it does not exist".into());
+        self.drill.wait_until(timeout, &mut || {
+            let Some(slot) = self.slot()? else { return Ok(false) };
+            if rollout::updates_on_delete(&slot.object()) {
+                return Err(Error::refused(format!(
+                    "rollout status is only available for RollingUpdate strategy type, and {self} has OnDelete"
+                ))
+                .help("use eventually() on its ready_replicas"));
+            }
+            state = self.look(|_, view, object| progress(view, object))?;
+            // A finished Job may delete itself at once.
+            if !slot.exists() && *self.kind() != JOB {
+                state = Rollout::Progressing("it has been deleted".into());
+            }
+            Ok(!matches!(state, Rollout::Progressing(_)))
+        })?;
+        match state {
+            Rollout::Complete => self.await_dependents(),
+            Rollout::Stalled(cause) => Err(Error::assertion(format!("{self} will not become ready: {cause}"))),
+            Rollout::Progressing(_) if self.slot()?.is_none() => Err(self.missing()),
+            Rollout::Progressing(cause) => {
+                Err(Error::assertion(format!("{self} was not ready within {}: {cause}", duration::format(timeout))))
+            }
+        }
+    }
+
+    /// Otherwise the script's next line would race the endpoint and disruption controllers.
+    fn await_dependents(&self) -> Result<()> {
+        let counted = |view: &View, object: &Object| {
+            let pods = if self.kind().is_workload() { view.pods_of(object) } else { vec![object.clone()] };
+            are_counted(view, object.namespace(), &pods)
+        };
+        self.drill.wait_until(DEPENDENTS_PATIENCE, &mut || self.look(|_, view, object| counted(view, object))).map(drop)
+    }
+}

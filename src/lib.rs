@@ -1,0 +1,29 @@
+//! A scriptable chaos and test harness for Kubernetes.
+//!
+//! Scenarios are Rhai scripts, and the `kubedrill` command runs them. A Rust test can run one too:
+//!
+//! ```no_run
+//! let outcome = kubedrill::run_scenario("scenarios/outages/unreachable-node.rhai");
+//! assert_eq!(outcome.status, kubedrill::Status::Passed, "{:#?}", outcome.errors);
+//! ```
+
+#![warn(missing_docs)]
+
+mod backend;
+mod change;
+pub mod cli;
+mod clock;
+mod cluster;
+mod drill;
+mod model;
+mod report;
+mod script;
+mod sim;
+mod snapshot;
+mod suite;
+
+pub use model::{
+    error::{Detail, Error, ErrorKind, Location},
+    event::{Outcome, Status},
+};
+pub use suite::run_scenario;

@@ -1,0 +1,136 @@
+//! What happens during a run. Every report is a function of this stream.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use super::{Error, ErrorKind};
+
+/// Receives each event with its cluster time, counted from when the cluster was ready.
+pub type Sink = Arc<dyn Fn(Duration, &Event) + Send + Sync>;
+
+/// Writes a duration as seconds, to the millisecond.
+pub fn as_seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_millis() as f64 / 1000.0)
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Event {
+    Started {
+        path: String,
+        title: String,
+        tags: Vec<String>,
+        backend: String,
+        kubernetes: String,
+        seed: u64,
+    },
+    /// What is going on just now, for a live display. Not part of the record.
+    Progress {
+        activity: String,
+    },
+    ClusterReady {
+        kubernetes: String,
+        namespace: String,
+        nodes: usize,
+        virtual_clock: bool,
+    },
+    StepStarted {
+        title: String,
+    },
+    StepFinished {
+        title: String,
+        passed: bool,
+        #[serde(serialize_with = "as_seconds")]
+        seconds: Duration,
+    },
+    /// The script changed something. `command` does the same by hand, where a command can.
+    Change {
+        description: String,
+        command: Option<String>,
+        reversible: bool,
+    },
+    /// A check held.
+    Check {
+        description: String,
+    },
+    Note {
+        text: String,
+    },
+    Print {
+        text: String,
+    },
+    Warning {
+        text: String,
+    },
+    Saved {
+        name: String,
+        value: Value,
+    },
+    /// A node's readiness, cordon or taints changed.
+    Node {
+        name: String,
+        ready: String,
+        cordoned: bool,
+        taints: Vec<String>,
+    },
+    /// A pod changed its state or its node.
+    Pod {
+        namespace: String,
+        name: String,
+        node: Option<String>,
+        state: String,
+    },
+    SnapshotWritten {
+        path: String,
+    },
+    RolledBack {
+        undone: Vec<String>,
+        irreversible: Vec<String>,
+    },
+    Finished(Outcome),
+}
+
+/// How a scenario ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// Every check held and the rollback is complete.
+    Passed,
+    /// A check did not hold, or an operation was refused.
+    Failed,
+    /// The script is broken, or the run could not be completed.
+    Error,
+    /// The backend cannot run it.
+    Skipped,
+}
+
+/// The result of one scenario.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The worst of what `errors` amount to.
+    pub status: Status,
+    /// Empty for a pass; for a skip, the reason.
+    pub errors: Vec<Error>,
+    /// Real time taken, start-up included.
+    #[serde(rename = "wall_seconds", serialize_with = "as_seconds")]
+    pub wall_time: Duration,
+    /// Cluster time covered.
+    #[serde(rename = "cluster_seconds", serialize_with = "as_seconds")]
+    pub cluster_time: Duration,
+}
+
+impl Outcome {
+    pub(crate) fn new(errors: Vec<Error>, wall_time: Duration, cluster_time: Duration) -> Self {
+        let each = errors.iter().map(|error| match error.kind {
+            ErrorKind::Skipped => Status::Skipped,
+            ErrorKind::Assertion | ErrorKind::Refused | ErrorKind::Violation => Status::Failed,
+            _ => Status::Error,
+        });
+        let each: Vec<Status> = each.collect();
+        let worst = [Status::Error, Status::Failed, Status::Skipped].into_iter().find(|status| each.contains(status));
+        Self { status: worst.unwrap_or(Status::Passed), errors, wall_time, cluster_time }
+    }
+}

@@ -1,0 +1,78 @@
+//! The ways in which a node can fail.
+
+use std::fmt;
+
+use super::{Error, Result};
+
+/// What a node can run short of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Pressure {
+    /// Memory.
+    Memory,
+    /// Disk space.
+    Disk,
+    /// Process ids.
+    Pid,
+}
+
+impl Pressure {
+    pub(crate) const ALL: [Self; 3] = [Self::Memory, Self::Disk, Self::Pid];
+
+    pub(crate) fn parse(word: &str) -> Result<Self> {
+        Self::ALL.into_iter().find(|pressure| pressure.word() == word).ok_or_else(|| {
+            Error::usage(format!("there is no {word:?} pressure")).suggest(word, Self::ALL.map(Self::word))
+        })
+    }
+
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            Self::Disk => "disk",
+            Self::Pid => "pid",
+        }
+    }
+
+    pub(crate) fn condition(self) -> &'static str {
+        match self {
+            Self::Memory => "MemoryPressure",
+            Self::Disk => "DiskPressure",
+            Self::Pid => "PIDPressure",
+        }
+    }
+}
+
+/// A failure of a node, which lasts until it is healed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Fault {
+    /// No contact with the cluster; pods keep running.
+    Partition,
+    /// The kubelet is down; pods keep running.
+    StopKubelet,
+    /// The machine is off, and its containers with it.
+    PowerOff,
+    /// The kubelet reports pressure and evicts pods.
+    Pressure(Pressure),
+    /// The kubelet says that the node is not ready.
+    ReportNotReady,
+}
+
+impl Fault {
+    /// Whether the control plane stops hearing from the node.
+    pub(crate) fn silences(self) -> bool {
+        matches!(self, Self::Partition | Self::StopKubelet | Self::PowerOff)
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Partition => f.write_str("partition"),
+            Self::StopKubelet => f.write_str("stopped kubelet"),
+            Self::PowerOff => f.write_str("power-off"),
+            Self::Pressure(pressure) => write!(f, "{} pressure", pressure.word()),
+            Self::ReportNotReady => f.write_str("not-ready report"),
+        }
+    }
+}

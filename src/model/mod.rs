@@ -1,0 +1,26 @@
+//! Plain data and pure rules. Nothing here does I/O.
+
+pub mod behaviour;
+pub mod duration;
+pub mod error;
+pub mod event;
+pub mod explain;
+pub mod fault;
+pub mod fields;
+pub mod jsonpath;
+pub mod kind;
+pub mod matching;
+pub mod metadata;
+pub mod object;
+pub mod pod;
+pub mod quantity;
+pub mod rollout;
+pub mod selector;
+pub mod spec;
+pub mod taint;
+pub mod text;
+pub mod version;
+
+pub use error::{Error, ErrorKind, Location, Result};
+pub use kind::{Kind, Target};
+pub use object::{Json, Object};

@@ -1,0 +1,93 @@
+//! A workload's progress, judged as `kubectl rollout status` judges it.
+
+use super::{Json, Object};
+
+pub const REVISION: &str = "deployment.kubernetes.io/revision";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Rollout {
+    Complete,
+    /// What it waits for.
+    Progressing(String),
+    /// Why it will not finish.
+    Stalled(String),
+}
+
+impl Rollout {
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Complete => "complete",
+            Self::Progressing(_) => "progressing",
+            Self::Stalled(_) => "stalled",
+        }
+    }
+}
+
+/// The revision of a Deployment, a ReplicaSet or a ControllerRevision; 0 before it has one.
+pub fn revision(object: &Object) -> i64 {
+    object["revision"].as_i64().or_else(|| object.annotations()[REVISION].text().parse().ok()).unwrap_or(0)
+}
+
+pub fn desired_replicas(workload: &Object) -> i64 {
+    match workload["kind"].text() {
+        "DaemonSet" => workload["status"]["desiredNumberScheduled"].int(),
+        "Job" => workload["spec"]["parallelism"].int(),
+        _ => workload["spec"]["replicas"].int(),
+    }
+}
+
+pub fn updated_replicas(workload: &Object) -> i64 {
+    let field = if workload["kind"] == "DaemonSet" { "updatedNumberScheduled" } else { "updatedReplicas" };
+    workload["status"][field].int()
+}
+
+/// kubectl has no rollout status for these.
+pub fn updates_on_delete(workload: &Object) -> bool {
+    workload["spec"]["updateStrategy"]["type"] == "OnDelete"
+}
+
+/// `replica_sets` are a Deployment's own; other kinds need none.
+pub fn judge(workload: &Object, replica_sets: &[Object]) -> Rollout {
+    let status = &workload["status"];
+    let (desired, updated) = (desired_replicas(workload), updated_replicas(workload));
+    let short =
+        |have: i64, want: i64, what: &str| (have < want).then(|| format!("{have} of {want} replicas are {what}"));
+    let waiting = match workload["kind"].text() {
+        "Job" if workload.has_condition("Failed") => {
+            return Rollout::Stalled(format!("it failed: {}", workload.condition("Failed")["message"].text()));
+        }
+        "Job" => (!workload.has_condition("Complete")).then(|| "it has not completed".to_owned()),
+        _ if updates_on_delete(workload) => Some("it updates only on deletion".to_owned()),
+        _ if !workload.is_observed() => Some("its controller has not seen the latest change".to_owned()),
+        "Deployment" if workload.condition("Progressing")["reason"] == "ProgressDeadlineExceeded" => {
+            return past_deadline(workload, replica_sets);
+        }
+        "Deployment" => short(updated, desired, "updated")
+            .or_else(|| short(updated, status["replicas"].int(), "of the new revision"))
+            .or_else(|| short(status["availableReplicas"].int(), updated, "available")),
+        "DaemonSet" => {
+            short(updated, desired, "updated").or_else(|| short(status["numberAvailable"].int(), desired, "available"))
+        }
+        "StatefulSet" => short(status["readyReplicas"].int(), desired, "ready").or_else(|| {
+            match workload["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_i64() {
+                Some(partition) => short(updated, desired - partition, "updated"),
+                None => (status["updateRevision"] != status["currentRevision"])
+                    .then(|| format!("{updated} of {desired} replicas are updated")),
+            }
+        }),
+        _ => short(status["readyReplicas"].int(), desired, "ready"),
+    };
+    waiting.map_or(Rollout::Complete, Rollout::Progressing)
+}
+
+/// Just after an undo the condition still blames the abandoned ReplicaSet; that is no new stall.
+fn past_deadline(deployment: &Object, replica_sets: &[Object]) -> Rollout {
+    let message = deployment.condition("Progressing")["message"].text();
+    let blamed = replica_sets.iter().find(|set| message.contains(&format!("\"{}\"", set.name())));
+    let newest = replica_sets.iter().map(revision).max();
+    if blamed.is_some_and(|set| Some(revision(set)) != newest) {
+        Rollout::Progressing("it is leaving a revision that stalled".into())
+    } else {
+        Rollout::Stalled("it exceeded its progress deadline".into())
+    }
+}

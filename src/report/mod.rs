@@ -1,0 +1,11 @@
+//! Reports: events in, text out. Nothing here prints.
+
+mod diagnostic;
+mod json;
+mod style;
+mod terminal;
+
+pub use diagnostic::render as diagnostic;
+pub use json::JsonReport;
+pub use style::printable;
+pub use terminal::Terminal;

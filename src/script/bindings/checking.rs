@@ -1,0 +1,138 @@
+//! Assertions, waits, invariants, snapshots and steps.
+
+use rhai::{Array, Dynamic, FnPtr, Map};
+
+use crate::{
+    model::{Error, Result, event::Event, matching, object::without_secrets},
+    script::{
+        binder::Binder,
+        compare::equal,
+        host::Call,
+        values::{self, show},
+    },
+};
+
+pub fn bind(binder: &mut Binder) {
+    assertions(binder);
+    function!(binder, "eventually", |call, timeout: Dynamic, condition: FnPtr| {
+        call.drill().eventually(values::duration(&timeout)?, &|| call.judge(&condition))
+    });
+    function!(binder, "consistently", |call, duration: Dynamic, condition: FnPtr| {
+        call.drill().consistently(values::duration(&duration)?, &|| call.judge(&condition))
+    });
+    function!(binder, "invariant", |call, name: &str, condition: FnPtr| invariant(call, name, condition));
+    function!(binder, "snapshot", |call, name: &str| call.drill().snapshot_placement(name));
+    function!(binder, "snapshot", |call, name: &str, value: Dynamic| {
+        let value = values::to_json_with(&value, &|handle| Ok(handle.stable_name().into()))?;
+        call.drill().snapshot_value(name, &without_secrets(value))
+    });
+    function!(binder, "step", |call, title: &str, body: FnPtr| call.drill().step(title, || run_block(call, &body)));
+    function!(binder, "note", |call, text: &str| {
+        call.drill().emit(Event::Note { text: text.into() });
+        Ok(())
+    });
+    function!(binder, "now", |call| Ok(call.drill().now()));
+    // Rhai's own two would block in real time.
+    function!(binder, "sleep", |call, duration: i64| call.drill().sleep(values::duration(&duration.into())?));
+    function!(binder, "sleep", |call, duration: f64| call.drill().sleep(values::duration(&duration.into())?));
+    function!(binder, "sleep", |call, duration: Dynamic| call.drill().sleep(values::duration(&duration)?));
+}
+
+fn run_block(call: &Call, body: &FnPtr) -> Result<()> {
+    call.invoke(body, []).map(drop)
+}
+
+fn check(call: &Call, holds: bool, message: impl FnOnce() -> String) -> Result<()> {
+    call.assertion((!holds).then(|| Error::assertion(message())))
+}
+
+fn assertions(binder: &mut Binder) {
+    function!(binder, "assert", |call, condition: Dynamic| check(call, values::flag(&condition)?, || {
+        "the assertion is false".into()
+    }));
+    function!(binder, "assert", |call, condition: Dynamic, message: &str| check(
+        call,
+        values::flag(&condition)?,
+        || message.into()
+    ));
+    function!(binder, "assert_eq", |call, a: Dynamic, b: Dynamic| {
+        check(call, equal(&a, &b)?, || format!("{} is not equal to {}", show(&a), show(&b)))
+    });
+    function!(binder, "assert_ne", |call, a: Dynamic, b: Dynamic| check(call, !equal(&a, &b)?, || format!(
+        "both are {}",
+        show(&a)
+    )));
+    function!(binder, "assert_contains", |call, text_or_array: Dynamic, item: Dynamic| {
+        let error = (!contains(&text_or_array, &item)?).then(|| match text_or_array.clone().into_string() {
+            Ok(text) if text.contains('\n') => Error::assertion(format!("the text does not contain {}", show(&item)))
+                .detail("the text", text.lines().take(40).map(Into::into).collect()),
+            _ => Error::assertion(format!("{} does not contain {}", show(&text_or_array), show(&item))),
+        });
+        call.assertion(error)
+    });
+    function!(binder, "assert_matches", |call, value: Dynamic, pattern: Dynamic| {
+        let wanted = values::to_json(&pattern)?;
+        if wanted == serde_json::json!({}) {
+            return Err(
+                Error::usage("an empty pattern matches anything").help("for an empty map, use assert_eq(value, #{})")
+            );
+        }
+        let mismatches = matching::mismatches(&values::to_json(&value)?, &wanted);
+        let subject = if value.is::<crate::drill::Handle>() { show(&value) } else { "the value".into() };
+        check(call, mismatches.is_empty(), || format!("{subject} does not match:\n  {}", mismatches.join("\n  ")))
+    });
+    function!(binder, "assert_fails", |call, body: FnPtr| assert_fails(call, "", &body));
+    function!(binder, "assert_fails", |call, text: &str, body: FnPtr| assert_fails(call, text, &body));
+}
+
+fn assert_fails(call: &Call, text: &str, body: &FnPtr) -> Result<String> {
+    call.note_assertion();
+    call.drill().assert_fails(text, || run_block(call, body))
+}
+
+fn contains(whole: &Dynamic, item: &Dynamic) -> Result<bool> {
+    if whole.is_string() {
+        return Ok(whole.to_string().contains(&values::string(item)?));
+    }
+    let answers =
+        values::list(whole, |own| Ok(equal(own, item))).map_err(|_| values::wrong_type("text or an array", whole))?;
+    // In a mixed array, only an item that nothing could be compared with is a mistake.
+    match answers.first() {
+        Some(Err(error)) if answers.iter().all(Result::is_err) => Err(error.clone()),
+        _ => Ok(answers.iter().any(|answer| matches!(answer, Ok(true)))),
+    }
+}
+
+/// A copy that shares no variable with the script, even through closures inside it.
+fn detached(value: &Dynamic, depth: usize) -> Result<Dynamic> {
+    let depth = depth
+        .checked_sub(1)
+        .ok_or_else(|| Error::usage("the invariant captures a value that nests too deeply, or contains itself"))?;
+    let mut copy = value.flatten_clone();
+    let detach = |inner: &mut Dynamic| detached(inner, depth).map(|own| *inner = own);
+    if copy.is_shared() {
+        return Err(Error::usage("the invariant captures a variable that a method is running on")
+            .help("bind a copy first, and use that"));
+    }
+    if let Some(mut closure) = copy.write_lock::<FnPtr>() {
+        closure.iter_curry_mut().try_for_each(detach)?;
+    }
+    if let Some(mut items) = copy.write_lock::<Array>() {
+        items.iter_mut().try_for_each(detach)?;
+    }
+    if let Some(mut map) = copy.write_lock::<Map>() {
+        map.values_mut().try_for_each(detach)?;
+    }
+    Ok(copy)
+}
+
+/// The condition runs inside later calls, which may hold the locks of the variables that it captured.
+#[allow(deprecated, reason = "Rhai marks its volatile API so")]
+fn invariant(call: &Call, name: &str, condition: FnPtr) -> Result<()> {
+    let condition = detached(&condition.into(), 100)?.cast::<FnPtr>();
+    let (host, declaration) = (call.host.clone(), call.context.store_data());
+    let engine =
+        host.engine.get().and_then(std::sync::Weak::upgrade).ok_or_else(|| Error::usage("the script has ended"))?;
+    call.drill()
+        .invariant(name, move || Call { host: &host, context: &declaration.create_context(&engine) }.judge(&condition))
+}

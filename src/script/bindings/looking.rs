@@ -1,0 +1,154 @@
+//! Getting handles and reading from them.
+
+use rhai::{Dynamic, ImmutableString, NativeCallContext};
+use serde_json::{Value, json};
+
+use super::{ANY, BUDGET, NODE, POD, ROLLS_OUT, SERVICE, WORKLOAD};
+use crate::{
+    clock::lock,
+    drill::Handle,
+    model::{
+        Json, Object, Result, jsonpath, kind,
+        metadata::ZONE_LABEL,
+        pod, rollout,
+        selector::Selector,
+        taint::{Taint, TaintPattern},
+    },
+    script::{binder::Binder, fields::lenient, host::Call},
+};
+
+pub fn bind(binder: &mut Binder) {
+    lookups(binder);
+    every_handle(binder);
+    nodes(binder);
+    pods(binder);
+    workloads(binder);
+    binder.property(SERVICE, "ready_endpoints", Handle::ready_endpoints);
+    binder.property(BUDGET, "disruptions_allowed", |budget| status_count(budget, "disruptionsAllowed"));
+    binder.property(BUDGET, "current_healthy", |budget| status_count(budget, "currentHealthy"));
+    binder.property(BUDGET, "desired_healthy", |budget| status_count(budget, "desiredHealthy"));
+    // Every backend has simulated nodes, so these can only skip.
+    reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle| handle.require_real_pods());
+    reader!(binder, SERVICE, "http_get", |service, path: &str| service.require_real_pods());
+}
+
+fn status_count(handle: &Handle, field: &str) -> Result<i64> {
+    Ok(handle.object()?["status"][field].int())
+}
+
+fn lookups(binder: &mut Binder) {
+    for (function, kind) in [
+        ("node", &kind::NODE),
+        ("pod", &kind::POD),
+        ("deployment", &kind::DEPLOYMENT),
+        ("statefulset", &kind::STATEFUL_SET),
+        ("daemonset", &kind::DAEMON_SET),
+        ("job", &kind::JOB),
+        ("service", &kind::SERVICE),
+        ("pdb", &kind::BUDGET),
+        ("namespace", &kind::NAMESPACE),
+    ] {
+        function!(binder, function, |call, name: &str| call.drill().handle(kind, name));
+    }
+    for (function, kind) in [("nodes", &kind::NODE), ("pods", &kind::POD)] {
+        function!(binder, function, |call| list(call, kind, ""));
+        function!(binder, function, |call, selector: &str| list(call, kind, selector));
+    }
+    function!(binder, "namespace", |call| call.drill().own_namespace());
+    function!(binder, "resource", |call, kind: &str, name: &str| call.drill().handle(&call.drill().kind(kind)?, name));
+    function!(binder, "resources", |call, kind: &str| list(call, &call.drill().kind(kind)?, ""));
+    function!(binder, "resources", |call, kind: &str, selector: &str| list(call, &call.drill().kind(kind)?, selector));
+    function!(binder, "workers", |call| call.drill().workers());
+    function!(binder, "zone", |call, name: &str| call.drill().zone(name));
+}
+
+fn list(call: &Call, kind: &kind::Kind, selector: &str) -> Result<Dynamic> {
+    let handles = call.drill().list(kind, &Selector::parse(selector)?)?;
+    let handles = Dynamic::from_array(handles.into_iter().map(Dynamic::from).collect());
+    call.note_read(format!("the list of {} {selector}", kind.plural).trim_end().into(), &handles);
+    Ok(handles)
+}
+
+fn every_handle(binder: &mut Binder) {
+    binder.property(ANY, "name", |handle| Ok(handle.name().to_owned()));
+    binder.property(ANY, "kind", |handle| Ok(handle.kind().name.to_string()));
+    binder.property(ANY, "namespace", |handle| Ok(handle.kind().namespaced.then(|| handle.namespace().to_owned())));
+    binder.property(ANY, "exists", Handle::exists);
+    binder.property(ANY, "uid", |handle| Ok(handle.object()?.uid().to_owned()));
+    binder.property(ANY, "labels", |handle| Ok(lenient(handle.object()?.labels())));
+    binder.property(ANY, "annotations", |handle| Ok(lenient(handle.object()?.annotations())));
+    binder.property(ANY, "object", |handle| Ok(lenient(&*handle.object()?)));
+    binder.property(|own| NODE(own) || POD(own), "ready", Handle::is_ready);
+    reader!(binder, ANY, "get", |handle, jsonpath: &str| jsonpath::query(&*handle.object()?, jsonpath));
+    reader!(binder, ANY, "condition", |handle, name: &str| Ok(handle.object()?.condition(name)["status"].clone()));
+    reader!(binder, ANY, "events", |handle| handle.events());
+    reader!(binder, ANY, "selected_by", |handle| handle.selected_by());
+    reader!(binder, |own| NODE(own) || SERVICE(own) || WORKLOAD(own), "pods", |handle| handle.pods());
+
+    binder.engine.register_fn("to_string", |handle: Handle| handle.name().to_owned());
+    binder.engine.register_fn("to_debug", |handle: Handle| handle.to_string());
+    // Rhai tries the indexer for a property that has no getter, which lets us make a suggestion.
+    let host = binder.host.clone();
+    binder.engine.register_fn(
+        "index$get$",
+        move |context: NativeCallContext, handle: Handle, member: ImmutableString| {
+            Call { host: &host, context: &context }
+                .finish(|_| Err::<(), _>(lock(&host.catalogue).no_member(&handle, &member)))
+        },
+    );
+}
+
+fn nodes(binder: &mut Binder) {
+    binder.property(NODE, "taints", |node| {
+        Ok(Taint::all_on(&node.object()?).iter().map(ToString::to_string).collect::<Vec<_>>())
+    });
+    binder.property(NODE, "cordoned", |node| Ok(node.object()?.is_cordoned()));
+    binder.property(NODE, "zone", |node| Ok(node.object()?.labels()[ZONE_LABEL].clone()));
+    binder.property(NODE, "pool", Handle::pool);
+    reader!(binder, NODE, "has_taint", |node, spec: &str| {
+        let pattern = TaintPattern::parse(spec)?;
+        Ok(Taint::all_on(&node.object()?).iter().any(|taint| pattern.matches(taint)))
+    });
+    reader!(binder, NODE, "requested", |node, resource: &str| node.requested(resource));
+    reader!(binder, NODE, "all_pods", |node| node.all_pods());
+    reader!(binder, NODE, "alias", |node, name: &str| node.alias(name).map(|()| node.clone()));
+}
+
+fn pods(binder: &mut Binder) {
+    binder.property(POD, "node", Handle::node);
+    binder.property(POD, "phase", |pod| Ok(pod.object()?.phase().to_owned()));
+    binder.property(POD, "terminating", |pod| Ok(pod.object()?.is_terminating()));
+    binder.property(POD, "unschedulable", |pod| Ok(pod.object()?.is_unschedulable()));
+    binder.property(POD, "reason", |pod| Ok(pod::reason(&pod.object()?).map(str::to_owned)));
+    binder.property(POD, "disruption", |pod| {
+        let pod = pod.object()?;
+        Ok(if pod.has_condition("DisruptionTarget") {
+            pod.condition("DisruptionTarget")["reason"].clone()
+        } else {
+            Value::Null
+        })
+    });
+    binder.property(POD, "tolerations", |pod| {
+        // Every field is there, so that a script need not ask whether one is.
+        let complete = |own: &Value| {
+            let operator = own["operator"].as_str().unwrap_or("Equal");
+            json!({ "key": own["key"], "operator": operator, "value": own["value"], "effect": own["effect"], "tolerationSeconds": own["tolerationSeconds"] })
+        };
+        Ok(pod.object()?["spec"]["tolerations"].items().iter().map(complete).collect::<Vec<_>>())
+    });
+    reader!(binder, POD, "tolerates", |pod, spec: &str| Ok(Taint::parse(spec)?.is_tolerated_by(&pod.object()?)));
+    reader!(binder, POD, "explain", |pod| pod.explain());
+}
+
+fn workloads(binder: &mut Binder) {
+    binder.property(WORKLOAD, "replicas", |workload| Ok(rollout::desired_replicas(&workload.object()?)));
+    binder.property(WORKLOAD, "ready_replicas", |workload| workload.count_pods(Object::is_serving));
+    binder.property(WORKLOAD, "pending_replicas", |workload| workload.count_pods(Object::is_pending));
+    binder.property(WORKLOAD, "terminating_replicas", |workload| workload.count_pods(Object::is_terminating));
+    binder.property(WORKLOAD, "rollout_state", |workload| Ok(workload.rollout()?.word()));
+    binder.property(ROLLS_OUT, "updated_replicas", |workload| Ok(rollout::updated_replicas(&workload.object()?)));
+    binder.property(ROLLS_OUT, "revision", Handle::revision);
+    reader!(binder, WORKLOAD, "nodes", |workload| workload.nodes());
+    reader!(binder, WORKLOAD, "spread", |workload, label: &str| Ok(json!(workload.spread(label)?)));
+    reader!(binder, WORKLOAD, "skew", |workload, label: &str| workload.skew(label));
+}

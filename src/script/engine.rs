@@ -1,0 +1,114 @@
+//! An engine on which mistakes are errors, with the same limits in every build profile.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+};
+
+use rhai::{Dynamic, Engine, GlobalRuntimeState, Module, ModuleResolver, OptimizationLevel, Position, Scope, Shared};
+
+use super::{
+    binder::Binder,
+    bindings, compare, fields,
+    host::{Host, Raw},
+};
+use crate::{
+    clock::lock,
+    cluster::files,
+    drill::{Handle, Mark},
+    model::{Error, event::Event},
+};
+
+const OPERATIONS_BETWEEN_LOOKS: u64 = 64;
+
+pub fn build(host: &Arc<Host>) -> Arc<Engine> {
+    let mut engine = Engine::new();
+    engine
+        // Both would compare values of unlike types without asking our operators.
+        .set_fast_operators(false)
+        .set_optimization_level(OptimizationLevel::None)
+        .set_fail_on_invalid_map_property(true)
+        .set_max_call_levels(64)
+        .set_max_expr_depths(128, 128)
+        .set_max_string_size(64 << 20)
+        .set_max_array_size(1_000_000)
+        .set_max_map_size(1_000_000)
+        .set_max_modules(1000)
+        .set_module_resolver(Imports { host: host.clone(), in_progress: Mutex::default() })
+        .disable_symbol("try")
+        .disable_symbol("eval")
+        .register_type_with_name::<Handle>("handle")
+        .register_type_with_name::<Mark>("mark");
+    add_hooks(&mut engine, host);
+    let binder = &mut Binder { engine: &mut engine, host };
+    compare::bind(binder);
+    fields::bind(binder);
+    bindings::bind(binder);
+    let engine = Arc::new(engine);
+    host.engine.get_or_init(|| Arc::downgrade(&engine));
+    engine
+}
+
+fn add_hooks(engine: &mut Engine, host: &Arc<Host>) {
+    let (for_print, for_debug) = (host.drill.clone(), host.drill.clone());
+    engine.on_print(move |text| for_print.emit(Event::Print { text: text.into() }));
+    engine.on_debug(move |text, _, _| for_debug.emit(Event::Print { text: text.into() }));
+
+    let own = host.clone();
+    engine.on_progress(move |operations| {
+        if operations.is_multiple_of(OPERATIONS_BETWEEN_LOOKS)
+            && let Err(error) = own.drill.check_stop()
+        {
+            drop(own.raise(error));
+        }
+        own.has_failed().then_some(Dynamic::UNIT)
+    });
+
+    // Rhai locks a captured variable during a method call on it, so `n.pods().all(|p| p.node == n)`
+    // would be a data race. A copy of a handle is as good as the handle, if nothing assigns to it.
+    let own = host.clone();
+    #[allow(deprecated, reason = "Rhai marks its volatile API so")]
+    engine.on_var(move |name, _, context| {
+        let captured =
+            context.scope().get(name).filter(|value| value.is_shared() && !lock(&own.reassigned).contains(name));
+        Ok(captured.and_then(|value| value.read_lock::<Handle>()).map(|handle| Dynamic::from(handle.clone())))
+    });
+}
+
+/// Loads modules relative to the importing file, and as tolerantly as scenarios.
+struct Imports {
+    host: Arc<Host>,
+    in_progress: Mutex<Vec<PathBuf>>,
+}
+
+impl ModuleResolver for Imports {
+    fn resolve(&self, engine: &Engine, source: Option<&str>, path: &str, position: Position) -> Raw<Shared<Module>> {
+        let mut global = engine.new_global_runtime_state();
+        global.source = source.map(Into::into);
+        self.resolve_raw(engine, &mut global, &mut Scope::new(), path, position)
+    }
+
+    fn resolve_raw(
+        &self,
+        engine: &Engine,
+        global: &mut GlobalRuntimeState,
+        _: &mut Scope,
+        path: &str,
+        position: Position,
+    ) -> Raw<Shared<Module>> {
+        let importer = global.source().unwrap_or_default().to_owned();
+        let raise = |error| self.host.raise(self.host.place(error, &importer, position));
+        let file = Path::new(&importer)
+            .with_file_name("")
+            .join(format!("{}.rhai", path.strip_suffix(".rhai").unwrap_or(path)));
+        let ast = super::read(&file).and_then(|text| self.host.compile(engine, &file, &text)).map_err(raise)?;
+        let identity = file.canonicalize().map_err(|error| raise(files::unreadable(&file, &error)))?;
+        if lock(&self.in_progress).contains(&identity) {
+            return Err(raise(Error::usage(format!("{} imports itself", file.display()))));
+        }
+        lock(&self.in_progress).push(identity);
+        let module = Module::eval_ast_as_new_raw(engine, &mut Scope::new(), global, &ast);
+        lock(&self.in_progress).pop();
+        self.host.outcome(module, &file.display().to_string()).map(Into::into).map_err(raise)
+    }
+}

@@ -1,0 +1,201 @@
+//! What a running script shares with its native functions.
+//!
+//! Rhai swallows errors in a few places, so an error never travels through it: it is latched here,
+//! and the script is ended with the one error that Rhai cannot catch.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    path::Path,
+    sync::{
+        Mutex, OnceLock, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use rhai::{AST, ASTNode, Dynamic, Engine, EvalAltResult, Expr, FnPtr, NativeCallContext, Position, Stmt};
+
+use super::{binder::Catalogue, errors, values};
+use crate::{
+    clock::lock,
+    drill::Drill,
+    model::{Error, ErrorKind, Location, Result},
+};
+
+const READS_SHOWN: usize = 8;
+
+pub type Raw<T> = std::result::Result<T, Box<EvalAltResult>>;
+
+/// A value that the script read from the cluster.
+struct Read {
+    what: String,
+    value: Dynamic,
+    line: usize,
+}
+
+pub struct Host {
+    pub drill: Drill,
+    pub parameters: BTreeMap<String, String>,
+    pub engine: OnceLock<Weak<Engine>>,
+    pub catalogue: Mutex<Catalogue>,
+    /// The variables that some script assigns to.
+    pub reassigned: Mutex<HashSet<String>>,
+    sources: Mutex<HashMap<String, String>>,
+    latch: Mutex<Option<Error>>,
+    reads: Mutex<Vec<Read>>,
+    assertions: AtomicUsize,
+}
+
+impl Host {
+    pub fn new(drill: Drill, parameters: BTreeMap<String, String>) -> Self {
+        Self {
+            drill,
+            parameters,
+            engine: OnceLock::new(),
+            catalogue: Mutex::default(),
+            reassigned: Mutex::default(),
+            sources: Mutex::default(),
+            latch: Mutex::default(),
+            reads: Mutex::default(),
+            assertions: AtomicUsize::new(0),
+        }
+    }
+
+    pub fn compile(&self, engine: &Engine, path: &Path, text: &str) -> Result<AST> {
+        let name = path.display().to_string();
+        lock(&self.sources).insert(name.clone(), text.into());
+        let mut ast =
+            engine.compile(text).map_err(|error| self.place(errors::from_syntax(&error), &name, error.position()))?;
+        ast.set_source(name);
+        ast.walk(&mut |nodes| {
+            if let Some(ASTNode::Stmt(Stmt::Assignment(assignment))) = nodes.last()
+                && let Expr::Variable(variable, ..) = &assignment.1.lhs
+            {
+                lock(&self.reassigned).insert(variable.1.to_string());
+            }
+            true
+        });
+        Ok(ast)
+    }
+
+    /// Gives the error this place, unless it has one in a script already.
+    pub fn place(&self, error: Error, source: &str, position: Position) -> Error {
+        let sources = lock(&self.sources);
+        match (sources.get(source), position.line()) {
+            (Some(text), Some(line)) if !error.locations.iter().any(|known| sources.contains_key(&known.file)) => {
+                error.at(Location::new(source, text, line, position.position().unwrap_or(1)))
+            }
+            _ => error,
+        }
+    }
+
+    /// Keeps the first error, and returns what ends the script.
+    pub fn raise(&self, error: Error) -> Box<EvalAltResult> {
+        lock(&self.latch).get_or_insert(error);
+        EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE).into()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        lock(&self.latch).is_some()
+    }
+
+    /// What came of running some script code from `source`. This empties the latch.
+    pub fn outcome<T>(&self, result: Raw<T>, source: &str) -> Result<T> {
+        let latched = lock(&self.latch).take();
+        let raw = match result {
+            Ok(value) => return latched.map_or(Ok(value), Err),
+            Err(raw) => raw,
+        };
+        let (cause, source, position) = errors::innermost(&raw, source);
+        let error = latched.unwrap_or_else(|| errors::from_runtime(cause, &lock(&self.catalogue)));
+        Err(self.place(error, source, position))
+    }
+
+    fn last_reads(&self, from_line: usize) -> Vec<String> {
+        let reads = lock(&self.reads);
+        reads
+            .iter()
+            .filter(|read| read.line >= from_line)
+            .map(|read| format!("{} was {}", read.what, values::show(&read.value)))
+            .collect()
+    }
+}
+
+/// One call of a native function.
+pub struct Call<'a> {
+    pub host: &'a std::sync::Arc<Host>,
+    pub context: &'a NativeCallContext<'a>,
+}
+
+impl Call<'_> {
+    pub fn drill(&self) -> &Drill {
+        &self.host.drill
+    }
+
+    fn source(&self) -> &str {
+        self.context.call_source().unwrap_or_default()
+    }
+
+    fn line(&self) -> usize {
+        self.context.call_position().line().unwrap_or_default()
+    }
+
+    pub fn finish<T: values::IntoScript>(&self, body: impl FnOnce(&Self) -> Result<T>) -> Raw<Dynamic> {
+        body(self).map(T::into_script).map_err(|error| self.host.raise(self.place(error)))
+    }
+
+    fn place(&self, error: Error) -> Error {
+        let position = self.context.call_position();
+        // A broken invariant points at its declaration; what the script was doing then matters too.
+        let during =
+            error.kind == ErrorKind::Violation && error.locations.len() == 1 && error.locations[0].line != self.line();
+        if during && self.context.fn_name() != "step" {
+            let here = self.host.place(Error::usage(""), self.source(), position).locations;
+            return here.into_iter().fold(error, Error::at);
+        }
+        self.host.place(error, self.source(), position)
+    }
+
+    pub fn note_read(&self, what: String, value: &Dynamic) {
+        let mut reads = lock(&self.host.reads);
+        reads.retain(|read| read.what != what);
+        if reads.len() == READS_SHOWN {
+            reads.remove(0);
+        }
+        reads.push(Read { what, value: value.clone(), line: self.line() });
+    }
+
+    /// Counts an assertion. `objection` is why it does not hold.
+    pub fn assertion(&self, objection: Option<Error>) -> Result<()> {
+        self.note_assertion();
+        let result =
+            objection.map_or(Ok(()), |error| Err(error.detail("last read", self.host.last_reads(self.line()))));
+        lock(&self.host.reads).clear();
+        self.drill().checked(|| format!("{} on line {}", self.context.fn_name(), self.line()), result)
+    }
+
+    pub fn note_assertion(&self) {
+        self.host.assertions.fetch_add(1, Relaxed);
+    }
+
+    pub fn invoke(&self, closure: &FnPtr, arguments: impl AsMut<[Dynamic]>) -> Result<Dynamic> {
+        self.host.outcome(closure.call_raw(self.context, None, arguments), self.source())
+    }
+
+    /// Evaluates a condition, which holds by returning true or by asserting.
+    pub fn judge(&self, condition: &FnPtr) -> Result<()> {
+        // An invariant can run in the middle of another check's reads.
+        let outer_reads = std::mem::take(&mut *lock(&self.host.reads));
+        let outer_assertions = self.host.assertions.swap(0, Relaxed);
+        let result = self.invoke(condition, []);
+        let asserted = self.host.assertions.swap(outer_assertions, Relaxed) > 0;
+        let result = result.and_then(|value| match value.as_bool() {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(Error::assertion("the condition is false").detail("last read", self.host.last_reads(0))),
+            Err(_) if asserted => Ok(()),
+            Err(_) => Err(Error::usage(format!("the condition gave {}, and asserted nothing", values::show(&value)))
+                .help("a condition must end in a comparison that gives true or false, or call an assertion")),
+        });
+        *lock(&self.host.reads) = outer_reads;
+        result.map_err(|error| self.host.place(error, self.source(), self.context.call_position()))
+    }
+}

@@ -1,0 +1,206 @@
+//! One simulated kubelet: its faults, its heartbeats and its Node. Its pods are in [`pods`].
+
+mod pods;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde_json::json;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::{
+    node::{self, Health, LEASE_NAMESPACE, Machine},
+    pressure,
+};
+use crate::{
+    clock::{Busy, Punctuality},
+    cluster::{Api, PatchType, Request},
+    model::{
+        Json, Object,
+        behaviour::Behaviour,
+        fault::{Fault, Pressure},
+        kind::{LEASE, NODE},
+    },
+};
+
+const LEASE_PERIOD: Duration = Duration::from_secs(10);
+const LEASE_JITTER: f64 = 0.04;
+const STATUS_PERIOD: Duration = Duration::from_secs(300);
+/// A kubelet that is back reports its pods before its node.
+const RECONNECT_DELAY: Duration = Duration::from_secs(1);
+const RETRY_DELAY: Duration = Duration::from_millis(200);
+
+/// The flag says whether the object exists, or the fault is present.
+pub enum Message {
+    Pod(Object, bool),
+    Node(Object, bool),
+    Fault(Fault, bool),
+    Behaviours(Arc<[Behaviour]>),
+}
+
+pub struct Kubelet {
+    api: Api,
+    machine: Machine,
+    /// The server's copy, as last seen.
+    node: Object,
+    registered: bool,
+    /// Only a kubelet that restarts registers a deleted Node again.
+    may_register: bool,
+    pods: BTreeMap<String, pods::Tracked>,
+    behaviours: Arc<[Behaviour]>,
+    faults: BTreeSet<Fault>,
+    /// Pressures that have ended, and until when each is still reported.
+    lingering: BTreeMap<Pressure, Duration>,
+    next_lease: Duration,
+    next_status: Duration,
+    status_held_until: Duration,
+    next_eviction: Duration,
+}
+
+impl Kubelet {
+    pub fn new(api: Api, machine: Machine, node: Object, behaviours: Arc<[Behaviour]>) -> Self {
+        let now = api.clock.now();
+        Self {
+            api,
+            machine,
+            node,
+            registered: true,
+            may_register: false,
+            pods: BTreeMap::new(),
+            behaviours,
+            faults: BTreeSet::new(),
+            lingering: BTreeMap::new(),
+            next_lease: now,
+            next_status: now + STATUS_PERIOD,
+            status_held_until: now,
+            next_eviction: now,
+        }
+    }
+
+    pub async fn run(mut self, mut inbox: UnboundedReceiver<(Message, Busy)>) {
+        let clock = self.api.clock.clone();
+        let mut busy = clock.busy();
+        loop {
+            let silent = self.faults.iter().any(|fault| fault.silences());
+            let due = if silent { None } else { self.sync().await };
+            drop(busy);
+            let message = tokio::select! {
+                message = inbox.recv() => if message.is_some() { message } else { return },
+                () = clock.sleep_until(due.unwrap_or_default(), Punctuality::Exact), if due.is_some() => None,
+                () = clock.sleep_until(self.next_lease, Punctuality::Loose), if !silent => None,
+            };
+            busy = clock.busy();
+            for (message, _busy) in message.into_iter().chain(std::iter::from_fn(|| inbox.try_recv().ok())) {
+                self.receive(message, clock.now());
+            }
+        }
+    }
+
+    fn receive(&mut self, message: Message, now: Duration) {
+        match message {
+            Message::Pod(pod, exists) => self.track(pod, exists),
+            Message::Node(node, exists) if node.version() >= self.node.version() => {
+                (self.node, self.registered) = (node, exists)
+            }
+            Message::Node(..) => {}
+            Message::Behaviours(behaviours) => {
+                self.behaviours = behaviours;
+                self.pods.values_mut().for_each(pods::Tracked::touch);
+            }
+            Message::Fault(fault, true) => drop(self.faults.insert(fault)),
+            Message::Fault(fault, false) if self.faults.remove(&fault) => self.recover_from(fault, now),
+            Message::Fault(..) => {}
+        }
+    }
+
+    fn recover_from(&mut self, fault: Fault, now: Duration) {
+        if let Fault::Pressure(pressure) = fault {
+            self.lingering.insert(pressure, now + pressure::LINGER);
+        }
+        if fault.silences() {
+            self.next_lease = now;
+            self.status_held_until = now + RECONNECT_DELAY;
+        }
+        if matches!(fault, Fault::StopKubelet | Fault::PowerOff) {
+            self.may_register = true;
+            self.lingering.clear();
+            self.pods.values_mut().for_each(|pod| pod.restart(fault == Fault::PowerOff, now));
+        }
+        self.pods.values_mut().for_each(pods::Tracked::touch);
+    }
+
+    fn pressures_now(&self) -> impl Iterator<Item = Pressure> {
+        Pressure::ALL.into_iter().filter(|pressure| self.faults.contains(&Fault::Pressure(*pressure)))
+    }
+
+    /// Does whatever is due, and says when more will be, heartbeats apart.
+    async fn sync(&mut self) -> Option<Duration> {
+        let now = self.api.clock.now();
+        self.lingering.retain(|_, until| *until > now);
+        let health = Health {
+            not_ready: self.faults.contains(&Fault::ReportNotReady),
+            pressures: self.pressures_now().chain(self.lingering.keys().copied()).collect(),
+        };
+        if std::mem::take(&mut self.may_register) && !self.registered {
+            self.register().await;
+        }
+        if now >= self.next_lease {
+            let renewed = !self.registered || self.renew_lease().await;
+            self.next_lease =
+                now + if renewed { LEASE_PERIOD.mul_f64(1.0 + LEASE_JITTER * fastrand::f64()) } else { RETRY_DELAY };
+        }
+        let node_due = self.sync_node(&health, now).await;
+        let pressure = self.pressures_now().next();
+        if let Some(pressure) = pressure.filter(|_| now >= self.next_eviction) {
+            self.evict_one(pressure, now);
+            self.next_eviction = now + pressure::ROUND;
+        }
+        let pods_due = self.sync_pods(&health, now).await;
+        [node_due, pods_due, pressure.map(|_| self.next_eviction), self.lingering.values().min().copied()]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    async fn register(&mut self) {
+        if let Ok(reply) = self.api.send(&Request::create(&NODE, "", &self.machine.registration(&self.api.clock))).await
+        {
+            (self.node, self.registered) = (Object::new(reply.body), true);
+        }
+    }
+
+    async fn renew_lease(&self) -> bool {
+        let lease = node::lease(&self.node, &self.api.clock);
+        let target = LEASE.named(LEASE_NAMESPACE, self.node.name());
+        match self.api.send(&Request::patch(&target, PatchType::Merge, &lease)).await {
+            Err(error) if error.code() == Some(404) => {
+                self.api.send(&Request::create(&LEASE, LEASE_NAMESPACE, &lease)).await.is_ok()
+            }
+            result => result.is_ok(),
+        }
+    }
+
+    /// Compares with the server's copy: nothing but this turns Ready=Unknown back to True.
+    async fn sync_node(&mut self, health: &Health, now: Duration) -> Option<Duration> {
+        if now < self.status_held_until {
+            return Some(self.status_held_until);
+        }
+        let conditions = node::conditions(health, &self.node, &self.api.clock);
+        let agreed = conditions.iter().all(|own| self.node.condition(own["type"].text())["status"] == own["status"]);
+        if !self.registered || (agreed && now < self.next_status) {
+            return None;
+        }
+        let patch = json!({ "status": { "conditions": conditions } });
+        match self.api.send(&Request::patch_status(&NODE.target(&self.node), PatchType::Strategic, &patch)).await {
+            Ok(reply) => {
+                self.node = Object::new(reply.body);
+                self.next_status = now + STATUS_PERIOD;
+                None
+            }
+            Err(_) => Some(now + RETRY_DELAY),
+        }
+    }
+}

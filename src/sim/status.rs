@@ -1,0 +1,202 @@
+//! A simulated pod's status, in the words of a real kubelet.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{
+    container::{Container, Exit, LOST, Role, START_DELAY, State},
+    pod::PodRun,
+    stamp,
+};
+use crate::{
+    clock::Clock,
+    model::{Json, Object},
+};
+
+/// Everything that a status is made from.
+pub struct Report<'a> {
+    pub run: &'a PodRun,
+    /// The server's copy, whose other conditions and transition times are kept.
+    pub pod: &'a Object,
+    pub host_address: &'a str,
+    pub clock: &'a Clock,
+    pub now: Duration,
+}
+
+/// A condition's reason and message when it is false.
+type Unmet = Option<(&'static str, String)>;
+
+impl Report<'_> {
+    /// As a merge patch.
+    pub fn status(&self) -> Value {
+        let run = self.run;
+        let mut status = json!({
+            "phase": run.phase(),
+            "startTime": stamp(self.clock, run.admitted),
+            "observedGeneration": self.pod["metadata"]["generation"],
+        });
+        if let Some(failure) = &run.failure {
+            status["reason"] = json!(failure.reason);
+            status["message"] = json!(failure.message);
+            if !run.has_sandbox() && !run.evicted {
+                return status;
+            }
+        }
+        let statuses = |init: bool| -> Vec<Value> {
+            let chosen = run.containers.iter().filter(|own| matches!(own.role, Role::Init | Role::Sidecar) == init);
+            chosen.map(|container| self.container(container)).collect()
+        };
+        status["initContainerStatuses"] = json!(statuses(true));
+        status["containerStatuses"] = json!(statuses(false));
+        status["conditions"] = json!(self.conditions());
+        status["hostIP"] = json!(self.host_address);
+        status["hostIPs"] = json!([{ "ip": self.host_address }]);
+        if let Some(address) = &run.address {
+            status["podIP"] = json!(address);
+            status["podIPs"] = json!([{ "ip": address }]);
+        }
+        status
+    }
+
+    fn conditions(&self) -> Vec<Value> {
+        let run = self.run;
+        let containers = self.containers_unready();
+        let ready = containers.clone().or_else(|| self.gates_unmet());
+        let mut own = vec![
+            self.condition(
+                "PodReadyToStartContainers",
+                (!run.has_sandbox() || run.is_finished()).then(|| ("", String::new())),
+            ),
+            self.condition("Initialized", self.uninitialized()),
+            self.condition("Ready", ready),
+            self.condition("ContainersReady", containers),
+            self.condition("PodScheduled", None),
+        ];
+        if run.phase() == "Succeeded" {
+            own[1]["reason"] = json!("PodCompleted");
+        }
+        if let Some(failure) = run.failure.as_ref().filter(|_| run.evicted) {
+            let mut disruption = self.condition("DisruptionTarget", None);
+            disruption["reason"] = json!("TerminationByKubelet");
+            disruption["message"] = json!(failure.message);
+            own.insert(0, disruption);
+        }
+        let others = self.pod["status"]["conditions"].items().iter();
+        let others: Vec<Value> =
+            others.filter(|other| own.iter().all(|own| own["type"] != other["type"])).cloned().collect();
+        [others, own].concat()
+    }
+
+    fn condition(&self, name: &str, unmet: Unmet) -> Value {
+        let status = if unmet.is_none() { "True" } else { "False" };
+        let known = self.pod.condition(name);
+        // minReadySeconds and the order of scale-down depend on this staying put.
+        let since = if known["status"] == status {
+            known["lastTransitionTime"].clone()
+        } else {
+            json!(stamp(self.clock, self.now))
+        };
+        let (reason, message) = unmet.unwrap_or_default();
+        json!({
+            "type": name, "status": status, "reason": reason, "message": message,
+            "lastTransitionTime": since, "observedGeneration": self.pod["metadata"]["generation"],
+        })
+    }
+
+    fn names(&self, chosen: impl Fn(&Container) -> bool) -> String {
+        let names: Vec<_> =
+            self.run.containers.iter().filter(|own| chosen(own)).map(|own| own.spec["name"].text()).collect();
+        names.join(" ")
+    }
+
+    fn uninitialized(&self) -> Unmet {
+        let waiting = self.names(|own| match own.role {
+            Role::Init => !own.is_ready(self.now),
+            Role::Sidecar => !own.is_started(self.now),
+            Role::Main | Role::Batch => false,
+        });
+        (!self.run.initialized)
+            .then(|| ("ContainersNotInitialized", format!("containers with incomplete status: [{waiting}]")))
+    }
+
+    fn containers_unready(&self) -> Unmet {
+        let unready = self.names(|own| own.role != Role::Init && !own.is_ready(self.now));
+        match self.run.phase() {
+            "Succeeded" => Some(("PodCompleted", String::new())),
+            "Failed" => Some(("PodFailed", String::new())),
+            _ if unready.is_empty() => None,
+            _ => Some(("ContainersNotReady", format!("containers with unready status: [{unready}]"))),
+        }
+    }
+
+    fn gates_unmet(&self) -> Unmet {
+        let gates = self.pod["spec"]["readinessGates"].items().iter().map(|gate| gate["conditionType"].text());
+        let complaint = |gate: &str| match self.pod.condition(gate)["status"].as_str() {
+            Some("True") => None,
+            Some(status) => Some(format!("the status of pod readiness gate {gate:?} is not \"True\", but {status}")),
+            None => Some(format!("corresponding condition of pod readiness gate {gate:?} does not exist.")),
+        };
+        let complaints: Vec<String> = gates.filter_map(complaint).collect();
+        (!complaints.is_empty()).then(|| ("ReadinessGatesNotReady", complaints.join(", ")))
+    }
+
+    fn container(&self, container: &Container) -> Value {
+        let (name, image) = (container.spec["name"].text(), container.spec["image"].text());
+        let waiting = |reason: &str, message: String| json!({ "waiting": { "reason": reason, "message": message } });
+        let mut last_exit = container.last_exit;
+        let state = match container.state {
+            State::Blocked if self.run.is_finished() => {
+                json!({ "terminated": { "exitCode": 137, "reason": "ContainerStatusUnknown" } })
+            }
+            State::Blocked | State::Creating { .. } if self.pod["spec"]["initContainers"].items().is_empty() => {
+                waiting("ContainerCreating", String::new())
+            }
+            State::Blocked | State::Creating { .. } => waiting("PodInitializing", String::new()),
+            State::PullFailed { .. } if container.spec["imagePullPolicy"] == "Never" => waiting(
+                "ErrImageNeverPull",
+                format!("Container image {image:?} is not present with pull policy of Never"),
+            ),
+            State::PullFailed { until } if self.now < until => {
+                waiting("ErrImagePull", format!("failed to pull image {image:?}"))
+            }
+            State::PullFailed { .. } => waiting("ImagePullBackOff", format!("Back-off pulling image {image:?}")),
+            State::Running(course) => json!({ "running": { "startedAt": stamp(self.clock, course.started) } }),
+            State::BackingOff { exit, until } if self.now >= exit.finished + START_DELAY => {
+                last_exit = Some(exit);
+                let pause = (until - exit.finished).as_secs();
+                waiting("CrashLoopBackOff", format!("back-off {pause}s restarting failed container={name}"))
+            }
+            State::BackingOff { exit, .. } | State::Ended(exit) => self.terminated(exit),
+        };
+        let mut status = json!({
+            "name": name,
+            "image": image,
+            "imageID": "",
+            "ready": container.is_ready(self.now),
+            "started": container.is_started(self.now),
+            "restartCount": container.restarts,
+            "state": state,
+            "lastState": last_exit.map_or_else(|| json!({}), |exit| self.terminated(exit)),
+        });
+        if container.has_run() {
+            status["imageID"] = json!(format!("kubedrill://{image}"));
+            status["containerID"] = json!(format!("kubedrill://{}-{name}-{}", self.pod.uid(), container.restarts));
+        }
+        status
+    }
+
+    fn terminated(&self, exit: Exit) -> Value {
+        let reason = match exit.code {
+            0 => "Completed",
+            LOST => "Unknown",
+            _ => "Error",
+        };
+        json!({ "terminated": {
+            "exitCode": exit.code,
+            "reason": reason,
+            "startedAt": stamp(self.clock, exit.started),
+            "finishedAt": stamp(self.clock, exit.finished),
+        } })
+    }
+}

@@ -1,0 +1,98 @@
+//! A simulated provisioner, whose volumes can be reached only from the zone that they were made in.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Fleet;
+use crate::{
+    clock::Punctuality,
+    cluster::{Api, ApiError, Request, watch},
+    model::{
+        Json, Object, Result,
+        kind::{CLAIM, NODE, STORAGE_CLASS, VOLUME},
+        metadata::ZONE_LABEL,
+    },
+};
+
+const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+pub fn start(fleet: &Fleet) -> Result<()> {
+    let class = json!({
+        "metadata": { "name": "standard", "annotations": { "storageclass.kubernetes.io/is-default-class": "true" } },
+        "provisioner": "kubedrill/simulated",
+        "volumeBindingMode": "WaitForFirstConsumer",
+    });
+    fleet.api.call(&Request::create(&STORAGE_CLASS, "", &class))?;
+    for kind in [&CLAIM, &VOLUME] {
+        let owned = fleet.clone();
+        watch::start(&fleet.api, kind, move |update| {
+            if let Some((object, true)) = owned.change_in(update) {
+                owned.api.runtime.spawn(reconcile(owned.api.clone(), object));
+            }
+        })?;
+    }
+    Ok(())
+}
+
+async fn reconcile(api: Api, object: Object) {
+    loop {
+        let result =
+            if object["kind"] == *CLAIM.name { provision(&api, &object).await } else { reclaim(&api, &object).await };
+        match result {
+            Err(error) if !error.is_definite() => {
+                api.clock.sleep_until(api.clock.now() + RETRY_DELAY, Punctuality::Loose).await
+            }
+            _ => return,
+        }
+    }
+}
+
+/// Stands in for whichever external provisioner the claim's class names.
+async fn provision(api: &Api, claim: &Object) -> Result<(), ApiError> {
+    let spec = &claim["spec"];
+    let provisioner = &claim.annotations()["volume.kubernetes.io/storage-provisioner"];
+    if provisioner.is_null() || !spec["volumeName"].is_null() || claim.is_terminating() {
+        return Ok(());
+    }
+    let class = api.send(&Request::get(&STORAGE_CLASS.named("", spec["storageClassName"].text()))).await?.body;
+    let name = format!("pvc-{}", claim.uid());
+    let affinity = zone_for(api, claim, &class).await?.map(|zone| {
+        json!({ "required": { "nodeSelectorTerms": [{ "matchExpressions": [{ "key": ZONE_LABEL, "operator": "In", "values": [zone] }] }] } })
+    });
+    let volume = json!({
+        "metadata": { "name": name, "annotations": { PROVISIONED_BY: provisioner } },
+        "spec": {
+            "capacity": { "storage": spec["resources"]["requests"]["storage"] },
+            "accessModes": spec["accessModes"],
+            "volumeMode": spec["volumeMode"],
+            "storageClassName": spec["storageClassName"],
+            "persistentVolumeReclaimPolicy": class["reclaimPolicy"],
+            "claimRef": { "apiVersion": "v1", "kind": CLAIM.name, "namespace": claim.namespace(), "name": claim.name(), "uid": claim.uid() },
+            // No volume plugin knows this driver, so the controller manager touches no real storage.
+            "flexVolume": { "driver": "kubedrill/simulated" },
+            "nodeAffinity": affinity,
+        },
+    });
+    api.send(&Request::create(&VOLUME, "", &volume)).await.map(drop)
+}
+
+/// The zone of the node that the scheduler chose; for a class that binds at once, the first allowed zone.
+async fn zone_for(api: &Api, claim: &Object, class: &Value) -> Result<Option<String>, ApiError> {
+    let zone_of = |node: &Object| node.labels()[ZONE_LABEL].as_str().map(str::to_owned);
+    if let Some(node) = claim.annotations()["volume.kubernetes.io/selected-node"].as_str() {
+        return Ok(zone_of(&Object::new(api.send(&Request::get(&NODE.named("", node))).await?.body)));
+    }
+    let allowed = class["allowedTopologies"][0]["matchLabelExpressions"][0]["values"].items();
+    let nodes = api.listing(&NODE, Request::list(&NODE, "")).await?.objects;
+    Ok(nodes.iter().filter_map(zone_of).find(|zone| allowed.is_empty() || allowed.iter().any(|own| own == zone)))
+}
+
+async fn reclaim(api: &Api, volume: &Object) -> Result<(), ApiError> {
+    let ours = !volume.annotations()[PROVISIONED_BY].is_null() && !volume.is_terminating();
+    if ours && volume.phase() == "Released" && volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete" {
+        api.send(&Request::delete(&VOLUME.target(volume), volume.uid(), None)).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! Snapshot files, in insta's format.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    cluster::files,
+    model::{Error, Result},
+};
+
+const PENDING_SUFFIX: &str = ".snap.new";
+const LONGEST_NAME: usize = 120;
+const LARGEST_FILE_MIB: u64 = 64;
+
+/// The snapshots of one script.
+#[derive(Clone, Debug)]
+pub struct Store {
+    folder: PathBuf,
+    /// The script's path under `scenarios`, or just its name.
+    script: PathBuf,
+    /// What the files give as their source.
+    source: String,
+    update: bool,
+}
+
+pub enum Verdict {
+    Same,
+    /// Updating was asked for, and the file is new or has changed.
+    Written(PathBuf),
+    /// There was no file; the text is pending in this one.
+    New(PathBuf),
+    Changed {
+        stored: String,
+        pending: PathBuf,
+    },
+}
+
+impl Store {
+    pub fn for_script(script: &Path, folder: Option<&Path>, update: bool) -> Self {
+        let is_root = |folder: &&Path| folder.file_name().is_some_and(|name| name == "scenarios");
+        // The path as given keeps messages short, but may not show the enclosing folder.
+        let has_detour = script.components().any(|part| part == std::path::Component::ParentDir);
+        let real = fs::canonicalize(files::folder_of(script))
+            .map(|folder| folder.join(script.file_name().unwrap_or_default()));
+        let candidates = [(!has_detour).then_some(script), real.as_deref().ok()];
+        let placed = candidates.into_iter().flatten().find_map(|path| {
+            let root = path.ancestors().skip(1).find(is_root)?;
+            Some((root.with_file_name("snapshots"), path.strip_prefix(root).ok()?.to_owned(), "scenarios/"))
+        });
+        let (default, script, prefix) = placed
+            .unwrap_or_else(|| (script.with_file_name("snapshots"), script.file_name().unwrap_or_default().into(), ""));
+        let source = format!("{prefix}{}", script.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"));
+        Self { folder: folder.map_or(default, Path::to_owned), script, source, update }
+    }
+
+    pub fn path(&self, name: &str) -> Result<PathBuf> {
+        // Anything that could leave the folder, or that some system refuses in a name, is escaped.
+        let escape = |c: char| match c {
+            _ if c.is_alphanumeric() || "-_. ".contains(c) => c.to_string(),
+            _ => c.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect(),
+        };
+        let escaped: String = name.chars().map(escape).collect();
+        if escaped.is_empty() || escaped.len() > LONGEST_NAME {
+            return Err(Error::usage(format!("a snapshot's name must be 1 to {LONGEST_NAME} bytes long")));
+        }
+        let stem = self.script.file_stem().unwrap_or_default().to_string_lossy();
+        Ok(self.folder.join(&self.script).with_file_name(format!("{stem}__{escaped}.snap")))
+    }
+
+    pub fn check(&self, name: &str, text: &str) -> Result<Verdict> {
+        let path = self.path(name)?;
+        let pending = path.with_extension("snap.new");
+        let text = normalized(text);
+        let stored = match read(&path) {
+            Err(_) if self.update => None,
+            result => result?,
+        };
+        let write = |path: &Path| {
+            let header =
+                BTreeMap::from([("source", self.source.clone()), ("expression", format!("snapshot({name:?})"))]);
+            files::write_whole(path, &format!("---\n{}---\n{text}\n", super::render(&header)?))
+        };
+        let verdict = match stored {
+            Some(stored) if stored == text => Verdict::Same,
+            _ if self.update => write(&path).map(|()| Verdict::Written(path))?,
+            Some(stored) => return write(&pending).map(|()| Verdict::Changed { stored, pending }),
+            None => return write(&pending).map(|()| Verdict::New(pending)),
+        };
+        // Accepting a stale one later would bring back a text that no longer holds.
+        let _ = fs::remove_file(pending);
+        Ok(verdict)
+    }
+}
+
+/// Editors change line ends and trailing space; neither is a difference.
+fn normalized(text: &str) -> String {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n").trim_matches('\n').to_owned()
+}
+
+fn read(path: &Path) -> Result<Option<String>> {
+    if !path.exists() {
+        return Ok(None);
+    }
+    let broken = |cause: &dyn std::fmt::Display| {
+        Error::usage(format!("{} is not a snapshot file: {cause}", path.display()))
+            .help("restore it, or write it again with --update")
+    };
+    let text = files::read_text(path, LARGEST_FILE_MIB)?;
+    if !text.starts_with("---\n") || !text.contains("\n---\n") {
+        return Err(broken(&"it has no header between two `---` lines"));
+    }
+    // insta reads only from a file, and only plain UTF-8.
+    let mut plain = tempfile::NamedTempFile::new().map_err(|error| broken(&error))?;
+    plain.write_all(text.as_bytes()).map_err(|error| broken(&error))?;
+    let snapshot = insta::Snapshot::from_file(plain.path()).map_err(|_| broken(&"its header cannot be read"))?;
+    Ok(Some(normalized(&snapshot.as_text().ok_or_else(|| broken(&"it holds no text"))?.to_string())))
+}
+
+/// The pending snapshots of scenarios at or below `path`. Those of insta's own macros are left out.
+pub fn pending_under(path: &Path) -> Result<Vec<PathBuf>> {
+    fs::metadata(path).map_err(|error| files::unreadable(path, &error))?;
+    let is_ours = |file: &Path| {
+        let header =
+            |text: String| text.lines().take(8).any(|line| line.starts_with("source:") && line.contains(".rhai"));
+        file.to_string_lossy().ends_with(PENDING_SUFFIX) && fs::read_to_string(file).is_ok_and(header)
+    };
+    Ok(files::walk(path).filter(|file| is_ours(file)).collect())
+}
+
+/// Makes a pending snapshot the stored one, and returns that file.
+pub fn accept(pending: &Path) -> Result<PathBuf> {
+    let path = pending.with_extension("");
+    fs::rename(pending, &path).map_err(|error| Error::usage(format!("cannot write {}: {error}", path.display())))?;
+    Ok(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_lie_beside_the_nearest_scenarios_folder() {
+        let path = |script: &str, name| Store::for_script(Path::new(script), None, false).path(name).unwrap();
+        assert_eq!(path("scenarios/a/b.v2.rhai", "x"), Path::new("snapshots/a/b.v2__x.snap"));
+        assert_eq!(path("/p/scenarios/q/scenarios/b.rhai", "x"), Path::new("/p/scenarios/q/snapshots/b__x.snap"));
+        assert_eq!(path("/p/b.rhai", "../../é y"), Path::new("/p/snapshots/b__..%2F..%2Fé y.snap"));
+    }
+
+    #[test]
+    fn any_text_reads_back_the_same() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = |update| Store::for_script(&folder.path().join("a.rhai"), None, update);
+        for text in ["", "a: 1\n", "---\nx\n---\n", "  indented\n  twice", "\n\nblank first", "a \r\nb\t"] {
+            store(true).check("x\n---\ny", text).unwrap();
+            assert!(matches!(store(false).check("x\n---\ny", text).unwrap(), Verdict::Same), "{text:?}");
+            assert!(matches!(store(false).check("x\n---\ny", "other").unwrap(), Verdict::Changed { .. }));
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Finding scenario files.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    cluster::files,
+    model::{Error, Result},
+    script::{self, Header},
+};
+
+pub struct Scenario {
+    pub path: PathBuf,
+    pub header: Header,
+    /// A file that cannot be read is reported in its turn, and does not stop the others.
+    pub text: Result<String>,
+}
+
+impl Scenario {
+    pub fn load(path: PathBuf) -> Self {
+        let text = script::read(&path);
+        Self { header: text.as_deref().map(Header::parse).unwrap_or_default(), path, text }
+    }
+
+    pub fn name(&self) -> String {
+        self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    pub fn title(&self) -> String {
+        self.header.title.clone().unwrap_or_else(|| self.name())
+    }
+}
+
+fn is_module(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"))
+}
+
+/// The scenarios at or below `paths`, each once, in the order given and then by name.
+pub fn discover(paths: &[PathBuf]) -> Result<Vec<Scenario>> {
+    let mut found = vec![];
+    for path in paths {
+        if std::fs::metadata(path).map_err(|error| files::unreadable(path, &error))?.is_dir() {
+            let is_script =
+                |file: &PathBuf| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("rhai"));
+            found.extend(files::walk(path).filter(is_script));
+        } else {
+            found.push(path.clone());
+        }
+    }
+    let mut seen = HashSet::new();
+    found.retain(|file| !is_module(file) && seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
+    if found.is_empty() {
+        let paths: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
+        return Err(Error::usage(format!("there is no scenario in {}", paths.join(", ")))
+            .help("a scenario is a .rhai file whose name does not start with `_`"));
+    }
+    Ok(found.into_iter().map(Scenario::load).collect())
+}
