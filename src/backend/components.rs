@@ -28,10 +28,11 @@ pub fn files(credentials: &Credentials, port: u16) -> Vec<(&'static str, String)
     });
     vec![
         ("ca.crt", credentials.authority.clone()),
-        ("server.crt", credentials.server.certificate.clone()),
-        ("server.key", credentials.server.key.clone()),
-        ("tokens.key", credentials.token_key.clone()),
-        ("tokens.pub", credentials.token_public_key.clone()),
+        ("server.crt", credentials.server_certificate.clone()),
+        ("server.key", credentials.server_key.clone()),
+        ("accounts.key", credentials.account_key.clone()),
+        ("accounts.pub", credentials.account_public_key.clone()),
+        ("users.csv", format!("{},kubedrill,kubedrill,system:masters\n", credentials.admin_token)),
         ("egress.json", egress.to_string()),
         ("admin.conf", credentials.kubeconfig(&format!("https://127.0.0.1:{port}")).to_string()),
     ]
@@ -45,8 +46,8 @@ pub fn etcd_flags() -> Vec<String> {
     let fixed = [
         "--data-dir=etcd-data",
         "--unsafe-no-fsync",
-        "--heartbeat-interval=10",
-        "--election-timeout=50",
+        "--heartbeat-interval=50",
+        "--election-timeout=250",
         // Once time runs fast the API server pings often, and etcd would drop it for that.
         "--grpc-keepalive-min-time=1ns",
     ];
@@ -66,18 +67,21 @@ pub fn api_server_flags(spec: &ClusterSpec, address: &str, port: u16) -> Vec<Str
         "--endpoint-reconciler-type=none",
         "--tls-cert-file=server.crt",
         "--tls-private-key-file=server.key",
-        "--client-ca-file=ca.crt",
+        "--token-auth-file=users.csv",
         "--anonymous-auth=false",
         "--authorization-mode=RBAC",
         "--service-account-issuer=https://kubernetes.default.svc",
-        "--service-account-key-file=tokens.pub",
-        "--service-account-signing-key-file=tokens.key",
+        "--service-account-key-file=accounts.pub",
+        "--service-account-signing-key-file=accounts.key",
         "--service-cluster-ip-range=10.96.0.0/16",
         "--allow-privileged",
         "--egress-selector-config-file=egress.json",
         // Every client is an administrator and exempt, so this would only cost start-up time.
         "--enable-priority-and-fairness=false",
         "--profiling=false",
+        // These polls only feed metrics, and would run all the time once minutes pass in moments.
+        "--etcd-count-metric-poll-period=0",
+        "--etcd-db-metric-poll-interval=0",
     ];
     let places = [
         format!("--bind-address={address}"),
@@ -93,7 +97,7 @@ pub fn controller_manager_flags(spec: &ClusterSpec) -> Vec<String> {
         "--leader-elect=false",
         "--secure-port=0",
         "--root-ca-file=ca.crt",
-        "--service-account-private-key-file=tokens.key",
+        "--service-account-private-key-file=accounts.key",
         // Otherwise it creates a folder under /usr.
         "--flex-volume-plugin-dir=flex-volumes",
     ];
@@ -104,9 +108,21 @@ pub fn scheduler_flags(spec: &ClusterSpec) -> Vec<String> {
     flags(&["--kubeconfig=admin.conf", "--leader-elect=false", "--secure-port=0"], request_rates(spec))
 }
 
+fn is_large(spec: &ClusterSpec) -> bool {
+    spec.pools.values().map(|pool| pool.count).sum::<usize>() > SMALL_CLUSTER
+}
+
+/// Go's collector otherwise runs all through start-up, and again for every two minutes of cluster time.
+pub fn environment(spec: &ClusterSpec, component: &str) -> Vec<(&'static str, &'static str)> {
+    match component {
+        _ if is_large(spec) => vec![("GOGC", "200")],
+        API_SERVER => vec![("GOGC", "off"), ("GOMEMLIMIT", "768MiB")],
+        _ => vec![("GOGC", "off"), ("GOMEMLIMIT", "384MiB")],
+    }
+}
+
 fn request_rates(spec: &ClusterSpec) -> Vec<String> {
-    let large = spec.pools.values().map(|pool| pool.count).sum::<usize>() > SMALL_CLUSTER;
-    flags(if large { &["--kube-api-qps=1000", "--kube-api-burst=2000"] } else { &[] }, [])
+    flags(if is_large(spec) { &["--kube-api-qps=1000", "--kube-api-burst=2000"] } else { &[] }, [])
 }
 
 /// The flags for the timings that the scenario itself asked for. Without those there are none.

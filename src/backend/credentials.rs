@@ -1,42 +1,37 @@
-//! Fresh keys and certificates for one control plane.
+//! Fresh keys, a certificate and a token for one control plane.
 
-use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
-};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
+use ring::rand::SystemRandom;
 use serde_json::{Value, json};
 
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, text};
 
 pub const CONTEXT: &str = "kubedrill";
 
-/// All in PEM. Certificates keep rcgen's validity of two millennia, which virtual time cannot outrun.
+/// Keys and certificates are in PEM. The latter keep rcgen's validity of two millennia, which virtual time
+/// cannot outrun.
 pub struct Credentials {
     pub authority: String,
-    pub server: Identity,
-    pub admin: Identity,
-    pub token_key: String,
-    pub token_public_key: String,
-}
-
-pub struct Identity {
-    pub certificate: String,
-    pub key: String,
+    pub server_certificate: String,
+    pub server_key: String,
+    pub account_key: String,
+    pub account_public_key: String,
+    /// Not a client certificate, which the API server would verify anew on every request.
+    pub admin_token: String,
 }
 
 impl Credentials {
     pub fn generate() -> Result<Self> {
-        generate().map_err(|error| Error::cluster(format!("cannot make certificates: {error}")))
+        generate().map_err(|error| Error::cluster(format!("cannot make credentials: {error}")))
     }
 
     pub fn kubeconfig(&self, server: &str) -> Value {
-        let data = |pem: &str| json!(k8s_openapi::ByteString(pem.into()));
-        let user = json!({ "client-certificate-data": data(&self.admin.certificate), "client-key-data": data(&self.admin.key) });
+        let authority = k8s_openapi::ByteString(self.authority.clone().into());
         json!({
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{ "name": CONTEXT, "cluster": { "server": server, "certificate-authority-data": data(&self.authority) } }],
-            "users": [{ "name": CONTEXT, "user": user }],
+            "clusters": [{ "name": CONTEXT, "cluster": { "server": server, "certificate-authority-data": authority } }],
+            "users": [{ "name": CONTEXT, "user": { "token": self.admin_token } }],
             "contexts": [{ "name": CONTEXT, "context": { "cluster": CONTEXT, "user": CONTEXT } }],
             "current-context": CONTEXT,
         })
@@ -49,23 +44,15 @@ fn generate() -> Result<Credentials, rcgen::Error> {
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
     let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
-    let issue = |name: &str, group: &str, hosts: &[&str], purpose| {
-        let mut params = CertificateParams::new(hosts.iter().map(|host| (*host).to_owned()).collect::<Vec<_>>())?;
-        params.distinguished_name.push(DnType::CommonName, name);
-        params.distinguished_name.push(DnType::OrganizationName, group);
-        params.extended_key_usages = vec![purpose];
-        let key = KeyPair::generate()?;
-        Ok::<_, rcgen::Error>(Identity {
-            certificate: params.signed_by(&key, &authority)?.pem(),
-            key: key.serialize_pem(),
-        })
-    };
-    let token_key = KeyPair::generate()?;
+    let (server_key, account_key) = (KeyPair::generate()?, KeyPair::generate()?);
+    let server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
+    let token = ring::rand::generate::<[u8; 32]>(&SystemRandom::new()).map_err(|_| rcgen::Error::RingUnspecified)?;
     Ok(Credentials {
-        server: issue("kube-apiserver", "kubedrill", &["127.0.0.1", "localhost"], ExtendedKeyUsagePurpose::ServerAuth)?,
-        admin: issue("kubedrill", "system:masters", &[], ExtendedKeyUsagePurpose::ClientAuth)?,
-        token_key: token_key.serialize_pem(),
-        token_public_key: token_key.public_key_pem(),
         authority: authority.pem(),
+        server_certificate: server.signed_by(&server_key, &authority)?.pem(),
+        server_key: server_key.serialize_pem(),
+        account_key: account_key.serialize_pem(),
+        account_public_key: account_key.public_key_pem(),
+        admin_token: text::hex(&token.expose()),
     })
 }

@@ -124,11 +124,6 @@ impl Request {
         Self::with_body(Method::POST, object_path(pod) + "/eviction", &eviction)
     }
 
-    pub fn subresource(mut self, name: &str) -> Self {
-        self.path = format!("{}/{name}", self.path);
-        self
-    }
-
     pub fn param(mut self, name: &str, value: &str) -> Self {
         self.query.push(format!("{name}={}", escape(value)));
         self

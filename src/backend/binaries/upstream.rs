@@ -16,7 +16,7 @@ use ureq::{
 use super::Fetch;
 use crate::{
     backend::components::ETCD,
-    model::{Error, Result, event::Event},
+    model::{Error, Result, event::Event, text},
 };
 
 const KUBERNETES: (&str, &str) = ("KUBEDRILL_KUBERNETES_MIRROR", "https://dl.k8s.io/release");
@@ -115,7 +115,7 @@ impl Downloader<'_> {
                 activity: format!("fetching {name}: {}{total} MiB", received >> 20),
             });
         }
-        let actual: String = hash.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        let actual = text::hex(hash.finish().as_ref());
         match sum_line.split_whitespace().next() {
             Some(expected) if expected.eq_ignore_ascii_case(&actual) => Ok(()),
             _ => Err(Error::cluster(format!("{url} does not match its published SHA-256 sum"))

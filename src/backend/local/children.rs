@@ -37,14 +37,15 @@ impl Children {
         &self,
         component: &'static str,
         flags: Vec<String>,
+        environment: Vec<(&str, &str)>,
         warp: Option<&mut Warp>,
     ) -> Result<(), StartError> {
         let program = self.binaries.join(component);
         let failed = |error| Error::cluster(format!("cannot start {}: {error}", program.display()));
         let log = File::create(self.log_path(component)).map_err(failed)?;
         let mut command = Command::new(&program);
-        // No proxy setting or ETCD_* variable of the user's may reach them. Collecting garbage less often saves CPU.
-        command.args(flags).current_dir(&self.folder).env_clear().env("GOGC", "400");
+        // No proxy setting or ETCD_* variable of the user's may reach them.
+        command.args(flags).current_dir(&self.folder).env_clear().envs(environment);
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         process::tether(command.stdout(log.try_clone().map_err(failed)?).stderr(log));
         let process = match warp {

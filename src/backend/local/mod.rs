@@ -83,7 +83,8 @@ impl Local {
         let control_plane = Children::new(binaries, workspace.path().to_owned());
         let socket = workspace.path().join(ETCD_SOCKET);
         let parts = Parts { api, _runtime: runtime, control_plane, kubeconfig, workspace };
-        let mut start = |name, flags| parts.control_plane.start(name, flags, warp.as_mut());
+        let mut start =
+            |name, flags| parts.control_plane.start(name, flags, components::environment(spec, name), warp.as_mut());
 
         start(ETCD, components::etcd_flags())?;
         // An API server that finds no socket backs off for a second.

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io,
-    os::unix::fs::FileExt,
+    os::unix::fs::{FileExt, MetadataExt},
 };
 
 pub struct Threads {
@@ -11,7 +11,8 @@ pub struct Threads {
     /// Each thread's id and its open `stat` file.
     threads: Vec<(u32, File)>,
     cpu_clock: libc::clockid_t,
-    whole_process: bool,
+    /// The folder of threads, where all of the process's are watched.
+    tasks: Option<File>,
     on_virtual_time: bool,
 }
 
@@ -26,19 +27,23 @@ fn open_stat(pid: u32, thread: u32) -> io::Result<(u32, File)> {
     Ok((thread, File::open(format!("/proc/{pid}/task/{thread}/stat"))?))
 }
 
-/// Whether the thread sleeps, and how many threads its process has.
-fn read_stat(file: &File) -> Option<(bool, usize)> {
-    let mut buffer = [0; 512];
-    let length = file.read_at(&mut buffer, 0).ok()?;
-    let after_name = buffer[..length].iter().rposition(|byte| *byte == b')')? + 1;
-    let mut fields = std::str::from_utf8(&buffer[after_name..length]).ok()?.split_ascii_whitespace();
-    Some((fields.next()? == "S", fields.nth(16)?.parse().ok()?))
+/// Whether the thread sleeps; `None` once it has ended.
+fn is_asleep(stat: &File) -> Option<bool> {
+    // Enough for `id (name) state`.
+    let mut start = [0; 32];
+    stat.read_at(&mut start, 0).ok()?;
+    Some(*start.get(start.iter().rposition(|byte| *byte == b')')? + 2)? == b'S')
 }
 
 impl Threads {
     pub fn of(pid: u32, on_virtual_time: bool) -> io::Result<Self> {
-        let mut threads =
-            Self { pid, threads: vec![], cpu_clock: cpu_clock(pid, false), whole_process: true, on_virtual_time };
+        let mut threads = Self {
+            pid,
+            threads: vec![],
+            cpu_clock: cpu_clock(pid, false),
+            tasks: Some(File::open(format!("/proc/{pid}/task"))?),
+            on_virtual_time,
+        };
         threads.list()?;
         Ok(threads)
     }
@@ -46,7 +51,7 @@ impl Threads {
     pub fn one_of_ours(thread: u32) -> io::Result<Self> {
         let pid = std::process::id();
         let threads = vec![open_stat(pid, thread)?];
-        Ok(Self { pid, threads, cpu_clock: cpu_clock(thread, true), whole_process: false, on_virtual_time: false })
+        Ok(Self { pid, threads, cpu_clock: cpu_clock(thread, true), tasks: None, on_virtual_time: false })
     }
 
     fn list(&mut self) -> io::Result<()> {
@@ -65,18 +70,19 @@ impl Threads {
     }
 
     pub fn all_asleep(&mut self) -> bool {
-        for (_, stat) in &self.threads {
-            match read_stat(stat) {
-                Some((false, _)) => return false,
-                Some((true, count)) if !self.whole_process || count == self.threads.len() => {}
-                _ => {
-                    // A thread began or ended, so the process was not asleep just now.
-                    let _ = self.whole_process && self.list().is_ok();
-                    return false;
-                }
+        let awake = self.threads.iter().map(|(_, stat)| is_asleep(stat)).find(|state| *state != Some(true));
+        // The task folder has a link for each thread, besides its own two.
+        let is_complete =
+            |tasks: &File| tasks.metadata().is_ok_and(|about| about.nlink() == self.threads.len() as u64 + 2);
+        match awake {
+            Some(Some(_)) => false,
+            None if self.tasks.as_ref().is_none_or(is_complete) => true,
+            _ => {
+                // A thread began or ended, so the process was not asleep just now.
+                let _ = self.tasks.is_some() && self.list().is_ok();
+                false
             }
         }
-        !self.threads.is_empty()
     }
 
     /// Go sleeps in the kernel until its next timer. Its own preemption signal makes it look at the clock again.
