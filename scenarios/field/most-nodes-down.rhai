@@ -26,11 +26,11 @@ step("Three of five nodes go silent", || {
     sleep("5s");
 });
 
-// Heartbeats are not in step, so the nodes that are missed first can be tainted before the third is.
+// Heartbeats are not in step, so the node that is missed first can be tainted before the limit applies.
 let spared = lost.filter(|n| !n.has_taint(no_execute));
 
 step("NoExecute does not follow, and pods outstay their toleration", || {
-    assert(!spared.is_empty(), "all three nodes were tainted NoExecute");
+    assert(spared.len() >= 2, "more than one node was tainted NoExecute");
     let stranded = spared.map(|n| n.pods()[0]);
     invariant("no further node is tainted", || spared.all(|n| !n.has_taint(no_execute)));
     consistently("1m", || stranded.all(|p| p.phase == "Running" && !p.ready && !p.terminating));

@@ -26,11 +26,10 @@ step("Exactly three things differ", || {
     let changes = changes_since(before);
     save("changes", changes);
     let object = `node/${target.name}`;
-    let taint = #{ key: "team", value: "data", effect: "NoSchedule" };
     assert_eq(changes, [
         #{ object: object, field: "annotations.example.com/ticket", before: (), after: "OPS-1234" },
         #{ object: object, field: "labels.team", before: "shop", after: "data" },
-        #{ object: object, field: "taints.team:NoSchedule", before: (), after: taint },
+        #{ object: object, field: "taints.team:NoSchedule", before: (), after: "team=data:NoSchedule" },
     ]);
 });
 

@@ -117,7 +117,8 @@ pub fn environment(spec: &ClusterSpec, component: &str) -> Vec<(&'static str, &'
     match component {
         _ if is_large(spec) => vec![("GOGC", "200")],
         API_SERVER => vec![("GOGC", "off"), ("GOMEMLIMIT", "768MiB")],
-        _ => vec![("GOGC", "off"), ("GOMEMLIMIT", "384MiB")],
+        // These have little to do in parallel, and waking more threads costs more than it gains.
+        _ => vec![("GOGC", "off"), ("GOMEMLIMIT", "384MiB"), ("GOMAXPROCS", "1")],
     }
 }
 

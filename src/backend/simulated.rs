@@ -24,7 +24,8 @@ use crate::{
 
 /// Real time allowed for each stage of starting.
 const START_PATIENCE: Duration = Duration::from_secs(120);
-const START_STEP: Duration = Duration::from_millis(100);
+const START_POLL: Duration = Duration::from_millis(50);
+const START_STEP: Duration = Duration::from_millis(200);
 
 /// The four running programs. Dropping this ends them.
 pub trait ControlPlane: Send + Sync + 'static {
@@ -54,9 +55,10 @@ impl<C: ControlPlane> Parts<C> {
                 let error = Error::cluster(format!("{component} was not ready after {} s", START_PATIENCE.as_secs()));
                 return Err(error.detail("the end of its log", self.control_plane.log(component)));
             }
-            if !clock.is_virtual() {
-                std::thread::sleep(Duration::from_millis(20));
-            } else if clock.wait_until_quiet(START_STEP) {
+            // etcd keeps real time, so there is nothing to skip while it starts.
+            if !clock.is_virtual() || component == super::components::ETCD {
+                std::thread::sleep(Duration::from_millis(10));
+            } else if clock.wait_until_quiet(START_POLL) {
                 clock.advance(START_STEP);
             }
         }
@@ -66,7 +68,7 @@ impl<C: ControlPlane> Parts<C> {
     pub fn wait_for_api_server(&self, stop: &Stop) -> Result<()> {
         let default = NAMESPACE.named("", "default");
         self.wait_for(super::components::API_SERVER, stop, |api| {
-            api.call(&Request::path("/readyz")).is_ok() && api.get(&default).is_ok_and(|found| found.is_some())
+            api.call(&Request::path("/readyz").once()).is_ok() && api.get(&default).is_ok_and(|found| found.is_some())
         })
     }
 
@@ -98,7 +100,7 @@ impl<C: ControlPlane> Parts<C> {
         let until = clock.now() + Duration::from_secs(2);
         while clock.now() < until {
             self.control_plane.check()?;
-            if clock.wait_until_quiet(START_STEP) {
+            if clock.wait_until_quiet(START_POLL) {
                 clock.advance(crate::clock::LONGEST_STEP);
             }
         }

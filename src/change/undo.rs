@@ -4,7 +4,8 @@ use super::{Actor, Effect, Subject, Trace, perform::CONFLICT_ATTEMPTS};
 use crate::{
     cluster::Request,
     model::{
-        Error, Object, Result, behaviour::Behaviour, fault::Fault, fields::FieldEdit, kind::NODE, text::shell_line,
+        Error, Object, Result, behaviour::Behaviour, fault::Fault, fields::FieldEdit, kind::NODE, taint::Taint,
+        text::shell_line,
     },
 };
 
@@ -71,8 +72,10 @@ impl Actor<'_> {
             let Some(current) = self.find(subject)? else { return Ok(Effect::default()) };
             let mut wanted = current.to_value();
             let (reversed, foreign): (Vec<_>, Vec<_>) = edits.iter().partition(|edit| edit.reverse(&mut wanted));
+            // The node controller's own taints are nobody's edit.
+            let foreign =
+                foreign.iter().filter(|edit| !edit.is_taint() || Taint::from_json(&edit.after).caused_by().is_none());
             let warnings = foreign
-                .iter()
                 .map(|edit| format!("left {edit} of {target} alone: someone else has changed it since"))
                 .collect();
             let result = if wanted == *current {

@@ -66,8 +66,9 @@ impl Clock {
         clock
     }
 
-    pub fn make_virtual(&self, warp: Warp) {
-        self.0.warp.get_or_init(|| warp);
+    /// Programs that the warp starts later join the same time.
+    pub fn make_virtual(&self, warp: Warp) -> &Warp {
+        self.0.warp.get_or_init(|| warp)
     }
 
     pub fn is_virtual(&self) -> bool {

@@ -17,11 +17,11 @@ impl Warp {
         Err(io::Error::other("it needs Linux on x86-64"))
     }
 
-    pub fn spawn(&mut self, _command: &mut Command) -> io::Result<Child> {
+    pub fn spawn(&self, _command: &mut Command) -> io::Result<Child> {
         match *self {}
     }
 
-    pub fn observe(&mut self, _pid: u32) -> io::Result<()> {
+    pub fn observe(&self, _pid: u32) -> io::Result<()> {
         match *self {}
     }
 

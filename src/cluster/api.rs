@@ -135,7 +135,7 @@ impl Api {
             let result = tokio::time::timeout(REQUEST_TIMEOUT, self.exchange(request)).await;
             match result.map_err(|elapsed| unreachable(&elapsed))? {
                 Err(error)
-                    if request.is_read()
+                    if request.may_be_repeated()
                         && attempt < READ_ATTEMPTS
                         && matches!(error.code(), None | Some(429 | 500..)) =>
                 {

@@ -51,6 +51,7 @@ pub struct Request {
     content_type: &'static str,
     accept: &'static str,
     body: Vec<u8>,
+    once: bool,
 }
 
 fn collection_path(kind: &Kind, namespace: &str) -> String {
@@ -68,7 +69,15 @@ fn object_path(target: &Target) -> String {
 
 impl Request {
     pub fn path(path: impl Into<String>) -> Self {
-        Self { method: Method::GET, path: path.into(), query: vec![], content_type: JSON, accept: JSON, body: vec![] }
+        Self {
+            method: Method::GET,
+            path: path.into(),
+            query: vec![],
+            content_type: JSON,
+            accept: JSON,
+            body: vec![],
+            once: false,
+        }
     }
 
     fn with_body(method: Method, path: String, body: &Value) -> Self {
@@ -137,8 +146,13 @@ impl Request {
         Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json", ..self }
     }
 
-    pub(super) fn is_read(&self) -> bool {
-        self.method == Method::GET
+    /// For a poll, whose caller will ask again anyway.
+    pub fn once(self) -> Self {
+        Self { once: true, ..self }
+    }
+
+    pub(super) fn may_be_repeated(&self) -> bool {
+        self.method == Method::GET && !self.once
     }
 
     pub(super) fn to_http(&self) -> http::Result<http::Request<Vec<u8>>> {

@@ -118,12 +118,10 @@ impl Drill {
             Ok(()) => (Err(Error::assertion("this was expected to fail, and it succeeded")), String::new()),
             Err(error) if !error.kind.is_catchable() => return Err(error),
             Err(error) if error.message.contains(expected) => (Ok(()), error.message),
-            Err(error) => (
-                Err(error
-                    .context(format_args!("it failed, but not with {expected:?}"))
-                    .into_kind(ErrorKind::Assertion)),
-                String::new(),
-            ),
+            Err(error) => {
+                let error = Error { help: None, ..error }.context(format_args!("it failed, but not with {expected:?}"));
+                (Err(error.into_kind(ErrorKind::Assertion)), String::new())
+            }
         };
         self.checked(|| format!("failed as expected: {message}"), result).map(|()| message)
     }

@@ -94,6 +94,11 @@ impl Handle {
             let pods = if self.kind().is_workload() { view.pods_of(object) } else { vec![object.clone()] };
             are_counted(view, object.namespace(), &pods)
         };
-        self.drill.wait_until(DEPENDENTS_PATIENCE, &mut || self.look(|_, view, object| counted(view, object))).map(drop)
+        if !self.drill.wait_until(DEPENDENTS_PATIENCE, &mut || self.look(|_, view, object| counted(view, object)))? {
+            self.drill.warn(format!(
+                "{self} is ready, but a Service or a budget that selects it does not count all its pods"
+            ));
+        }
+        Ok(())
     }
 }

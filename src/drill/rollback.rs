@@ -48,6 +48,10 @@ pub struct Difference {
     after: Value,
 }
 
+fn as_in_scripts(edit: &FieldEdit, value: &Value) -> Value {
+    if edit.is_taint() && !value.is_null() { Taint::from_json(value).to_string().into() } else { value.clone() }
+}
+
 fn find(view: &View, subject: &Subject) -> Option<Object> {
     view.get(&subject.target).filter(|object| subject.uid.as_ref().is_none_or(|uid| uid == object.uid()))
 }
@@ -156,8 +160,8 @@ impl Drill {
                 differences.extend(fields::diff(before, &now).into_iter().filter(is_reported).map(|edit| Difference {
                     object: target.relative_to(&live.namespace),
                     field: edit.to_string(),
-                    before: edit.before,
-                    after: edit.after,
+                    before: as_in_scripts(&edit, &edit.before),
+                    after: as_in_scripts(&edit, &edit.after),
                 }));
             }
         }

@@ -12,6 +12,7 @@ use crate::model::{Error, ErrorKind, Location, error::Detail};
 fn span(location: &Location) -> Range<usize> {
     let text = &location.text;
     let start = text.char_indices().nth(location.column - 1).map_or(text.len(), |(at, _)| at);
+    let start = start + usize::from(text[start..].starts_with(['.', '"']));
     let word = text[start..].find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len() - start);
     start..start + word
 }

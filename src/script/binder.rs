@@ -35,7 +35,13 @@ impl Catalogue {
         let mut own: Vec<&str> =
             self.members.iter().filter(|(_, applies)| applies(handle.kind())).map(|(name, _)| name.as_str()).collect();
         own.dedup();
-        Error::usage(format!("a {} has no `{member}`", handle.kind())).suggest(member, own)
+        let error = Error::usage(format!("a {} has no `{member}`", handle.kind()));
+        // A member of another kind is no typo, however much it looks like one of these.
+        if self.members.iter().any(|(name, _)| name == member) {
+            error.help(format!("it has: {}", own.join(", ")))
+        } else {
+            error.suggest(member, own)
+        }
     }
 }
 

@@ -19,6 +19,7 @@ use crate::{
     model::{Error, event::Event},
 };
 
+pub const DEEPEST_CALLS: usize = 64;
 const OPERATIONS_BETWEEN_LOOKS: u64 = 64;
 
 pub fn build(host: &Arc<Host>) -> Arc<Engine> {
@@ -28,7 +29,7 @@ pub fn build(host: &Arc<Host>) -> Arc<Engine> {
         .set_fast_operators(false)
         .set_optimization_level(OptimizationLevel::None)
         .set_fail_on_invalid_map_property(true)
-        .set_max_call_levels(64)
+        .set_max_call_levels(DEEPEST_CALLS)
         .set_max_expr_depths(128, 128)
         .set_max_string_size(64 << 20)
         .set_max_array_size(1_000_000)
@@ -64,14 +65,11 @@ fn add_hooks(engine: &mut Engine, host: &Arc<Host>) {
         own.has_failed().then_some(Dynamic::UNIT)
     });
 
-    // Rhai locks a captured variable during a method call on it, so `n.pods().all(|p| p.node == n)`
-    // would be a data race. A copy of a handle is as good as the handle, if nothing assigns to it.
     let own = host.clone();
     #[allow(deprecated, reason = "Rhai marks its volatile API so")]
     engine.on_var(move |name, _, context| {
-        let captured =
-            context.scope().get(name).filter(|value| value.is_shared() && !lock(&own.reassigned).contains(name));
-        Ok(captured.and_then(|value| value.read_lock::<Handle>()).map(|handle| Dynamic::from(handle.clone())))
+        let captured = context.scope().get(name).filter(|value| value.is_shared());
+        Ok(captured.and_then(|value| lock(&own.captures).stand_in(name, value)))
     });
 }
 

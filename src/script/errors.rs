@@ -2,7 +2,7 @@
 
 use rhai::{EvalAltResult, LexError, ParseError, ParseErrorType, Position};
 
-use super::{binder::Catalogue, values};
+use super::{binder::Catalogue, engine::DEEPEST_CALLS, values};
 use crate::model::Error;
 
 pub fn from_syntax(error: &ParseError) -> Error {
@@ -17,7 +17,7 @@ pub fn from_syntax(error: &ParseError) -> Error {
         "null" | "nil" => Error::usage(format!("there is no `{word}`")).help("an absent value is `()`"),
         _ if matches!(error.err_type(), ParseErrorType::Reserved(_)) => {
             Error::usage(format!("syntax error: {}", error.err_type()))
-                .help(format!("as a map key, quote it: [\"{word}\"]"))
+                .help(format!("choose another name, or as a map key quote it: [\"{word}\"]"))
         }
         _ => Error::usage(format!("syntax error: {}", error.err_type())),
     }
@@ -48,10 +48,8 @@ pub fn from_runtime(cause: &EvalAltResult, catalogue: &Catalogue) -> Error {
             .help("declare it with `let`; a `fn` sees only its own parameters"),
         EvalAltResult::ErrorPropertyNotFound(key, _) => Error::usage(format!("the map has no key `{key}`"))
             .help(format!("check the spelling; if it may be absent, use .get({key:?})")),
-        EvalAltResult::ErrorDataRace(name, _) => {
-            let name = if name.is_empty() { "x" } else { name };
-            Error::usage(format!("`{name}` is locked while a method runs on it, so the closure cannot use it"))
-                .help(format!("bind the list first: `let list = {name};` or `let list = {name}.pods();`, then `list.all(|item| …)`"))
+        EvalAltResult::ErrorStackOverflow(_) => {
+            Error::usage(format!("calls nest deeper than the limit of {DEEPEST_CALLS}"))
         }
         EvalAltResult::ErrorDotExpr(message, _) => no_property(message),
         other => {

@@ -4,7 +4,7 @@
 //! and the script is ended with the one error that Rhai cannot catch.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     path::Path,
     sync::{
         Mutex, OnceLock, Weak,
@@ -12,9 +12,9 @@ use std::{
     },
 };
 
-use rhai::{AST, ASTNode, Dynamic, Engine, EvalAltResult, Expr, FnPtr, NativeCallContext, Position, Stmt};
+use rhai::{AST, Dynamic, Engine, EvalAltResult, FnPtr, NativeCallContext, Position};
 
-use super::{binder::Catalogue, errors, values};
+use super::{binder::Catalogue, captures::Captures, errors, values};
 use crate::{
     clock::lock,
     drill::Drill,
@@ -37,8 +37,7 @@ pub struct Host {
     pub parameters: BTreeMap<String, String>,
     pub engine: OnceLock<Weak<Engine>>,
     pub catalogue: Mutex<Catalogue>,
-    /// The variables that some script assigns to.
-    pub reassigned: Mutex<HashSet<String>>,
+    pub captures: Mutex<Captures>,
     sources: Mutex<HashMap<String, String>>,
     latch: Mutex<Option<Error>>,
     reads: Mutex<Vec<Read>>,
@@ -52,7 +51,7 @@ impl Host {
             parameters,
             engine: OnceLock::new(),
             catalogue: Mutex::default(),
-            reassigned: Mutex::default(),
+            captures: Mutex::default(),
             sources: Mutex::default(),
             latch: Mutex::default(),
             reads: Mutex::default(),
@@ -66,14 +65,7 @@ impl Host {
         let mut ast =
             engine.compile(text).map_err(|error| self.place(errors::from_syntax(&error), &name, error.position()))?;
         ast.set_source(name);
-        ast.walk(&mut |nodes| {
-            if let Some(ASTNode::Stmt(Stmt::Assignment(assignment))) = nodes.last()
-                && let Expr::Variable(variable, ..) = &assignment.1.lhs
-            {
-                lock(&self.reassigned).insert(variable.1.to_string());
-            }
-            true
-        });
+        lock(&self.captures).scan(&ast);
         Ok(ast)
     }
 
@@ -106,6 +98,11 @@ impl Host {
             Err(raw) => raw,
         };
         let (cause, source, position) = errors::innermost(&raw, source);
+        if let (None, EvalAltResult::ErrorDataRace(..)) = (&latched, cause) {
+            let (error, place) = lock(&self.captures).data_race();
+            let (source, position) = place.unwrap_or((source.into(), position));
+            return Err(self.place(error, &source, position));
+        }
         let error = latched.unwrap_or_else(|| errors::from_runtime(cause, &lock(&self.catalogue)));
         Err(self.place(error, source, position))
     }
@@ -140,7 +137,11 @@ impl Call<'_> {
     }
 
     pub fn finish<T: values::IntoScript>(&self, body: impl FnOnce(&Self) -> Result<T>) -> Raw<Dynamic> {
-        body(self).map(T::into_script).map_err(|error| self.host.raise(self.place(error)))
+        self.latched(body(self).map(T::into_script))
+    }
+
+    fn latched(&self, result: Result<Dynamic>) -> Raw<Dynamic> {
+        result.map_err(|error| self.host.raise(self.place(error)))
     }
 
     fn place(&self, error: Error) -> Error {

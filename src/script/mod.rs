@@ -3,6 +3,7 @@
 #[macro_use]
 mod binder;
 mod bindings;
+mod captures;
 mod compare;
 mod engine;
 mod errors;

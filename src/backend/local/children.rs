@@ -38,7 +38,7 @@ impl Children {
         component: &'static str,
         flags: Vec<String>,
         environment: Vec<(&str, &str)>,
-        warp: Option<&mut Warp>,
+        warp: Option<&Warp>,
     ) -> Result<(), StartError> {
         let program = self.binaries.join(component);
         let failed = |error| Error::cluster(format!("cannot start {}: {error}", program.display()));

@@ -76,15 +76,15 @@ impl Local {
         let clock = Clock::new(runtime.handle());
         let kubeconfig = credentials.kubeconfig(&format!("https://127.0.0.1:{port}"));
         let api = Api::on_loopback(&kubeconfig, clock.clone(), runtime.handle().clone())?;
-        let mut warp = (!self.real_time.load(SeqCst))
+        let warp = (!self.real_time.load(SeqCst))
             .then(|| Warp::new(runtime.thread))
             .transpose()
             .map_err(StartError::NoWarp)?;
         let control_plane = Children::new(binaries, workspace.path().to_owned());
         let socket = workspace.path().join(ETCD_SOCKET);
         let parts = Parts { api, _runtime: runtime, control_plane, kubeconfig, workspace };
-        let mut start =
-            |name, flags| parts.control_plane.start(name, flags, components::environment(spec, name), warp.as_mut());
+        let warp = warp.map(|warp| clock.make_virtual(warp));
+        let start = |name, flags| parts.control_plane.start(name, flags, components::environment(spec, name), warp);
 
         start(ETCD, components::etcd_flags())?;
         // An API server that finds no socket backs off for a second.
@@ -93,9 +93,7 @@ impl Local {
         parts.wait_for_api_server(stop)?;
         start(CONTROLLER_MANAGER, components::controller_manager_flags(spec))?;
         start(SCHEDULER, components::scheduler_flags(spec))?;
-        if let Some(warp) = warp {
-            clock.make_virtual(warp);
-        }
+
         Ok(parts.populate(spec, stop)?)
     }
 }

@@ -55,7 +55,7 @@ impl Warp {
 
     /// Starts a Go program that lives on this clock. ptrace ties the child to the calling thread
     /// until this returns.
-    pub fn spawn(&mut self, command: &mut Command) -> io::Result<Child> {
+    pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
         let mut magic = [0; 4];
         File::open(command.get_program())?.read_exact(&mut magic)?;
         if magic != *b"\x7FELF" {
@@ -82,7 +82,7 @@ impl Warp {
     }
 
     /// Makes a process that keeps real time count towards being quiet.
-    pub fn observe(&mut self, pid: u32) -> io::Result<()> {
+    pub fn observe(&self, pid: u32) -> io::Result<()> {
         lock(&self.watched).push(Threads::of(pid, false)?);
         Ok(())
     }

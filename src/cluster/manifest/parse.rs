@@ -12,7 +12,7 @@ use crate::model::{Error, Location, Result};
 const DEEPEST: usize = 100;
 const MOST_DOCUMENTS: usize = 20_000;
 const MOST_NODES: usize = 5_000_000;
-const MOST_ALIASED_NODES: usize = 500_000;
+const MOST_ALIASED_NODES: usize = 100_000;
 
 pub fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Box<serde_saphyr::Error>> {
     let mut budget = Budget::default();

@@ -3,13 +3,14 @@
 use rhai::{Array, Dynamic, FnPtr, Map};
 
 use crate::{
-    model::{Error, Result, event::Event, matching, object::without_secrets},
+    model::{Error, Result, error::Detail, event::Event, matching, object::without_secrets},
     script::{
         binder::Binder,
         compare::equal,
         host::Call,
         values::{self, show},
     },
+    snapshot,
 };
 
 pub fn bind(binder: &mut Binder) {
@@ -56,7 +57,7 @@ fn assertions(binder: &mut Binder) {
         || message.into()
     ));
     function!(binder, "assert_eq", |call, a: Dynamic, b: Dynamic| {
-        check(call, equal(&a, &b)?, || format!("{} is not equal to {}", show(&a), show(&b)))
+        call.assertion((!equal(&a, &b)?).then(|| inequality(&a, &b)))
     });
     function!(binder, "assert_ne", |call, a: Dynamic, b: Dynamic| check(call, !equal(&a, &b)?, || format!(
         "both are {}",
@@ -83,6 +84,20 @@ fn assertions(binder: &mut Binder) {
     });
     function!(binder, "assert_fails", |call, body: FnPtr| assert_fails(call, "", &body));
     function!(binder, "assert_fails", |call, text: &str, body: FnPtr| assert_fails(call, text, &body));
+}
+
+/// Values too long to compare by eye get a diff.
+fn inequality(a: &Dynamic, b: &Dynamic) -> Error {
+    const EASILY_READ: usize = 120;
+    let message = format!("{} is not equal to {}", show(a), show(b));
+    let text = |value| snapshot::render(&values::to_json_with(value, &|handle| Ok(handle.to_string().into()))?);
+    match (text(a), text(b)) {
+        (Ok(a), Ok(b)) if message.len() > EASILY_READ && a != b => {
+            Error::assertion("the first value (-) is not equal to the second (+)")
+                .detail(Detail::DIFF, snapshot::diff(&a, &b))
+        }
+        _ => Error::assertion(message),
+    }
 }
 
 fn assert_fails(call: &Call, text: &str, body: &FnPtr) -> Result<String> {

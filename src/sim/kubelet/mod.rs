@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     clock::{Busy, Punctuality},
-    cluster::{Api, PatchType, Request},
+    cluster::{Api, PatchType, Reply, Request},
     model::{
         Json, Object,
         behaviour::Behaviour,
@@ -55,6 +55,8 @@ pub struct Kubelet {
     /// Pressures that have ended, and until when each is still reported.
     lingering: BTreeMap<Pressure, Duration>,
     next_lease: Duration,
+    /// Null when it must be looked up.
+    lease_version: Value,
     next_status: Duration,
     status_held_until: Duration,
     next_eviction: Duration,
@@ -74,6 +76,7 @@ impl Kubelet {
             faults: BTreeSet::new(),
             lingering: BTreeMap::new(),
             next_lease: now,
+            lease_version: Value::Null,
             next_status: now + STATUS_PERIOD,
             status_held_until: now,
             next_eviction: now,
@@ -172,15 +175,17 @@ impl Kubelet {
         }
     }
 
-    async fn renew_lease(&self) -> bool {
-        let lease = node::lease(&self.node, &self.api.clock);
+    /// Like a real kubelet it replaces the version that it wrote last, which costs the server less than a patch.
+    async fn renew_lease(&mut self) -> bool {
         let target = LEASE.named(LEASE_NAMESPACE, self.node.name());
-        match self.api.send(&Request::patch(&target, PatchType::Merge, &lease)).await {
-            Err(error) if error.code() == Some(404) => {
-                self.api.send(&Request::create(&LEASE, LEASE_NAMESPACE, &lease)).await.is_ok()
-            }
-            result => result.is_ok(),
-        }
+        let mut lease = node::lease(&self.node, &self.api.clock);
+        lease["metadata"]["resourceVersion"] = match self.lease_version.take() {
+            Value::Null => self.api.send(&Request::get(&target)).await.map_or(Value::Null, version_in),
+            known => known,
+        };
+        // Replacing a Lease that does not exist creates it.
+        self.lease_version = self.api.send(&Request::replace(&target, &lease)).await.map_or(Value::Null, version_in);
+        !self.lease_version.is_null()
     }
 
     /// Compares with the server's copy: nothing but this turns Ready=Unknown back to True.
@@ -203,4 +208,8 @@ impl Kubelet {
             Err(_) => Some(now + RETRY_DELAY),
         }
     }
+}
+
+fn version_in(reply: Reply) -> Value {
+    reply.body["metadata"]["resourceVersion"].clone()
 }

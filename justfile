@@ -1,0 +1,46 @@
+set positional-arguments
+
+# List the recipes
+default:
+    @just --list
+
+# Run scenarios; arguments go to `kubedrill run`
+run *arguments:
+    cargo run --release -- run "$@"
+
+# Run the tests that need only Rust
+test:
+    cargo test
+
+# Also run the tests that need helm
+test-all:
+    cargo test -- --include-ignored
+
+# Check formatting and lints
+lint:
+    cargo fmt --check
+    cargo clippy --all-targets -- -D warnings
+
+# Run the bundled scenarios on every supported Kubernetes version
+versions:
+    cargo run --release -- run --k8s 1.29,1.30,1.31,1.32,1.33,1.34
+
+# Check that each manifest in a folder applies, and that its workloads become ready
+manifests folder:
+    #!/bin/sh
+    set -eu
+    checked=0
+    for file in "$(realpath "$1")"/*.yaml "$(realpath "$1")"/*.yml "$(realpath "$1")"/*.json; do
+        [ -f "$file" ] || continue
+        cargo run --quiet --release -- run tests/scripts/manifest-loads.rhai --set "manifest=$file"
+        checked=$((checked + 1))
+    done
+    [ "$checked" -gt 0 ] || { echo "there is no manifest in $1" >&2; exit 2; }
+
+# Time the unreachable-node scenario on both clocks (about 7 minutes)
+bench:
+    cargo bench --bench virtual_time
+
+# Everything that CI runs
+ci:
+    .ci/run

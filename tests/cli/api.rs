@@ -1,0 +1,83 @@
+//! The script API, each part checked by a script in `tests/scripts`.
+
+use crate::project::{Project, REPOSITORY, Run};
+
+fn passes(script: &str) -> Run {
+    let project = Project::new();
+    let run = project.kubedrill(&["run", &format!("{REPOSITORY}/tests/scripts/{script}.rhai")]).exits(0);
+    assert_eq!(project.leftovers(), [] as [std::path::PathBuf; 0]);
+    run
+}
+
+#[test]
+fn language() {
+    passes("language");
+}
+
+#[test]
+fn looking() {
+    passes("looking");
+}
+
+#[test]
+fn containers_and_pod_status() {
+    passes("containers");
+}
+
+#[test]
+fn kubelet_admission() {
+    passes("admission");
+}
+
+#[test]
+fn node_faults() {
+    passes("faults");
+}
+
+#[test]
+fn pressure_evictions() {
+    passes("pressure");
+}
+
+#[test]
+fn volumes() {
+    passes("volumes");
+}
+
+#[test]
+fn rollback_reverses_our_changes_and_no_others() {
+    passes("rollback").says("left labels.contested of node/worker-1 alone").says("cannot be undone: evict pod/web-");
+}
+
+#[test]
+fn node_and_metadata_edits_agree_with_kubectl() {
+    passes("kubectl-edits");
+}
+
+#[test]
+fn drains_agree_with_kubectl() {
+    passes("kubectl-drain");
+}
+
+#[test]
+fn rollouts_agree_with_kubectl() {
+    passes("kubectl-rollouts");
+}
+
+#[test]
+fn kustomize() {
+    passes("kustomize");
+}
+
+#[test]
+#[ignore = "needs helm on the PATH"]
+fn helm() {
+    passes("helm");
+}
+
+#[test]
+fn a_rust_test_can_run_a_scenario() {
+    let project = Project::with("assert_eq(workers().len(), 2);");
+    let outcome = kubedrill::run_scenario(project.path("drill.rhai"));
+    assert_eq!((outcome.status, &*outcome.errors[0].message), (kubedrill::Status::Failed, "3 is not equal to 2"));
+}

@@ -1,0 +1,124 @@
+//! Fetching upstream's releases, from a server on loopback that is laid out like theirs.
+
+use std::{
+    collections::HashMap,
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    process::{Command, Stdio},
+    sync::{Arc, Mutex},
+};
+
+use crate::project::{Project, Run};
+
+const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+const PROGRAMS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+
+fn sha256(bytes: &[u8]) -> String {
+    ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn program_path(program: &str) -> String {
+    format!("/kubernetes/v1.34.3/bin/linux/{ARCHITECTURE}/{program}")
+}
+
+/// Each program's contents are its name.
+fn releases() -> HashMap<String, Vec<u8>> {
+    let folder = format!("etcd-v3.5.21-linux-{ARCHITECTURE}");
+    let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(vec![], flate2::Compression::fast()));
+    for name in ["etcdctl", "etcd"] {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(name.len() as u64);
+        archive.append_data(&mut header, format!("{folder}/{name}"), name.as_bytes()).unwrap();
+    }
+    let archive = archive.into_inner().unwrap().finish().unwrap();
+    let sums = format!("{}  etcd-v3.5.21-darwin-amd64.zip\n{}  {folder}.tar.gz\n", sha256(b"other"), sha256(&archive));
+    let mut files = HashMap::from([
+        ("/etcd/v3.5.21/SHA256SUMS".into(), sums.into()),
+        (format!("/etcd/v3.5.21/{folder}.tar.gz"), archive),
+    ]);
+    for program in PROGRAMS {
+        files.insert(program_path(program) + ".sha256", sha256(program.as_bytes()).into());
+        files.insert(program_path(program), program.into());
+    }
+    files
+}
+
+struct Mirror {
+    url: String,
+    requests: Arc<Mutex<Vec<String>>>,
+}
+
+impl Mirror {
+    fn serve(files: HashMap<String, Vec<u8>>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mirror = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
+        let requests = mirror.requests.clone();
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let head: Vec<String> =
+                    BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+                let path = head[0].split(' ').nth(1).unwrap();
+                requests.lock().unwrap().push(path.into());
+                let (status, body) = files.get(path).map_or(("404 Not Found", &[][..]), |body| ("200 OK", body));
+                write!(stream, "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len())
+                    .unwrap();
+                stream.write_all(body).unwrap();
+            }
+        });
+        mirror
+    }
+
+    fn command(&self, project: &Project, arguments: &[&str]) -> Command {
+        let mut command = project.command(arguments);
+        command
+            .args(["--source", "upstream"])
+            .env("KUBEDRILL_CACHE", project.path("cache"))
+            .env("NO_PROXY", "127.0.0.1");
+        command.env("KUBEDRILL_KUBERNETES_MIRROR", format!("{}/kubernetes", self.url));
+        command.env("KUBEDRILL_ETCD_MIRROR", format!("{}/etcd/", self.url)).env_remove("KUBEDRILL_BIN_DIR");
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    fn run(&self, project: &Project, arguments: &[&str]) -> Run {
+        self.command(project, arguments).output().unwrap().into()
+    }
+}
+
+#[test]
+fn two_first_runs_download_once_between_them() {
+    let (project, mirror) = (Project::new(), Mirror::serve(releases()));
+    let racers = [(); 2].map(|()| mirror.command(&project, &["fetch"]).spawn().unwrap());
+    for racer in racers {
+        let run = Run::from(racer.wait_with_output().unwrap()).exits(0);
+        for program in [&PROGRAMS[..], &["etcd"]].concat() {
+            let path = Path::new(run.stdout.trim()).join(program);
+            assert_eq!(std::fs::read_to_string(&path).unwrap(), program);
+            assert_ne!(path.metadata().unwrap().permissions().mode() & 0o100, 0);
+        }
+    }
+    mirror.run(&project, &["fetch"]).exits(0);
+    assert_eq!(mirror.requests.lock().unwrap().len(), releases().len());
+}
+
+#[test]
+fn a_corrupt_download_is_refused_and_nothing_is_kept() {
+    let project = Project::with("assert_eq(workers().len(), 3);");
+    let mut files = releases();
+    files.insert(program_path("kube-scheduler"), "tampered".into());
+    Mirror::serve(files)
+        .run(&project, &["run", "drill.rhai"])
+        .exits(3)
+        .says("kube-scheduler does not match its published SHA-256");
+    assert!(std::fs::read_dir(project.path("cache")).unwrap().flatten().all(|entry| !entry.path().is_dir()));
+}
+
+#[test]
+fn a_missing_version_or_an_unusable_cache_is_named() {
+    let (project, mirror) = (Project::new(), Mirror::serve(releases()));
+    mirror.run(&project, &["fetch", "--k8s", "1.34.99"]).exits(3).says("v1.34.99").says("404");
+    let blocked = mirror.command(&project, &["fetch"]).env("KUBEDRILL_CACHE", project.path("web.yaml/cache")).output();
+    Run::from(blocked.unwrap()).exits(3).says("cannot write to the cache");
+}

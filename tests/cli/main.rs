@@ -1,0 +1,12 @@
+//! Tests of the real binary against the real control plane.
+
+mod api;
+mod bad_input;
+mod checks;
+mod explain;
+mod fetch;
+mod manifests;
+mod processes;
+mod project;
+mod reports;
+mod snapshots;

@@ -1,0 +1,3 @@
+size: 1
+text:
+  greeting: hello

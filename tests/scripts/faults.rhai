@@ -1,0 +1,68 @@
+//! How each way of losing a node looks, and how each ends.
+
+import "_objects" as make;
+
+cluster(#{ workers: 1, timings: #{ node_grace: "20s" } });
+let worker = node("worker-1");
+let lease = resource("Lease", "kube-node-lease/worker-1");
+worker.label("disk=ssd");
+let plain = make::new_pod("plain", #{});
+let choosy = make::new_pod("choosy", #{ nodeSelector: #{ disk: "ssd" } });
+[plain, choosy].wait_ready();
+worker.label("disk-");
+
+step("A healthy node renews its lease and nothing else happens", || {
+    let renewed = lease.get(".spec.renewTime");
+    consistently("2m", || worker.ready && worker.taints.is_empty());
+    assert(lease.get(".spec.renewTime") > renewed && lease.get(".spec.leaseDurationSeconds") == 40);
+});
+
+step("A partitioned node does nothing until it is healed, then catches up", || {
+    let doomed = make::new_pod("doomed", #{});
+    doomed.wait_ready();
+    worker.partition();
+    let late = make::new_pod("late", #{ nodeName: "worker-1" });
+    doomed.delete();
+    eventually("35s", || worker.condition("Ready") == "Unknown" && !plain.ready);
+    consistently("1m", || doomed.exists && late.phase == "Pending" && plain.condition("ContainersReady") == "True");
+    worker.heal();
+    [worker, plain, choosy, late].wait_ready("20s");
+    eventually("5s", || !doomed.exists);
+    assert_eq(make::restarts(plain), 0);
+});
+
+step("A restarted kubelet admits its pods afresh", || {
+    worker.stop_kubelet();
+    eventually("35s", || !plain.ready);
+    worker.heal();
+    [worker, plain].wait_ready("20s");
+    assert_eq([make::restarts(plain), choosy.phase, choosy.reason], [0, "Failed", "NodeAffinity"]);
+});
+
+step("After a power cut containers restart, and pods that were leaving end Failed", || {
+    let leaving = pod("late");
+    worker.power_off();
+    leaving.delete();
+    eventually("35s", || !worker.ready);
+    worker.heal();
+    [worker, plain].wait_ready("20s");
+    assert_eq([make::restarts(plain), leaving.exists, leaving.phase], [1, false, "Failed"]);
+});
+
+step("A node that reports not ready keeps its pods, and starts no more", || {
+    worker.report_not_ready();
+    eventually("15s", || worker.condition("Ready") == "False" && worker.has_taint("node.kubernetes.io/not-ready:NoExecute"));
+    let stuck = make::new_pod("stuck", #{ nodeName: "worker-1" });
+    consistently("1m", || worker.condition("Ready") == "False" && plain.phase == "Running" && stuck.phase == "Pending");
+    worker.heal();
+    [worker, plain, stuck].wait_ready("20s");
+});
+
+step("A deleted Node comes back only when its kubelet restarts", || {
+    worker.delete();
+    consistently("30s", || !worker.exists);
+    worker.stop_kubelet();
+    worker.heal();
+    worker.wait_ready("20s");
+    consistently("1m", || worker.ready);
+});
