@@ -34,7 +34,7 @@ pub fn victim<'a>(pods: impl Iterator<Item = &'a Object>, pressure: Pressure) ->
         Pressure::Pid => "pids",
     };
     let rank = |pod: &&'a Object| {
-        (pod::requests(pod).contains_key(resource), pod["spec"]["priority"].int(), Object::name(*pod))
+        (pod::requests(pod).contains_key(resource), pod["spec"]["priority"].int(), Object::name(pod))
     };
     let failure = Failure { reason: "Evicted".into(), message: format!("The node was low on resource: {resource}. ") };
     Some((pods.filter(|pod| !is_critical(pod)).min_by_key(rank)?, failure))
