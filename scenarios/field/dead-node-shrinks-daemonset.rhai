@@ -16,9 +16,16 @@ let stranded = agent.pods()[0];
 let victim = stranded.node.alias("victim");
 invariant("the daemon pod is never evicted", || stranded.exists && !stranded.terminating);
 
+// Early 1.33 releases do not recount after a taint change until something else touches the DaemonSet:
+// https://github.com/kubernetes/kubernetes/issues/132459
+let recount = |cause| if server_version().minor == 33 {
+    agent.annotate(`example.com/recount=${cause}`, #{ overwrite: true });
+};
+
 step("The desired count falls with the node", || {
     victim.partition();
     eventually("1m", || victim.has_taint("node.kubernetes.io/unreachable:NoExecute"));
+    recount.call("lost");
     eventually("30s", || assert_matches(agent, #{
         status: #{ desiredNumberScheduled: 2, numberReady: 2, numberMisscheduled: 1 },
     }));
@@ -29,5 +36,7 @@ step("The desired count falls with the node", || {
 
 step("It rises again when the node returns", || {
     victim.heal();
+    victim.wait_ready();
+    recount.call("back");
     eventually("1m", || agent.replicas == 3 && agent.ready_replicas == 3);
 });
