@@ -35,6 +35,7 @@ step("The budget holds on to them", || {
 
 step("AlwaysAllow lets unready pods go", || {
     budget.patch(#{ spec: #{ unhealthyPodEvictionPolicy: "AlwaysAllow" } });
-    assert(crashing.evict().evicted);
-    eventually("1m", || !crashing.exists);
+    // Not a single evict(): the server also answers 429 if the pod's status changes during the request.
+    crashing.node.drain(#{ timeout: "1m" });
+    assert_eq([crashing.exists, crashing.disruption], [false, "EvictionByEvictionAPI"]);
 });
