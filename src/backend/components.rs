@@ -9,6 +9,7 @@ pub const ETCD: &str = "etcd";
 pub const API_SERVER: &str = "kube-apiserver";
 pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 pub const SCHEDULER: &str = "kube-scheduler";
+pub const ALL: [&str; 4] = [ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER];
 
 /// etcd names a Unix socket after the host and port of its URL. Nobody else can enter the folder.
 pub const ETCD_SOCKET: &str = "localhost:2379";

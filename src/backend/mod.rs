@@ -34,6 +34,14 @@ pub trait Launcher: Send + Sync {
     fn has_real_pods(&self) -> bool;
     /// A cluster with every node of `spec` ready. Dropping it releases everything that it holds.
     fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>>;
+    /// How many scenarios it can serve at once, if that is limited.
+    fn most_at_once(&self) -> Option<usize> {
+        None
+    }
+    /// Ends what outlives single scenarios. Called once, after the last of them.
+    fn finish(&self, _notify: Notify) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// One running cluster.
@@ -52,4 +60,6 @@ pub trait Backend: Send + Sync {
     fn remove_node(&self, node: &str) -> Result<()>;
     /// The simulated machines, unless the nodes are real.
     fn fleet(&self) -> Option<&Fleet>;
+    /// The log of each part of the control plane, by its name, where we have them.
+    fn component_logs(&self) -> Vec<(String, String)>;
 }

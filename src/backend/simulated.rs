@@ -31,8 +31,7 @@ const START_STEP: Duration = Duration::from_millis(200);
 pub trait ControlPlane: Send + Sync + 'static {
     /// Fails, with the end of its log, if one of them has exited.
     fn check(&self) -> Result<()>;
-    /// The end of a component's log.
-    fn log(&self, component: &str) -> Vec<String>;
+    fn log(&self, component: &str) -> String;
 }
 
 /// Fields drop in order: our own tasks, then the programs, then their folder.
@@ -53,7 +52,9 @@ impl<C: ControlPlane> Parts<C> {
             self.control_plane.check()?;
             if start.elapsed() > START_PATIENCE {
                 let error = Error::cluster(format!("{component} was not ready after {} s", START_PATIENCE.as_secs()));
-                return Err(error.detail("the end of its log", self.control_plane.log(component)));
+                return Err(
+                    error.detail("the end of its log", super::process::last_lines(&self.control_plane.log(component)))
+                );
             }
             // etcd keeps real time, so there is nothing to skip while it starts.
             if !clock.is_virtual() || component == super::components::ETCD {
@@ -153,5 +154,9 @@ impl<C: ControlPlane> Backend for SimulatedCluster<C> {
 
     fn fleet(&self) -> Option<&Fleet> {
         Some(&self.fleet)
+    }
+
+    fn component_logs(&self) -> Vec<(String, String)> {
+        super::components::ALL.map(|name| (name.into(), self.parts.control_plane.log(name))).into()
     }
 }

@@ -1,8 +1,11 @@
 //! The command line: the only place that prints or exits.
 
+mod backends;
 mod console;
 mod fetch;
+mod reports;
 mod run;
+mod runbooks;
 mod snapshot;
 
 use std::process::ExitCode;

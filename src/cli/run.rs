@@ -6,26 +6,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use super::{
+    backends::Backends,
     console::{self, Console},
-    fetch::Binaries,
+    reports::ReportOptions,
+    runbooks::RunbookOptions,
 };
 use crate::{
-    backend::{Launcher, local::Local},
     clock::lock,
-    cluster::files,
     model::{Error, Result, duration, event::Status},
-    report::JsonReport,
     suite::{self, Exit, Scenario, Suite},
 };
-
-#[derive(Clone, Copy, ValueEnum)]
-enum BackendChoice {
-    /// The upstream control plane as child processes, with simulated nodes
-    Local,
-}
 
 #[derive(Args)]
 pub struct Arguments {
@@ -53,26 +46,23 @@ pub struct Arguments {
     /// Real time allowed for one scenario [default: 10m on the virtual clock, else 2h]
     #[arg(long, value_name = "DURATION", value_parser = parse_timeout)]
     timeout: Option<Duration>,
-    /// Turn the virtual clock off
-    #[arg(long)]
-    real_time: bool,
-    /// Where scenarios run
-    #[arg(long, default_value = "local")]
-    backend: BackendChoice,
+
     /// Write new and changed snapshots instead of failing
     #[arg(long)]
     update: bool,
     /// Keep snapshots in this folder
     #[arg(long, value_name = "DIR")]
     snapshot_dir: Option<PathBuf>,
-    /// Write a JSON report
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
+
     /// Also show each change, each check and what happens to nodes and pods
     #[arg(long, short)]
     verbose: bool,
     #[command(flatten)]
-    binaries: Binaries,
+    backends: Backends,
+    #[command(flatten)]
+    reports: ReportOptions,
+    #[command(flatten)]
+    runbooks: RunbookOptions,
 }
 
 fn parse_parameter(text: &str) -> Result<(String, String), &'static str> {
@@ -99,29 +89,16 @@ impl Arguments {
         });
         if scenarios.is_empty() { Err(Error::usage("no scenario matches --tag and --filter")) } else { Ok(scenarios) }
     }
-
-    fn launchers(&self) -> Vec<Arc<dyn Launcher>> {
-        let launcher = |version: &_| match self.backend {
-            BackendChoice::Local => {
-                Arc::new(Local::new(self.binaries.supply(), *version, self.real_time)) as Arc<dyn Launcher>
-            }
-        };
-        self.binaries.versions.iter().map(launcher).collect()
-    }
 }
 
 pub fn execute(arguments: Arguments) -> Result<Exit> {
     let started = Instant::now();
     let scenarios = arguments.select()?;
-    let report = Arc::new(Mutex::new(JsonReport::default()));
-    // An unwritable path shows now and not after the run, and no older report is taken for this run's.
-    if let Some(path) = arguments.json.as_ref().filter(|path| !path.starts_with("/dev")) {
-        files::write_whole(path, &lock(&report).text())?;
-    }
+    let outputs = Arc::new(Mutex::new((arguments.reports.open()?, arguments.runbooks.open()?)));
     let console = Console::new(arguments.verbose, console::say);
-    let (own_console, own_report) = (console.clone(), arguments.json.is_some().then(|| report.clone()));
+    let (own_console, own_outputs) = (console.clone(), outputs.clone());
     let suite = Suite {
-        launchers: arguments.launchers(),
+        launchers: arguments.backends.launchers()?,
         repeat: arguments.repeat as usize,
         seed: arguments.seed.unwrap_or_else(suite::fresh_seed),
         parameters: arguments.parameters.into_iter().collect(),
@@ -132,21 +109,21 @@ pub fn execute(arguments: Arguments) -> Result<Exit> {
         stop: console.stop_on_signal()?,
         sink: Arc::new(move |at, event| {
             own_console.show(at, event);
-            own_report.iter().for_each(|report| lock(report).record(at, event));
+            let (reports, runbooks) = &mut *lock(&own_outputs);
+            reports.record(at, event);
+            runbooks.record(at, event);
         }),
     };
     let outcomes = suite.run(&scenarios);
+    let notify = |event| console.show(Duration::ZERO, &event);
+    let mut errors: Vec<Error> = suite.launchers.iter().filter_map(|launcher| launcher.finish(&notify).err()).collect();
     console.close();
     console::say(&lock(&console.terminal).summary(suite.planned(&scenarios) - outcomes.len(), started.elapsed()));
     if !outcomes.is_empty() && outcomes.iter().all(|outcome| outcome.status == Status::Skipped) {
         console::complain("nothing ran: every scenario was skipped");
     }
-    let exit = Exit::for_run(&outcomes, suite.stop.is_interrupted());
-    match arguments.json.map_or(Ok(()), |path| files::write_whole(&path, &lock(&report).text())) {
-        Ok(()) => Ok(exit),
-        Err(error) => {
-            console::complain(&crate::report::diagnostic(&error));
-            Ok(exit.max(Exit::for_error(&error)))
-        }
-    }
+    let (reports, runbooks) = &mut *lock(&outputs);
+    errors.extend(reports.finish().into_iter().chain(runbooks.finish()));
+    errors.iter().for_each(|error| console::complain(&crate::report::diagnostic(error)));
+    Ok(errors.iter().map(Exit::for_error).fold(Exit::for_run(&outcomes, suite.stop.is_interrupted()), Exit::max))
 }

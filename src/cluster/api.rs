@@ -148,15 +148,20 @@ impl Api {
     }
 
     async fn exchange(&self, request: &Request) -> Result<Reply, ApiError> {
+        let verbatim = request.verbatim;
         let request = request.to_http().map_err(|error| unreachable(&error))?;
         let response = self.client.send(request.map(Into::into)).await.map_err(|error| unreachable(&error))?;
         let (head, body) = response.into_parts();
         let bytes = body.collect_bytes().await.map_err(|error| unreachable(&error))?;
-        let body = serde_json::from_slice(&bytes).unwrap_or_else(|_| json!(String::from_utf8_lossy(&bytes)));
+        let parsed = serde_json::from_slice::<Value>(&bytes).ok();
+        let parsed = parsed.filter(|body| !verbatim || (body["kind"] == "Status" && !head.status.is_success()));
+        let body = parsed.unwrap_or_else(|| json!(String::from_utf8_lossy(&bytes)));
         let code = head.status.as_u16();
         if !head.status.is_success() {
             let status = if body.is_object() {
                 body
+            } else if verbatim {
+                json!({ "message": body })
             } else {
                 json!({ "message": format!("{}: {}", head.status, body.text().trim()) })
             };

@@ -1,13 +1,14 @@
 //! Requests to the API server, as plain values.
 
 use http::Method;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::model::{Kind, Target};
+use crate::model::{Error, Kind, Result, Target};
 
 /// Names come from users, and must stay one segment of the URL.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+const NOT_IN_URLS: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>').add(b'`').add(b'\\');
 const JSON: &str = "application/json";
 
 fn escape(text: &str) -> String {
@@ -52,6 +53,8 @@ pub struct Request {
     accept: &'static str,
     body: Vec<u8>,
     once: bool,
+    /// The answer is a container's, and is not to be parsed.
+    pub(super) verbatim: bool,
 }
 
 fn collection_path(kind: &Kind, namespace: &str) -> String {
@@ -77,6 +80,7 @@ impl Request {
             accept: JSON,
             body: vec![],
             once: false,
+            verbatim: false,
         }
     }
 
@@ -91,6 +95,23 @@ impl Request {
 
     pub fn get(target: &Target) -> Self {
         Self::path(object_path(target))
+    }
+
+    /// A subresource that answers in plain text.
+    pub fn text(target: &Target, subresource: &str) -> Self {
+        Self { accept: "*/*", verbatim: true, ..Self::path(format!("{}/{subresource}", object_path(target))) }
+    }
+
+    /// A GET that the API server passes on to an endpoint of `service`. `url` is a path, perhaps with a query.
+    pub fn through_service(service: &Target, port: i64, url: &str) -> Result<Self> {
+        let (path, query) = url.split_once('?').unwrap_or((url, ""));
+        // The API server could resolve these itself, and answer for another of its paths.
+        if percent_decode_str(path).decode_utf8_lossy().split('/').any(|segment| segment == "..") {
+            return Err(Error::usage(format!("the path {path:?} may not contain `..`")));
+        }
+        let encode = |text| utf8_percent_encode(text, NOT_IN_URLS).to_string();
+        let path = format!("{}:{port}/proxy/{}", object_path(service), encode(path.trim_start_matches('/')));
+        Ok(Self { path, query: vec![encode(query)], ..Self::text(service, "").once() })
     }
 
     /// An empty namespace means all of them.

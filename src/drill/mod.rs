@@ -13,6 +13,7 @@ mod names;
 mod observe;
 mod readiness;
 mod reads;
+mod real_pods;
 mod render;
 mod rollback;
 mod snapshots;

@@ -192,11 +192,6 @@ impl Handle {
         self.look(|_, view, workload| view.rollout(workload))
     }
 
-    /// Skips the scenario where pods run no containers.
-    pub fn require_real_pods(&self) -> Result<()> {
-        self.drill.requires("real-pods")
-    }
-
     pub fn ready_endpoints(&self) -> Result<usize> {
         self.look(|_, view, service| view.ready_endpoints(service).len())
     }

@@ -8,7 +8,7 @@ use super::{Json, rollout, taint::Taint};
 
 /// One step into an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Segment {
+pub enum Segment {
     Key(String),
     /// The item of a list that has this `name`.
     Named(String),
@@ -19,7 +19,7 @@ enum Segment {
 /// A field's value before and after. Null means absent.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FieldEdit {
-    path: Vec<Segment>,
+    pub path: Vec<Segment>,
     pub before: Value,
     pub after: Value,
 }

@@ -68,13 +68,13 @@ impl ControlPlane for Children {
         for (component, process) in lock(&self.running).iter_mut() {
             if let Ok(Some(status)) = process.0.try_wait() {
                 return Err(Error::cluster(format!("{component} died ({status})"))
-                    .detail("the end of its log", self.log(component)));
+                    .detail("the end of its log", process::last_lines(&self.log(component))));
             }
         }
         Ok(())
     }
 
-    fn log(&self, component: &str) -> Vec<String> {
-        process::last_lines(&String::from_utf8_lossy(&fs::read(self.log_path(component)).unwrap_or_default()))
+    fn log(&self, component: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.log_path(component)).unwrap_or_default()).into_owned()
     }
 }

@@ -27,9 +27,9 @@ pub fn bind(binder: &mut Binder) {
     binder.property(BUDGET, "disruptions_allowed", |budget| status_count(budget, "disruptionsAllowed"));
     binder.property(BUDGET, "current_healthy", |budget| status_count(budget, "currentHealthy"));
     binder.property(BUDGET, "desired_healthy", |budget| status_count(budget, "desiredHealthy"));
-    // Every backend has simulated nodes, so these can only skip.
-    reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle| handle.require_real_pods());
-    reader!(binder, SERVICE, "http_get", |service, path: &str| service.require_real_pods());
+    reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle| handle.logs(None));
+    reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle, container: &str| handle.logs(Some(container)));
+    reader!(binder, SERVICE, "http_get", |service, path: &str| Ok(json!(service.http_get(path)?)));
 }
 
 fn status_count(handle: &Handle, field: &str) -> Result<i64> {
