@@ -3,6 +3,7 @@
 mod api;
 mod discovery;
 pub mod files;
+mod kubeconfig;
 pub mod manifest;
 mod queries;
 mod request;
@@ -11,5 +12,6 @@ pub mod watch;
 
 pub use api::{Api, ApiError, Reply, Runtime, install_cryptography};
 pub use discovery::Discovery;
+pub use kubeconfig::Connection;
 pub use request::{PatchType, Request};
 pub use view::{Slot, View};

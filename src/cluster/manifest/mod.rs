@@ -10,6 +10,7 @@ use std::{
     sync::Arc,
 };
 
+pub(super) use parse::yaml;
 use serde_json::Value;
 
 use super::files;
