@@ -97,9 +97,9 @@ impl From<ApiError> for Error {
     }
 }
 
-pub(super) fn unreachable(error: &dyn std::error::Error) -> ApiError {
+pub(super) fn unreachable(error: &(dyn std::error::Error + 'static)) -> ApiError {
     let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    ApiError::Unreachable(root.to_string())
+    ApiError::Unreachable(super::kubeconfig::credential_failure(error).unwrap_or_else(|| root.to_string()))
 }
 
 #[derive(Clone)]
