@@ -65,12 +65,19 @@ fn owned(words: &[&str]) -> Vec<String> {
 }
 
 /// With the group, where another group could have a kind of that name.
-fn qualified(target: &Target) -> String {
+pub(super) fn qualified(target: &Target) -> String {
     if target.kind.group.contains('.') {
         format!("{}.{}/{}", target.kind, target.kind.group, target.name)
     } else {
         target.to_string()
     }
+}
+
+/// A kubectl command about `target`, for a shell whose default namespace is `home`.
+pub(super) fn kubectl<S: AsRef<str>>(target: &Target, home: &str, words: &[S]) -> String {
+    let elsewhere = !["", home].contains(&&*target.namespace);
+    let start: &[&str] = if elsewhere { &["kubectl", "--namespace", &target.namespace] } else { &["kubectl"] };
+    format!("{} {}", shell_line(start), shell_line(words))
 }
 
 impl Change {
@@ -90,9 +97,6 @@ impl Change {
             Self::Exec { command, .. } => return Some(shell_line(command)),
             _ => return None,
         };
-        let namespace =
-            self.target().map(|target| &*target.namespace).filter(|namespace| !["", home].contains(namespace));
-        let namespace = namespace.map_or_else(Vec::new, |namespace| owned(&["--namespace", namespace]));
-        Some(shell_line(&[owned(&["kubectl"]), namespace, words].concat()))
+        Some(kubectl(self.target()?, home, &words))
     }
 }
