@@ -5,6 +5,7 @@ mod history;
 mod journal;
 mod perform;
 mod undo;
+mod undo_commands;
 mod wording;
 
 pub use edit::Edit;
