@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 
-use super::fetch::Binaries;
+use super::{config::Config, fetch::Binaries};
 use crate::{
     backend::{Launcher, local::Local},
     model::Result,
@@ -34,7 +34,7 @@ pub struct Backends {
 
 impl Backends {
     /// One for each Kubernetes version.
-    pub fn launchers(&self) -> Result<Vec<Arc<dyn Launcher>>> {
+    pub fn launchers(&self, _config: &Config) -> Result<Vec<Arc<dyn Launcher>>> {
         let launcher = |version: &_| match self.backend {
             BackendChoice::Local => {
                 Arc::new(Local::new(self.binaries.supply(), *version, self.real_time)) as Arc<dyn Launcher>

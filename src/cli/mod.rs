@@ -1,6 +1,7 @@
 //! The command line: the only place that prints or exits.
 
 mod backends;
+mod config;
 mod console;
 mod fetch;
 mod reports;
@@ -8,11 +9,11 @@ mod run;
 mod runbooks;
 mod snapshot;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{report, suite::Exit};
+use crate::{model::Result, report, suite::Exit};
 
 /// A scriptable chaos and test harness for Kubernetes
 #[derive(Parser)]
@@ -20,6 +21,9 @@ use crate::{report, suite::Exit};
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    /// Take options from this file [default: the nearest kubedrill.yaml]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Configuration")]
+    config: Option<PathBuf>,
 }
 
 const EXIT_STATUSES: &str = "Exit status:
@@ -42,14 +46,19 @@ enum Command {
     Fetch(fetch::Arguments),
 }
 
+fn execute() -> Result<Exit> {
+    let given: Vec<_> = std::env::args_os().collect();
+    let (matches, config) = config::parse(Arguments::command(), &given)?.unwrap_or_else(|error| error.exit());
+    match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
+        Command::Run(arguments) => run::execute(arguments, &config),
+        Command::Snapshot(command) => snapshot::execute(command, &config),
+        Command::Fetch(arguments) => fetch::execute(arguments),
+    }
+}
+
 /// Runs the `kubedrill` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let result = match Arguments::parse().command {
-        Command::Run(arguments) => run::execute(arguments),
-        Command::Snapshot(command) => snapshot::execute(command),
-        Command::Fetch(arguments) => fetch::execute(arguments),
-    };
-    let exit = result.unwrap_or_else(|error| {
+    let exit = execute().unwrap_or_else(|error| {
         console::complain(&report::diagnostic(&error));
         Exit::for_error(&error)
     });

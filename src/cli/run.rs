@@ -10,6 +10,7 @@ use clap::Args;
 
 use super::{
     backends::Backends,
+    config::Config,
     console::{self, Console},
     reports::ReportOptions,
     runbooks::RunbookOptions,
@@ -91,14 +92,14 @@ impl Arguments {
     }
 }
 
-pub fn execute(arguments: Arguments) -> Result<Exit> {
+pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
     let started = Instant::now();
     let scenarios = arguments.select()?;
     let outputs = Arc::new(Mutex::new((arguments.reports.open()?, arguments.runbooks.open()?)));
     let console = Console::new(arguments.verbose, console::say);
     let (own_console, own_outputs) = (console.clone(), outputs.clone());
     let suite = Suite {
-        launchers: arguments.backends.launchers()?,
+        launchers: arguments.backends.launchers(config)?,
         repeat: arguments.repeat as usize,
         seed: arguments.seed.unwrap_or_else(suite::fresh_seed),
         parameters: arguments.parameters.into_iter().collect(),

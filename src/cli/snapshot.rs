@@ -4,15 +4,14 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
-use super::console;
+use super::{config::Config, console};
 use crate::{model::Result, report::printable, snapshot, suite::Exit};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Make pending snapshots (.snap.new) the stored ones
     Accept {
-        /// Pending files, or folders to search
-        #[arg(default_value = ".")]
+        /// Pending files, or folders to search [default: the folder of kubedrill.yaml, or this one]
         paths: Vec<PathBuf>,
         /// Search only this folder, as given to `run`
         #[arg(long, value_name = "DIR", conflicts_with = "paths")]
@@ -20,8 +19,8 @@ pub enum Command {
     },
 }
 
-pub fn execute(Command::Accept { paths, snapshot_dir }: Command) -> Result<Exit> {
-    let paths = snapshot_dir.map_or(paths, |folder| vec![folder]);
+pub fn execute(Command::Accept { paths, snapshot_dir }: Command, config: &Config) -> Result<Exit> {
+    let paths = if paths.is_empty() { vec![snapshot_dir.unwrap_or_else(|| config.folder().into())] } else { paths };
     let mut pending = paths.iter().map(|path| snapshot::pending_under(path)).collect::<Result<Vec<_>>>()?.concat();
     pending.sort();
     pending.dedup();

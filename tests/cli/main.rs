@@ -3,6 +3,7 @@
 mod api;
 mod bad_input;
 mod checks;
+mod configuration;
 mod explain;
 mod fetch;
 mod manifests;
