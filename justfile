@@ -25,6 +25,10 @@ lint:
 versions:
     cargo run --release -- run --k8s 1.29,1.30,1.31,1.32,1.33,1.34
 
+# Run the bundled scenarios on kind against local's snapshots; arguments go to `kubedrill run`
+parity *arguments:
+    cargo test --test parity -- "$@"
+
 # Check that each manifest in a folder applies, and that its workloads become ready
 manifests folder:
     #!/bin/sh

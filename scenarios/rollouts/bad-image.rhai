@@ -1,6 +1,6 @@
 //! A rollout to an image that does not exist stalls, and is undone.
 //! The old pods serve throughout. The progress deadline reports the stall, but never rolls anything back.
-//! tags: rollout, rollback
+//! tags: rollout, rollback, pull
 
 cluster(#{ workers: 3 });
 simulate(#{ image: "registry.invalid/*", state: "image-pull-error", real_too: true });

@@ -13,7 +13,7 @@ pub const ALL: [&str; 4] = [ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER];
 
 /// etcd names a Unix socket after the host and port of its URL. Nobody else can enter the folder.
 pub const ETCD_SOCKET: &str = "localhost:2379";
-const PEER_URL: &str = "unix://localhost:2380";
+const ETCD_PEER: &str = "localhost:2380";
 /// Up to this many nodes the controllers keep upstream's request rates, and so its pace.
 const SMALL_CLUSTER: usize = 20;
 
@@ -43,7 +43,8 @@ fn flags(fixed: &[&str], more: impl IntoIterator<Item = String>) -> Vec<String> 
     fixed.iter().map(|flag| (*flag).to_owned()).chain(more).collect()
 }
 
-pub fn etcd_flags() -> Vec<String> {
+/// `scheme` is `unix`, or `http` where the loopback interface is the control plane's alone.
+pub fn etcd_flags(scheme: &str) -> Vec<String> {
     let fixed = [
         "--data-dir=etcd-data",
         "--unsafe-no-fsync",
@@ -53,16 +54,16 @@ pub fn etcd_flags() -> Vec<String> {
         "--grpc-keepalive-min-time=1ns",
     ];
     let urls = [
-        format!("--listen-client-urls=unix://{ETCD_SOCKET}"),
-        format!("--advertise-client-urls=unix://{ETCD_SOCKET}"),
-        format!("--listen-peer-urls={PEER_URL}"),
-        format!("--initial-advertise-peer-urls={PEER_URL}"),
-        format!("--initial-cluster=default={PEER_URL}"),
+        format!("--listen-client-urls={scheme}://{ETCD_SOCKET}"),
+        format!("--advertise-client-urls={scheme}://{ETCD_SOCKET}"),
+        format!("--listen-peer-urls={scheme}://{ETCD_PEER}"),
+        format!("--initial-advertise-peer-urls={scheme}://{ETCD_PEER}"),
+        format!("--initial-cluster=default={scheme}://{ETCD_PEER}"),
     ];
     flags(&fixed, urls)
 }
 
-pub fn api_server_flags(spec: &ClusterSpec, address: &str, port: u16) -> Vec<String> {
+pub fn api_server_flags(spec: &ClusterSpec, address: &str, port: u16, etcd_scheme: &str) -> Vec<String> {
     let fixed = [
         "--advertise-address=127.0.0.1",
         "--endpoint-reconciler-type=none",
@@ -87,7 +88,7 @@ pub fn api_server_flags(spec: &ClusterSpec, address: &str, port: u16) -> Vec<Str
     let places = [
         format!("--bind-address={address}"),
         format!("--secure-port={port}"),
-        format!("--etcd-servers=unix://{ETCD_SOCKET}"),
+        format!("--etcd-servers={etcd_scheme}://{ETCD_SOCKET}"),
     ];
     flags(&fixed, places.into_iter().chain(timing_flags(spec, API_SERVER)))
 }

@@ -2,13 +2,20 @@
 
 pub mod binaries;
 mod components;
+#[cfg(feature = "container")]
+pub mod container;
 mod credentials;
+pub mod existing;
+pub mod kind;
 pub mod local;
 pub mod process;
+pub mod records;
 mod simulated;
 pub mod workspace;
 
 use std::path::PathBuf;
+
+use existing::Terms;
 
 use crate::{
     clock::Stop,
@@ -16,8 +23,8 @@ use crate::{
     model::{
         Result,
         event::Event,
-        fault::Fault,
-        spec::{ClusterSpec, NodeSpec},
+        fault::{Fault, FaultCommands},
+        spec::ClusterSpec,
         version::Version,
     },
     sim::Fleet,
@@ -32,6 +39,14 @@ pub trait Launcher: Send + Sync {
     fn version(&self) -> Version;
     /// Whether pods run real containers.
     fn has_real_pods(&self) -> bool;
+    /// Skips, with the reason, if its nodes cannot be given this fault.
+    fn supports(&self, _fault: Fault) -> Result<()> {
+        Ok(())
+    }
+    /// The cluster of a scenario that does not call `cluster()`.
+    fn default_spec(&self) -> ClusterSpec {
+        ClusterSpec::default()
+    }
     /// A cluster with every node of `spec` ready. Dropping it releases everything that it holds.
     fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>>;
     /// How many scenarios it can serve at once, if that is limited.
@@ -42,6 +57,10 @@ pub trait Launcher: Send + Sync {
     fn finish(&self, _notify: Notify) -> Result<()> {
         Ok(())
     }
+    /// The command that tidies up if this process ends before it has.
+    fn recovery_command(&self) -> Option<String> {
+        None
+    }
 }
 
 /// One running cluster.
@@ -49,17 +68,26 @@ pub trait Backend: Send + Sync {
     fn api(&self) -> &Api;
     /// The name of the kubeconfig's context.
     fn context(&self) -> String;
-    /// Fails if a part of the cluster has died.
+    /// Fails if a part of the cluster has died, or if it is no longer ours to change.
     fn check(&self) -> Result<()>;
     /// Writes a private kubeconfig for this cluster, with `namespace` as its default.
     fn write_kubeconfig(&self, namespace: &str) -> Result<PathBuf>;
-    /// Injects or cures a fault. Curing one that is absent is harmless.
-    fn set_fault(&self, node: &str, fault: Fault, present: bool) -> Result<()>;
-    fn add_node(&self, node: &NodeSpec) -> Result<()>;
-    /// Switches off a machine that `add_node` made.
-    fn remove_node(&self, node: &str) -> Result<()>;
     /// The simulated machines, unless the nodes are real.
     fn fleet(&self) -> Option<&Fleet>;
+    /// What causes and cures a fault on the real machine, if there is one.
+    fn fault_commands(&self, _node: &str, _fault: Fault) -> Result<Option<FaultCommands>> {
+        Ok(None)
+    }
+    /// How it may be used, if it is someone else's.
+    fn terms(&self) -> Option<&Terms> {
+        None
+    }
+    /// Whether it goes on after the scenario, so that the scenario's namespace must be removed from it.
+    fn outlives_scenario(&self) -> bool {
+        false
+    }
+    /// Says that the rollback was verified and left no mark, so that another scenario may have the cluster.
+    fn left_clean(&self) {}
     /// The log of each part of the control plane, by its name, where we have them.
     fn component_logs(&self) -> Vec<(String, String)>;
 }

@@ -5,7 +5,7 @@ use std::{
     io::{self, Read, Seek},
     path::PathBuf,
     process::{Child, Command, Stdio},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use crate::model::{Error, Result};
@@ -65,6 +65,15 @@ pub struct Output {
 }
 
 impl Output {
+    /// Any status but 0 is a refusal by `command`.
+    pub(crate) fn succeeded(&self, command: &str) -> Result<()> {
+        if self.code == 0 {
+            return Ok(());
+        }
+        let last_word = self.last_words().pop().map_or_else(String::new, |line| format!(": {line}"));
+        Err(Error::refused(format!("{command} exited with status {}{last_word}", self.code)))
+    }
+
     /// The last lines of what it said, errors preferred.
     pub(crate) fn last_words(&self) -> Vec<String> {
         last_lines(if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr })
@@ -76,43 +85,78 @@ pub fn last_lines(text: &str) -> Vec<String> {
     lines[lines.len().saturating_sub(12)..].iter().map(|line| crate::model::text::shorten(line, 400)).collect()
 }
 
-/// Runs a command to its end. `meanwhile` is called every few milliseconds; if it fails the command is killed.
+/// Runs a command to its end. See [`Running::finish`].
 pub fn run(command: &mut Command, meanwhile: &dyn Fn() -> Result<()>) -> Result<Output> {
-    let program = command.get_program().to_string_lossy().into_owned();
-    let failed = |error: io::Error| match error.kind() {
+    start(command)?.finish(meanwhile)
+}
+
+/// A command that has started.
+pub struct Running {
+    program: String,
+    process: Process,
+    /// Files, unlike pipes, never fill up and are not held open by what the command leaves running.
+    streams: [File; 2],
+}
+
+fn cannot_run(program: &str, error: &io::Error) -> Error {
+    match error.kind() {
         io::ErrorKind::NotFound => {
             Error::usage(format!("cannot run {program}: it is not installed, or not on the PATH"))
         }
         _ => Error::usage(format!("cannot run {program}: {error}")),
+    }
+}
+
+pub fn start(command: &mut Command) -> Result<Running> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let mut spawn = || {
+        let streams = [tempfile::tempfile()?, tempfile::tempfile()?];
+        command.stdout(streams[0].try_clone()?).stderr(streams[1].try_clone()?);
+        Ok((Process(tether(command).spawn()?), streams))
     };
-    // Files, unlike pipes, never fill up and are not held open by what the command leaves running.
-    let (stdout, stderr) = (tempfile::tempfile().map_err(failed)?, tempfile::tempfile().map_err(failed)?);
-    command.stdout(stdout.try_clone().map_err(failed)?).stderr(stderr.try_clone().map_err(failed)?);
-    let mut process = Process(tether(command).spawn().map_err(failed)?);
-    let status = loop {
-        let status = process.0.try_wait().map_err(failed)?;
-        if [&stdout, &stderr]
-            .iter()
-            .any(|file| file.metadata().is_ok_and(|about| about.len() > LARGEST_OUTPUT_MIB << 20))
-        {
-            return Err(Error::usage(format!("{program} printed more than the limit of {LARGEST_OUTPUT_MIB} MiB")));
+    let (process, streams) = spawn().map_err(|error| cannot_run(&program, &error))?;
+    Ok(Running { program, process, streams })
+}
+
+impl Running {
+    /// `meanwhile` is called every few milliseconds; if it fails the command is killed.
+    pub fn finish(mut self, meanwhile: &dyn Fn() -> Result<()>) -> Result<Output> {
+        let program = &self.program;
+        let failed = |error| cannot_run(program, &error);
+        let status = loop {
+            let status = self.process.0.try_wait().map_err(failed)?;
+            if self.streams.iter().any(|file| file.metadata().is_ok_and(|about| about.len() > LARGEST_OUTPUT_MIB << 20))
+            {
+                return Err(Error::usage(format!("{program} printed more than the limit of {LARGEST_OUTPUT_MIB} MiB")));
+            }
+            match status {
+                Some(status) => break status,
+                None => meanwhile()?,
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        };
+        #[cfg(unix)]
+        let signal = std::os::unix::process::ExitStatusExt::signal(&status).unwrap_or_default();
+        #[cfg(not(unix))]
+        let signal = 0;
+        let [stdout, stderr] = self.streams.map(|mut file| {
+            let mut bytes = vec![];
+            file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map_err(failed)?;
+            Ok::<_, Error>(String::from_utf8_lossy(&bytes).into_owned())
+        });
+        Ok(Output { code: status.code().unwrap_or(128 + signal), stdout: stdout?, stderr: stderr? })
+    }
+}
+
+/// A `meanwhile` that gives a command this much real time.
+pub fn within(limit: Duration, what: &str) -> impl Fn() -> Result<()> {
+    let start = Instant::now();
+    move || {
+        if start.elapsed() <= limit {
+            return Ok(());
         }
-        match status {
-            Some(status) => break status,
-            None => meanwhile()?,
-        }
-        std::thread::sleep(Duration::from_millis(5));
-    };
-    #[cfg(unix)]
-    let signal = std::os::unix::process::ExitStatusExt::signal(&status).unwrap_or_default();
-    #[cfg(not(unix))]
-    let signal = 0;
-    let read = |mut file: File| {
-        let mut bytes = vec![];
-        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map_err(failed)?;
-        Ok::<_, Error>(String::from_utf8_lossy(&bytes).into_owned())
-    };
-    Ok(Output { code: status.code().unwrap_or(128 + signal), stdout: read(stdout)?, stderr: read(stderr)? })
+        Err(Error::cluster(format!("{what} did not end within {}", crate::model::duration::format(limit))))
+    }
 }
 
 pub fn find_on_path(program: &str) -> Option<PathBuf> {

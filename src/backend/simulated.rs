@@ -13,9 +13,8 @@ use crate::{
     cluster::{Api, Request, Runtime},
     model::{
         Error, Json, Result,
-        fault::Fault,
         kind::{NAMESPACE, NODE, SERVICE_ACCOUNT},
-        spec::{ClusterSpec, NodeSpec},
+        spec::ClusterSpec,
         taint::Taint,
         version::Version,
     },
@@ -137,19 +136,6 @@ impl<C: ControlPlane> Backend for SimulatedCluster<C> {
 
     fn write_kubeconfig(&self, namespace: &str) -> Result<PathBuf> {
         self.parts.workspace.write_kubeconfig(&self.parts.kubeconfig, namespace)
-    }
-
-    fn set_fault(&self, node: &str, fault: Fault, present: bool) -> Result<()> {
-        self.fleet.set_fault(node, fault, present)
-    }
-
-    fn add_node(&self, node: &NodeSpec) -> Result<()> {
-        self.fleet.add(node)
-    }
-
-    fn remove_node(&self, node: &str) -> Result<()> {
-        self.fleet.remove(node);
-        Ok(())
     }
 
     fn fleet(&self) -> Option<&Fleet> {

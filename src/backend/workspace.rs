@@ -20,22 +20,35 @@ pub struct Workspace {
     _lock: File,
 }
 
+/// Makes a folder that only this user can enter, and the lock that marks it as in use.
+pub(super) fn claim_folder(parent: &Path, builder: &mut tempfile::Builder) -> io::Result<(TempDir, File)> {
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    let folder = builder.tempdir_in(parent)?;
+    let mut lock = File::create_new(folder.path().join(LOCK))?;
+    lock.lock()?;
+    writeln!(lock, "{}", std::process::id())?;
+    Ok((folder, lock))
+}
+
+/// The claimed folders in `parent` whose owner has died, each with its lock, which is now ours.
+pub(super) fn abandoned(parent: &Path, prefix: &str) -> Vec<(PathBuf, File)> {
+    let take = |entry: fs::DirEntry| {
+        let is_ours = entry.file_name().to_string_lossy().starts_with(prefix) && entry.file_type().ok()?.is_dir();
+        let lock = File::open(entry.path().join(LOCK)).ok().filter(|_| is_ours)?;
+        (lock.metadata().ok()?.len() > 0 && lock.try_lock().is_ok()).then(|| (entry.path(), lock))
+    };
+    fs::read_dir(parent).into_iter().flatten().flatten().filter_map(take).collect()
+}
+
 impl Workspace {
     pub fn create() -> Result<Self> {
-        let create = || {
-            let mut builder = tempfile::Builder::new();
-            #[cfg(unix)]
-            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-            let folder = builder.prefix(PREFIX).tempdir()?;
-            let mut lock = File::create_new(folder.path().join(LOCK))?;
-            lock.lock()?;
-            writeln!(lock, "{}", std::process::id())?;
-            Ok(Self { folder, _lock: lock })
-        };
-        create().map_err(|error: io::Error| {
-            Error::cluster(format!("cannot make a working folder in {}: {error}", std::env::temp_dir().display()))
+        let parent = std::env::temp_dir();
+        let (folder, lock) = claim_folder(&parent, tempfile::Builder::new().prefix(PREFIX)).map_err(|error| {
+            Error::cluster(format!("cannot make a working folder in {}: {error}", parent.display()))
                 .help("point TMPDIR at a writable folder")
-        })
+        })?;
+        Ok(Self { folder, _lock: lock })
     }
 
     pub fn path(&self) -> &Path {
@@ -67,13 +80,6 @@ impl Workspace {
 
 /// Removes the folders whose owner has died, and returns them.
 pub fn sweep() -> Vec<PathBuf> {
-    let abandoned = |folder: &PathBuf| {
-        File::open(folder.join(LOCK))
-            .is_ok_and(|lock| lock.metadata().is_ok_and(|about| about.len() > 0) && lock.try_lock().is_ok())
-    };
-    let entries = fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten();
-    let ours = entries.filter(|entry| {
-        entry.file_name().to_string_lossy().starts_with(PREFIX) && entry.file_type().is_ok_and(|kind| kind.is_dir())
-    });
-    ours.map(|entry| entry.path()).filter(abandoned).filter(|folder| fs::remove_dir_all(folder).is_ok()).collect()
+    let folders = abandoned(&std::env::temp_dir(), PREFIX).into_iter();
+    folders.map(|(folder, _)| folder).filter(|folder| fs::remove_dir_all(folder).is_ok()).collect()
 }

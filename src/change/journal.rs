@@ -2,19 +2,44 @@
 
 use std::collections::BTreeSet;
 
-use super::Undo;
-use crate::model::fault::Fault;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-#[derive(Clone, Debug)]
-pub struct Entry {
+use super::{Subject, Undo};
+use crate::{
+    backend::existing::StoredJournal,
+    model::{Result, fault::Fault, fields, kind::NAMESPACE},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Entry {
     pub serial: u64,
     pub description: String,
     pub undo: Undo,
+    /// Until the write is known to have arrived: the stamp that the object has if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub awaited_stamp: Option<String>,
+}
+
+/// One step of a rollback. It undoes one entry, or all the edits to one object in a single write.
+#[derive(Clone, Debug)]
+pub struct Reversal {
+    pub(super) serials: Vec<u64>,
+    /// Newest first.
+    pub descriptions: Vec<String>,
+    pub undo: Undo,
+    pub(super) awaited_stamp: Option<String>,
+}
+
+impl Reversal {
+    pub fn description(&self) -> String {
+        self.descriptions.join(", ")
+    }
 }
 
 #[derive(Debug, Default)]
 pub struct Journal {
-    entries: Vec<Entry>,
+    pub(super) entries: Vec<Entry>,
     next_serial: u64,
     /// The faults in force, by node.
     pub faults: BTreeSet<(String, Fault)>,
@@ -26,29 +51,114 @@ impl Journal {
         self.next_serial
     }
 
-    pub(super) fn record(&mut self, description: String, undo: Undo) -> u64 {
+    pub(super) fn record(&mut self, description: String, undo: Undo, awaited_stamp: Option<String>) -> u64 {
         let serial = self.next_serial;
         self.next_serial += 1;
-        self.entries.push(Entry { serial, description, undo });
+        self.entries.push(Entry { serial, description, undo, awaited_stamp });
         serial
     }
 
-    pub(super) fn amend(&mut self, serial: u64, undo: Undo) {
+    /// The write has arrived; `undo` is more exact than what was foreseen.
+    pub(super) fn confirm(&mut self, serial: u64, undo: Option<Undo>) {
         if let Some(entry) = self.entries.iter_mut().rfind(|entry| entry.serial == serial) {
-            entry.undo = undo;
+            entry.awaited_stamp = None;
+            undo.into_iter().for_each(|undo| entry.undo = undo);
         }
     }
 
-    /// Drops an entry that has been undone, or whose change was refused.
-    pub fn settle(&mut self, serial: u64) {
-        self.entries.retain(|entry| entry.serial != serial);
+    /// Drops entries that have been undone, or whose change was refused.
+    pub(super) fn settle(&mut self, serials: &[u64]) {
+        self.entries.retain(|entry| !serials.contains(&entry.serial));
     }
 
-    /// The entries from `position` on, in the order of undoing: faults, then the rest newest first.
-    pub fn to_undo(&self, position: u64) -> Vec<Entry> {
-        let mut entries: Vec<Entry> =
-            self.entries.iter().rev().filter(|entry| entry.serial >= position).cloned().collect();
-        entries.sort_by_key(|entry| !matches!(entry.undo, Undo::Cure { .. }));
-        entries
+    /// Whether we made this very object, or the namespace that it is in.
+    pub fn has_created(&self, subject: &Subject) -> bool {
+        self.entries.iter().any(|entry| entry.removes(subject) || entry.removes_namespace(&subject.target.namespace))
+    }
+
+    /// What undoes the entries from `position` on: faults first, then the rest newest first.
+    pub fn reversals(&self, position: u64) -> Vec<Reversal> {
+        let entries: Vec<&Entry> = self.entries.iter().rev().filter(|entry| entry.serial >= position).collect();
+        let mut reversals: Vec<Reversal> = vec![];
+        for entry in &entries {
+            // A command's undo expects the cluster as the command left it, so nothing is moved past one.
+            let mut recent = reversals.iter_mut().rev().take_while(|own| !matches!(own.undo, Undo::Run(_)));
+            if !recent.any(|own| entry.joins(own)) {
+                let Entry { serial, description, mut undo, awaited_stamp } = (*entry).clone();
+                // Restoring an object that the same rollback deletes is wasted, and may be refused.
+                if let Undo::Restore { subject, edits } = &mut undo
+                    && entries
+                        .iter()
+                        .any(|other| other.removes(subject) || other.removes_namespace(&subject.target.namespace))
+                {
+                    edits.clear();
+                }
+                reversals.push(Reversal {
+                    serials: vec![serial],
+                    descriptions: vec![description],
+                    undo,
+                    awaited_stamp,
+                });
+            }
+        }
+        for reversal in &mut reversals {
+            if let Undo::Restore { edits, .. } = &mut reversal.undo {
+                *edits = fields::compose(std::mem::take(edits));
+            }
+        }
+        // A machine must be on before anything in it can be cured.
+        reversals.sort_by_key(|own| match own.undo {
+            Undo::Cure { fault, .. } => u8::from(fault != Fault::PowerOff),
+            _ => 2,
+        });
+        reversals
+    }
+
+    /// What another machine needs to finish the rollback. Whatever goes with an object that we created is left
+    /// out, and with it the contents of our Secrets.
+    pub(super) fn to_store(&self) -> Vec<Value> {
+        let is_needed = |entry: &&Entry| match &entry.undo {
+            Undo::Restore { subject, .. } => !self.has_created(subject),
+            Undo::Remove(subject) => !self.entries.iter().any(|own| own.removes_namespace(&subject.target.namespace)),
+            Undo::Cure { node, fault, .. } => self.faults.contains(&(node.clone(), *fault)),
+            Undo::Run(_) => true,
+            Undo::RemoveNode(_) | Undo::Behave(_) | Undo::Impossible => false,
+        };
+        self.entries.iter().filter(is_needed).map(|entry| json!(entry)).collect()
+    }
+
+    pub fn from_stored(stored: &[Value]) -> Result<Self> {
+        let entries = Vec::<Entry>::deserialize(json!(stored)).map_err(StoredJournal::damaged)?;
+        let fault = |entry: &Entry| match &entry.undo {
+            Undo::Cure { node, fault, .. } => Some((node.clone(), *fault)),
+            _ => None,
+        };
+        Ok(Self { faults: entries.iter().filter_map(fault).collect(), next_serial: 0, entries })
+    }
+}
+
+impl Entry {
+    fn removes(&self, subject: &Subject) -> bool {
+        matches!(&self.undo, Undo::Remove(own) if own == subject)
+    }
+
+    fn removes_namespace(&self, name: &str) -> bool {
+        matches!(&self.undo, Undo::Remove(own) if own.target.kind == NAMESPACE && own.target.name == name)
+    }
+
+    /// Adds this entry to `newer` if both restore one object.
+    fn joins(&self, newer: &mut Reversal) -> bool {
+        let (Undo::Restore { subject, edits }, Undo::Restore { subject: same, edits: all }) =
+            (&self.undo, &mut newer.undo)
+        else {
+            return false;
+        };
+        if subject != same || all.is_empty() || self.awaited_stamp.is_some() || newer.awaited_stamp.is_some() {
+            return false;
+        }
+        all.extend(edits.iter().cloned());
+        newer.serials.push(self.serial);
+        newer.descriptions.push(self.description.clone());
+        true
     }
 }

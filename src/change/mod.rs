@@ -1,26 +1,43 @@
 //! Every mutation is a [`Change`]: a value that can describe itself, be performed and be undone.
 
 mod edit;
+mod guard;
 mod history;
 mod journal;
 mod perform;
+mod recover;
 mod undo;
 mod undo_commands;
+mod verify;
 mod wording;
+mod write;
 
 pub use edit::Edit;
-pub use journal::{Entry, Journal};
+pub use journal::{Journal, Reversal};
 pub use perform::{Actor, Effect, Eviction, Trace};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use undo::Undo;
+pub use verify::{VERIFY_PATIENCE, incomplete};
 
-use crate::model::{Target, behaviour::Behaviour, fault::Fault, spec::NodeSpec};
+use crate::model::{Object, Target, behaviour::Behaviour, fault::Fault, spec::NodeSpec};
 
 /// The object to change. With a UID, a namesake is not it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Subject {
     pub target: Target,
     pub uid: Option<String>,
+}
+
+impl Subject {
+    pub fn exactly(target: &Target, object: &Object) -> Self {
+        Self { target: target.clone(), uid: Some(object.uid().into()) }
+    }
+
+    /// Whether an object of its name is the one meant.
+    pub fn means(&self, object: &Object) -> bool {
+        self.uid.as_ref().is_none_or(|uid| uid == object.uid())
+    }
 }
 
 #[derive(Clone, Debug)]

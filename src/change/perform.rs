@@ -1,23 +1,28 @@
-//! Sending a change to the cluster, with its undo recorded first.
+//! Making a change, with its undo recorded first.
 
-use std::{path::Path, process::Command, sync::Mutex};
+use std::{path::Path, process::Command, sync::Mutex, time::Duration};
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::{Change, Journal, Subject, Undo};
 use crate::{
     backend::{
         Backend,
+        existing::Ledger,
         process::{self, Output},
     },
     clock::lock,
-    cluster::{ApiError, PatchType, Reply, Request, files},
-    model::{Error, Json, Object, Result, Target, fault::Fault, fields, kind::NODE},
+    cluster::{PatchType, files},
+    model::{
+        Error, ErrorKind, Object, Result, Target,
+        fault::{Fault, FaultCommand},
+        kind::NODE,
+        text::shell_line,
+    },
 };
 
-/// How often to start over when someone else writes the object between our read and our write.
-pub(super) const CONFLICT_ATTEMPTS: usize = 50;
+/// Real time for a command that causes or cures a fault.
+const FAULT_PATIENCE: Duration = Duration::from_secs(600);
 
 /// What a watch must have seen for a write to be visible.
 #[derive(Clone, Debug)]
@@ -63,6 +68,7 @@ pub struct Actor<'a> {
 
 impl Actor<'_> {
     pub fn perform(&self, change: &Change) -> Result<Effect> {
+        self.guard(change)?;
         let api = self.backend.api();
         match change {
             Change::Apply { target, object, .. } => match api.get(target)? {
@@ -74,174 +80,125 @@ impl Actor<'_> {
             Change::Edit(subject, edit) => self.edit(change, subject, |current| edit.patch(current, api)),
             Change::Delete { subject, grace_seconds } => self.delete(change, subject, *grace_seconds),
             Change::Evict { subject, grace_seconds } => self.evict(change, subject, *grace_seconds),
-            Change::Fault { node, fault } => self.inject(change, node, *fault),
+            Change::Fault { node, fault } => self.inject(change, node, *fault).map(|()| Effect::default()),
             Change::Heal { node } => {
-                let faults = lock(self.journal).faults.clone();
-                faults.iter().filter(|(own, _)| own == node).try_for_each(|(_, fault)| self.cure(node, *fault))?;
-                Ok(Effect::default())
+                let cures = lock(self.journal).reversals(0);
+                let is_own = |undo: &&Undo| matches!(undo, Undo::Cure { node: own, .. } if own == node);
+                cures.iter().map(|cure| &cure.undo).filter(is_own).try_for_each(|cure| self.reverse(cure).map(drop))?;
+                self.store().map(|()| Effect::default())
             }
             Change::AddNode(node) => {
-                self.attempt(change, Undo::RemoveNode(node.name.clone()), || self.backend.add_node(node))?;
+                let fleet = self.backend.fleet().filter(|_| self.backend.terms().is_none());
+                let fleet =
+                    fleet.ok_or_else(|| Error::skipped("it adds a node, and only simulated ones can be added"))?;
+                self.attempt(change, Undo::RemoveNode(node.name.clone()), || fleet.add(node))?;
                 let target = NODE.named("", &node.name);
                 Ok(Effect { trace: api.get(&target)?.map(|object| Trace::of(&target, &object)), ..Effect::default() })
             }
             Change::Simulate(behaviour) => {
                 if let Some(fleet) = self.backend.fleet() {
                     let before = fleet.behaviours();
-                    self.record(change, Undo::Behave(before.clone()));
+                    self.record(change, Undo::Behave(before.clone()), None)?;
                     fleet.set_behaviours([before, vec![behaviour.clone()]].concat());
                 }
                 Ok(Effect::default())
             }
             Change::Exec { command, undo } => {
-                let serial = self.record(change, undo.clone().map_or(Undo::Impossible, Undo::Run));
-                let output = self.run(command);
+                let mut command = self.command(command)?;
+                let serial = self.record(change, undo.clone().map_or(Undo::Impossible, Undo::Run), None)?;
                 // A command that failed or was killed may have done half its work; one that never started did none.
-                if output.as_ref().is_err_and(|error| error.message.starts_with("cannot run")) {
-                    lock(self.journal).settle(serial);
-                }
-                Ok(Effect { output: Some(output?), ..Effect::default() })
+                let running = process::start(&mut command).inspect_err(|_| self.settle(&[serial]))?;
+                Ok(Effect { output: Some(running.finish(self.meanwhile)?), ..Effect::default() })
             }
         }
     }
 
-    fn record(&self, change: &Change, undo: Undo) -> u64 {
-        lock(self.journal).record(change.to_string(), undo)
+    pub(super) fn ledger(&self) -> Option<&Ledger> {
+        self.backend.terms()?.ledger.as_deref()
+    }
+
+    /// Brings the cluster's copy of the journal up to date, if it has one.
+    pub fn store(&self) -> Result<()> {
+        self.ledger().map_or(Ok(()), |ledger| ledger.store(&lock(self.journal).to_store()))
+    }
+
+    /// Nothing may be sent unless this succeeds.
+    pub(super) fn record(&self, change: &Change, undo: Undo, stamp: Option<&str>) -> Result<u64> {
+        let serial = lock(self.journal).record(change.to_string(), undo, stamp.map(Into::into));
+        self.store().inspect_err(|_| lock(self.journal).settle(&[serial])).map(|()| serial)
+    }
+
+    /// A stored journal that lags behind is still right, so this and `confirm` leave a failure to the next write.
+    pub(super) fn settle(&self, serials: &[u64]) {
+        lock(self.journal).settle(serials);
+        let _ = self.store();
+    }
+
+    pub(super) fn confirm(&self, serial: u64, undo: Option<Undo>) {
+        lock(self.journal).confirm(serial, undo);
+        let _ = self.store();
     }
 
     /// Records, then acts. The entry stays unless the act certainly did nothing.
     fn attempt(&self, change: &Change, undo: Undo, act: impl FnOnce() -> Result<()>) -> Result<()> {
-        let serial = self.record(change, undo);
+        let serial = self.record(change, undo, None)?;
         act().inspect_err(|error| {
-            if error.kind.is_catchable() || error.kind == crate::model::ErrorKind::Skipped {
-                lock(self.journal).settle(serial);
+            if error.kind != ErrorKind::Cluster {
+                self.settle(&[serial]);
             }
         })
     }
 
-    /// Records, then sends. The entry stays unless the server certainly refused.
-    fn send(&self, change: &Change, undo: Undo, request: &Request) -> Result<(u64, Reply), ApiError> {
-        let serial = self.record(change, undo);
-        let reply = self.backend.api().call(request).inspect_err(|error| {
-            if error.is_definite() {
-                lock(self.journal).settle(serial);
-            }
-        })?;
-        Ok((serial, reply))
+    fn inject(&self, change: &Change, node: &str, fault: Fault) -> Result<()> {
+        let in_force = |fault| lock(self.journal).faults.contains(&(node.into(), fault));
+        if in_force(fault) {
+            return Ok(());
+        }
+        let commands = self.backend.fault_commands(node, fault)?;
+        if commands.is_some() && in_force(Fault::PowerOff) {
+            return Err(Error::skipped(format!("it needs a {fault} on a real machine that is switched off")));
+        }
+        let undo = Undo::Cure { node: node.into(), fault, command: commands.as_ref().map(|own| own.cure.clone()) };
+        // In force from now, since a command that fails may have done half its work.
+        let position = lock(self.journal).position();
+        lock(self.journal).faults.insert((node.into(), fault));
+        let result =
+            self.attempt(change, undo, || self.set_fault(node, fault, true, commands.as_ref().map(|own| &own.inject)));
+        let mut journal = lock(self.journal);
+        if !journal.entries.iter().any(|entry| entry.serial == position) {
+            journal.faults.remove(&(node.into(), fault));
+        }
+        result
     }
 
-    pub(super) fn find(&self, subject: &Subject) -> Result<Option<Object>> {
-        Ok(self
-            .backend
-            .api()
-            .get(&subject.target)?
-            .filter(|object| subject.uid.as_ref().is_none_or(|uid| uid == object.uid())))
-    }
-
-    fn existing(&self, subject: &Subject) -> Result<Object> {
-        self.find(subject)?.ok_or_else(|| Error::refused("it does not exist"))
-    }
-
-    fn create(&self, change: &Change, target: &Target, object: &Value) -> Result<Effect> {
-        let undo = |uid| Undo::Remove(Subject { target: target.clone(), uid });
-        let (serial, reply) = match self.send(change, undo(None), &Request::patch(target, PatchType::Apply, object)) {
-            // kubectl accepts a repeated environment variable or port, and server-side apply does not.
-            Err(error) if error.to_string().contains("duplicate entries for key") => {
-                self.send(change, undo(None), &Request::create(&target.kind, &target.namespace, object))?
-            }
-            result => result?,
-        };
-        let created = Object::new(reply.body);
-        lock(self.journal).amend(serial, undo(Some(created.uid().into())));
-        Ok(Effect { trace: Some(Trace::of(target, &created)), warnings: reply.warnings, ..Effect::default() })
-    }
-
-    /// A dry run shows which fields will change, so that their undo is on record before they do.
-    fn edit(
+    /// On the simulated machine if there is one, and else with `command`.
+    pub(super) fn set_fault(
         &self,
-        change: &Change,
-        subject: &Subject,
-        plan: impl Fn(&Object) -> Result<(PatchType, Value)>,
-    ) -> Result<Effect> {
-        let target = &subject.target;
-        for _ in 0..CONFLICT_ATTEMPTS {
-            let before = self.existing(subject)?;
-            let (style, patch) = plan(&before)?;
-            let request = Request::patch(target, style, &only_at_version(patch, &before));
-            let undo = |after: &Value| Undo::Restore {
-                subject: Subject { target: target.clone(), uid: Some(before.uid().into()) },
-                edits: fields::diff(&before, after),
-            };
-            let foreseen = self.backend.api().call(&request.clone().dry_run());
-            match foreseen.and_then(|foreseen| self.send(change, undo(&foreseen.body), &request)) {
-                Ok((serial, reply)) => {
-                    // Allocated values, such as node ports, differ from the dry run's.
-                    lock(self.journal).amend(serial, undo(&reply.body));
-                    let trace = Some(Trace::of(target, &Object::new(reply.body)));
-                    return Ok(Effect { trace, warnings: reply.warnings, ..Effect::default() });
-                }
-                Err(error) if error.code() == Some(409) => {}
-                Err(error) => return Err(error.into()),
-            }
+        node: &str,
+        fault: Fault,
+        present: bool,
+        command: Option<&FaultCommand>,
+    ) -> Result<()> {
+        if let Some(fleet) = self.backend.fleet() {
+            return fleet.set_fault(node, fault, present);
         }
-        Err(Error::cluster(format!("it was changed by others on each of {CONFLICT_ATTEMPTS} attempts")))
-    }
-
-    fn delete(&self, change: &Change, subject: &Subject, grace_seconds: Option<i64>) -> Result<Effect> {
-        let before = self.existing(subject)?;
-        self.send(change, Undo::Impossible, &Request::delete(&subject.target, before.uid(), grace_seconds))?;
-        Ok(Effect { trace: Some(self.trace_removal(&subject.target, &before)?), ..Effect::default() })
-    }
-
-    fn evict(&self, change: &Change, subject: &Subject, grace_seconds: Option<i64>) -> Result<Effect> {
-        let answer = |evicted, status, reason| Some(Eviction { evicted, status, reason });
-        let Some(before) = self.find(subject)? else {
-            return Ok(Effect {
-                eviction: answer(false, 404, format!("{} does not exist", subject.target)),
-                ..Effect::default()
-            });
-        };
-        match self.send(change, Undo::Impossible, &Request::evict(&subject.target, before.uid(), grace_seconds)) {
-            Ok((_, reply)) => {
-                let trace = Some(self.trace_removal(&subject.target, &before)?);
-                Ok(Effect { trace, eviction: answer(true, reply.code, String::new()), ..Effect::default() })
-            }
-            Err(error) => {
-                let (status, reason) = eviction_refusal(&error).ok_or(error)?;
-                let mut journal = lock(self.journal);
-                let last = journal.position() - 1;
-                journal.settle(last);
-                Ok(Effect { eviction: answer(false, status, reason), ..Effect::default() })
-            }
-        }
-    }
-
-    /// A deletion returns no version, so the object is read back.
-    pub(super) fn trace_removal(&self, target: &Target, before: &Object) -> Result<Trace> {
-        Ok(match self.backend.api().get(target)?.filter(|now| now.uid() == before.uid()) {
-            Some(lingering) => Trace::of(target, &lingering),
-            None => Trace { removed: Some(before.uid().into()), ..Trace::of(target, before) },
-        })
-    }
-
-    fn inject(&self, change: &Change, node: &str, fault: Fault) -> Result<Effect> {
-        if !lock(self.journal).faults.contains(&(node.into(), fault)) {
-            self.attempt(change, Undo::Cure { node: node.into(), fault }, || {
-                self.backend.set_fault(node, fault, true)
-            })?;
-            lock(self.journal).faults.insert((node.into(), fault));
-        }
-        Ok(Effect::default())
-    }
-
-    pub(super) fn cure(&self, node: &str, fault: Fault) -> Result<()> {
-        self.backend.set_fault(node, fault, false)?;
-        lock(self.journal).faults.remove(&(node.into(), fault));
-        Ok(())
+        let command =
+            command.ok_or_else(|| Error::usage(format!("there is no command for the {fault} of node/{node}")))?;
+        let (line, folder) = (shell_line(&command.words), command.folder.as_deref().unwrap_or(Path::new(".")));
+        let running = process::start(&mut Actor { folder, ..*self }.command(&command.words)?)?;
+        // Not even a signal cuts it short: a cure must not overtake its fault.
+        let output = running
+            .finish(&process::within(FAULT_PATIENCE, &line))
+            .map_err(|error| error.into_kind(ErrorKind::Cluster))?;
+        output.succeeded(&line).map_err(|error| error.into_kind(ErrorKind::Cluster))
     }
 
     /// Runs a command without a shell, pointed at this cluster.
     pub fn run(&self, words: &[String]) -> Result<Output> {
+        process::run(&mut self.command(words)?, self.meanwhile)
+    }
+
+    fn command(&self, words: &[String]) -> Result<Command> {
         let (program, arguments) = words.split_first().ok_or_else(|| Error::usage("cannot run an empty command"))?;
         let kubeconfig = self.backend.write_kubeconfig(self.namespace)?;
         let mut command = match std::path::absolute(self.folder.join(program)) {
@@ -251,36 +208,6 @@ impl Actor<'_> {
         command.args(arguments).current_dir(self.folder).env("KUBECONFIG", &kubeconfig);
         // kubectl would leave a discovery cache in the user's home for every cluster.
         command.env("KUBECACHEDIR", files::folder_of(&kubeconfig).join("kubectl-cache"));
-        process::run(&mut command, self.meanwhile)
-    }
-}
-
-/// Makes the server refuse the patch if the object is no longer `current`.
-fn only_at_version(mut patch: Value, current: &Object) -> Value {
-    let version = current["metadata"]["resourceVersion"].clone();
-    match &mut patch {
-        Value::Array(steps) => {
-            steps.push(json!({ "op": "replace", "path": "/metadata/resourceVersion", "value": version }))
-        }
-        Value::Object(map) => {
-            if let Value::Object(metadata) = map.entry("metadata").or_insert_with(|| json!({})) {
-                metadata.insert("resourceVersion".into(), version);
-            }
-        }
-        _ => {}
-    }
-    patch
-}
-
-/// The code and cause of the Eviction API's own "no". Throttling and server faults are not one.
-fn eviction_refusal(error: &ApiError) -> Option<(u16, String)> {
-    let ApiError::Refused { code, status } = error else { return None };
-    let budget = status["details"]["causes"].items().iter().find(|cause| cause["reason"] == "DisruptionBudget");
-    let message = status["message"].text();
-    match (code, budget) {
-        (_, Some(cause)) => Some((*code, format!("DisruptionBudget: {}", cause["message"].text()))),
-        (500, _) if message.contains("PodDisruptionBudget") => Some((*code, message.into())),
-        (400 | 403 | 404 | 409, _) => Some((*code, message.into())),
-        _ => None,
+        Ok(command)
     }
 }

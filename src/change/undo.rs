@@ -1,15 +1,25 @@
 //! Reversing a change, and nothing but that change. Undoing twice is harmless, commands apart.
 
-use super::{Actor, Effect, Subject, Trace, perform::CONFLICT_ATTEMPTS};
+use serde::{Deserialize, Serialize};
+
+use super::{Actor, Effect, Reversal, Subject, Trace, write::has_stamp};
 use crate::{
-    cluster::Request,
+    clock::lock,
+    cluster::{PatchType, Request, persevere},
     model::{
-        Error, Object, Result, behaviour::Behaviour, fault::Fault, fields::FieldEdit, kind::NODE, taint::Taint,
+        Error, Object, Result,
+        behaviour::Behaviour,
+        fault::{Fault, FaultCommand},
+        fields::{self, FieldEdit},
+        kind::NODE,
+        taint::Taint,
         text::shell_line,
     },
 };
 
-#[derive(Clone, Debug)]
+/// The variants that can be serialized are part of the stored journal's format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Undo {
     Restore {
         subject: Subject,
@@ -17,82 +27,139 @@ pub enum Undo {
     },
     /// Deletes an object that we created. It has no UID only if the server's answer was lost.
     Remove(Subject),
+    /// A simulated machine needs no command.
     Cure {
         node: String,
         fault: Fault,
+        command: Option<FaultCommand>,
     },
-    RemoveNode(String),
-    Behave(Vec<Behaviour>),
     Run(Vec<String>),
+    #[serde(skip)]
+    RemoveNode(String),
+    #[serde(skip)]
+    Behave(Vec<Behaviour>),
+    #[serde(skip)]
     Impossible,
 }
 
 impl Actor<'_> {
+    /// The steps that go back to `position`. Writes in doubt are looked up first, so that they can join the rest.
+    pub fn reversals(&self, position: u64) -> Vec<Reversal> {
+        let reversals = lock(self.journal).reversals(position);
+        for doubtful in reversals.iter().filter(|reversal| reversal.awaited_stamp.is_some()) {
+            match self.has_arrived(doubtful) {
+                Ok(Some(undo)) => self.confirm(doubtful.serials[0], Some(undo)),
+                Ok(None) => self.settle(&doubtful.serials),
+                Err(_) => {}
+            }
+        }
+        lock(self.journal).reversals(position)
+    }
+
+    /// The undo, if there is anything to undo. Without our stamp, a like change or a namesake is someone else's.
+    fn has_arrived(&self, reversal: &Reversal) -> Result<Option<Undo>> {
+        let (Some(stamp), Undo::Restore { subject, .. } | Undo::Remove(subject)) =
+            (&reversal.awaited_stamp, &reversal.undo)
+        else {
+            return Ok(Some(reversal.undo.clone()));
+        };
+        let stamped = self.find(subject)?.filter(|object| has_stamp(object, Some(stamp)));
+        Ok(stamped.map(|object| match &reversal.undo {
+            Undo::Remove(_) => Undo::Remove(Subject::exactly(&subject.target, &object)),
+            undo => undo.clone(),
+        }))
+    }
+
     /// Warnings name the fields that someone else has changed since, and that were left alone.
-    pub fn undo(&self, undo: &Undo) -> Result<Effect> {
+    /// A removal stays in the journal until [`Self::verified`], since an object can take long to go.
+    pub fn undo(&self, reversal: &Reversal) -> Result<Effect> {
+        let undo = self.has_arrived(reversal)?;
+        let effect = undo.as_ref().map_or(Ok(Effect::default()), |undo| self.reverse(undo))?;
+        if !matches!(undo, Some(Undo::Remove(_))) {
+            self.settle(&reversal.serials);
+        }
+        Ok(effect)
+    }
+
+    pub fn verified<'a>(&self, reversals: impl Iterator<Item = &'a Reversal>) {
+        self.settle(&reversals.flat_map(|reversal| reversal.serials.clone()).collect::<Vec<_>>());
+    }
+
+    pub(super) fn reverse(&self, undo: &Undo) -> Result<Effect> {
         match undo {
-            Undo::Restore { subject, edits } => return self.restore(subject, edits),
+            Undo::Restore { subject, edits } if !edits.is_empty() => return self.restore(subject, edits),
             Undo::Remove(subject) => return self.remove(subject),
             Undo::RemoveNode(node) => {
-                self.backend.remove_node(node)?;
+                self.backend.fleet().iter().for_each(|fleet| fleet.remove(node));
                 return self.remove(&Subject { target: NODE.named("", node), uid: None });
             }
-            Undo::Cure { node, fault } => self.cure(node, *fault)?,
+            Undo::Cure { node, fault, command } => {
+                let key = (node.clone(), *fault);
+                // After a heal() the entry remains only to be verified.
+                if lock(self.journal).faults.contains(&key) {
+                    self.set_fault(node, *fault, false, command.as_ref())?;
+                    lock(self.journal).faults.remove(&key);
+                }
+            }
             Undo::Behave(behaviours) => {
                 self.backend.fleet().iter().for_each(|fleet| fleet.set_behaviours(behaviours.clone()))
             }
-            Undo::Run(command) => {
-                let output = self.run(command)?;
-                if output.code != 0 {
-                    let last_word = output.last_words().pop().map_or_else(String::new, |line| format!(": {line}"));
-                    return Err(Error::refused(format!(
-                        "{} exited with status {}{last_word}",
-                        shell_line(command),
-                        output.code
-                    )));
-                }
-            }
-            Undo::Impossible => {}
+            Undo::Run(command) => self.run(command)?.succeeded(&shell_line(command))?,
+            Undo::Restore { .. } | Undo::Impossible => {}
         }
         Ok(Effect::default())
     }
 
     fn remove(&self, subject: &Subject) -> Result<Effect> {
         let Some(object) = self.find(subject)? else { return Ok(Effect::default()) };
-        match self.backend.api().call(&Request::delete(&subject.target, object.uid(), None)) {
-            // It went, or is going, by itself.
-            Err(error) if !matches!(error.code(), Some(404 | 409)) => Err(error.into()),
-            _ => Ok(Effect { trace: Some(self.trace_removal(&subject.target, &object)?), ..Effect::default() }),
+        let target = &subject.target;
+        // In a namespace that stays, a workload is not gone while its pods are there.
+        let namespace_stays =
+            self.backend.terms().is_some_and(|terms| terms.namespace.is_some() || target.namespace != self.namespace);
+        let request = if namespace_stays && target.kind.is_workload() {
+            Request::delete_with_dependents(target, object.uid())
+        } else {
+            Request::delete(target, object.uid(), None)
+        };
+        let refusal = match object.is_terminating() {
+            true => None,
+            false => self.send_removal(target, &object, &request, |error| !error.is_transient())?.err(),
+        };
+        match refusal {
+            Some(error) if error.code() != Some(404) => Err(error.into()),
+            _ => Ok(Effect { trace: Some(self.trace_removal(target, &object)?), ..Effect::default() }),
         }
     }
 
+    /// With a patch, so that whoever could make the change can also undo it.
     fn restore(&self, subject: &Subject, edits: &[FieldEdit]) -> Result<Effect> {
         let target = &subject.target;
-        for _ in 0..CONFLICT_ATTEMPTS {
+        persevere(|| {
             let Some(current) = self.find(subject)? else { return Ok(Effect::default()) };
             let mut wanted = current.to_value();
             let (reversed, foreign): (Vec<_>, Vec<_>) = edits.iter().partition(|edit| edit.reverse(&mut wanted));
             // The node controller's own taints are nobody's edit.
-            let foreign =
-                foreign.iter().filter(|edit| !edit.is_taint() || Taint::from_json(&edit.after).caused_by().is_none());
-            let warnings = foreign
+            let is_ours_or_nobodys = |edit: &FieldEdit| {
+                edit.is_stamp() || (edit.is_taint() && Taint::from_json(&edit.after).caused_by().is_some())
+            };
+            let warnings = (foreign.iter().filter(|edit| !is_ours_or_nobodys(edit)))
                 .map(|edit| format!("left {edit} of {target} alone: someone else has changed it since"))
                 .collect();
-            let result = if wanted == *current {
-                Ok(current)
+            let written = if wanted == *current {
+                current
             } else {
-                self.backend.api().call(&Request::replace(target, &wanted)).map(|reply| Object::new(reply.body))
-            };
-            let written = match result {
-                Err(error) if matches!(error.code(), Some(404 | 409)) => continue,
-                result => result?,
+                let mut patch = fields::merge_patch(&current, &wanted);
+                patch["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"].clone();
+                match self.backend.api().call(&Request::patch(target, PatchType::Merge, &patch)) {
+                    Err(error) if error.code() == Some(404) => return Ok(Effect::default()),
+                    result => Object::new(result?.body),
+                }
             };
             // Defaulting or a webhook can put a value straight back.
-            return match reversed.iter().find(|edit| *edit.value_in(&written) != edit.before) {
-                Some(edit) => Err(Error::refused(format!("the server did not take the old value of {edit}"))),
+            match reversed.iter().find(|edit| edit.value_in(&written) != edit.value_in(&wanted)) {
+                Some(edit) => Err(Error::refused(format!("the server did not take the old value of {edit}")).into()),
                 None => Ok(Effect { trace: Some(Trace::of(target, &written)), warnings, ..Effect::default() }),
-            };
-        }
-        Err(Error::cluster(format!("it was changed by others on each of {CONFLICT_ATTEMPTS} attempts")))
+            }
+        })
     }
 }

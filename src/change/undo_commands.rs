@@ -22,7 +22,7 @@ const MERGED_BY_NAME: [&str; 4] = ["containers", "initContainers", "env", "volum
 
 impl Undo {
     /// For a shell whose default namespace is `home`; with an empty `home`, `--namespace` is always written.
-    /// Empty for what no command can do, such as ending a fault.
+    /// Empty for what no command can do, such as ending a simulated fault.
     pub fn commands(&self, home: &str) -> Vec<String> {
         let delete =
             |target: &Target| vec![kubectl(target, home, &["delete", &qualified(target), "--ignore-not-found"])];
@@ -31,6 +31,7 @@ impl Undo {
             Self::Remove(subject, ..) => delete(&subject.target),
             Self::RemoveNode(node, ..) => delete(&NODE.named("", node)),
             Self::Run(command, ..) => vec![shell_line(command)],
+            Self::Cure { command: Some(command), .. } => vec![shell_line(&command.words)],
             _ => vec![],
         }
     }

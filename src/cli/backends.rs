@@ -4,42 +4,108 @@ use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 
-use super::{config::Config, fetch::Binaries};
+use super::{config::Config, console::Console, fetch::Binaries, rehearsal::Rehearsal};
 use crate::{
-    backend::{Launcher, local::Local},
-    model::Result,
+    backend::{
+        Launcher, Notify,
+        existing::{Allowance, Existing, Ledger, Survey},
+        kind::{self, Kind, KindOptions},
+        local::Local,
+    },
+    clock::Stop,
+    model::{Error, Result, version::Version},
 };
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum BackendChoice {
-    /// The upstream control plane as child processes, with simulated nodes
+    /// The upstream control plane as child processes, with simulated nodes and a virtual clock
     Local,
+    /// A kind cluster: real kubelets and containers, in real time
+    Kind,
+    /// The upstream control plane in Docker, with simulated nodes, in real time
+    Container,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Backends {
-    /// Where scenarios run
-    #[arg(long, default_value = "local")]
-    backend: BackendChoice,
+    /// Where scenarios run [default: local on Linux, else container]
+    #[arg(long, conflicts_with = "context")]
+    backend: Option<BackendChoice>,
     /// Turn the virtual clock off
     #[arg(long)]
     real_time: bool,
     /// Leave the cluster running, and print how to connect to it
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["context", "kind_cluster"])]
     pub keep: bool,
+    /// kind's node image [default: the stock one for --k8s]
+    #[arg(long, value_name = "IMAGE", conflicts_with_all = ["context", "kind_cluster"])]
+    node_image: Option<String>,
+    /// Load this local image into kind's nodes
+    #[arg(long, value_name = "IMAGE", value_delimiter = ',', conflicts_with_all = ["context", "kind_cluster"])]
+    load_image: Vec<String>,
+    /// Use this kind cluster of yours, and leave it as found
+    #[arg(long, value_name = "NAME", conflicts_with = "context")]
+    kind_cluster: Option<String>,
+    /// Fail where Docker lacks an image, in place of pulling it
+    #[arg(long, env = "KUBEDRILL_NO_PULL", value_parser = clap::builder::FalseyValueParser::new())]
+    no_pull: bool,
     #[command(flatten)]
     binaries: Binaries,
+    #[command(flatten)]
+    pub rehearsal: Rehearsal,
 }
 
 impl Backends {
-    /// One for each Kubernetes version.
-    pub fn launchers(&self, _config: &Config) -> Result<Vec<Arc<dyn Launcher>>> {
-        let launcher = |version: &_| match self.backend {
-            BackendChoice::Local => {
-                Arc::new(Local::new(self.binaries.supply(), *version, self.real_time)) as Arc<dyn Launcher>
+    /// One for each Kubernetes version. Each must be [finished](Launcher::finish).
+    pub fn launchers(&self, config: &Config, console: &Console, stop: &Stop) -> Result<Vec<Arc<dyn Launcher>>> {
+        let notify: Notify = &|event| console.show(std::time::Duration::ZERO, &event);
+        let mut versions = &self.binaries.versions[..];
+        if let Some(launcher) = self.rehearsal.launcher(config, self.binaries.supply(), console, stop)? {
+            return Ok(vec![launcher]);
+        }
+        if let Some(name) = &self.kind_cluster {
+            if self.backend.is_some_and(|backend| backend != BackendChoice::Kind) {
+                return Err(Error::usage("--kind-cluster goes only with --backend kind"));
+            }
+            return Ok(vec![borrowed_kind(name, stop)?]);
+        }
+        let default = if cfg!(target_os = "linux") { BackendChoice::Local } else { BackendChoice::Container };
+        let backend = self.backend.unwrap_or(default);
+        if backend == BackendChoice::Kind && self.node_image.is_some() {
+            versions = &versions[..1];
+        }
+        let launcher = |version: &Version| -> Result<Arc<dyn Launcher>> {
+            match backend {
+                BackendChoice::Local => Ok(Arc::new(Local::new(self.binaries.supply(), *version, self.real_time))),
+                BackendChoice::Container => self.container(*version, notify, stop),
+                BackendChoice::Kind => {
+                    let image = self.node_image.clone().unwrap_or_else(|| kind::stock_image(*version));
+                    let options =
+                        KindOptions { image, may_pull: !self.no_pull, loads: self.load_image.clone(), keep: self.keep };
+                    Ok(Arc::new(Kind::prepare(options, notify, stop)?))
+                }
             }
         };
-        Ok(self.binaries.versions.iter().map(launcher).collect())
+        versions.iter().map(launcher).collect()
     }
+
+    #[cfg(feature = "container")]
+    fn container(&self, version: Version, notify: Notify, stop: &Stop) -> Result<Arc<dyn Launcher>> {
+        let mut janitor = super::clean::janitor()?;
+        Ok(Arc::new(crate::backend::container::Container::prepare(version, !self.no_pull, &mut janitor, notify, stop)?))
+    }
+
+    #[cfg(not(feature = "container"))]
+    fn container(&self, _: Version, _: Notify, _: &Stop) -> Result<Arc<dyn Launcher>> {
+        Err(super::doctor::built_without_container())
+    }
+}
+
+/// It is the user's own playground, so there are no guards; but it has a journal like any existing cluster.
+fn borrowed_kind(name: &str, stop: &Stop) -> Result<Arc<dyn Launcher>> {
+    let (site, machines) = kind::borrow(name, stop)?;
+    Ledger::check_vacant(&site.connect()?.api, &site)?;
+    let survey = Survey::take(&site, Allowance::default(), false)?;
+    Ok(Arc::new(Existing::claim(kind::NAME, site, survey, false, machines)?))
 }

@@ -29,6 +29,8 @@ pub struct Console {
     pub terminal: Mutex<Terminal>,
     status_line: ProgressBar,
     print: fn(&str),
+    /// What to run if a second signal cuts the clean-up short.
+    remedy: Mutex<Option<String>>,
 }
 
 impl Console {
@@ -44,7 +46,7 @@ impl Console {
             status_line.set_style(style);
             status_line.enable_steady_tick(Duration::from_millis(100));
         }
-        Arc::new(Self { terminal: Mutex::new(Terminal::new(verbose)), status_line, print })
+        Arc::new(Self { terminal: Mutex::new(Terminal::new(verbose)), status_line, print, remedy: Mutex::default() })
     }
 
     pub fn show(&self, at: Duration, event: &Event) {
@@ -68,12 +70,26 @@ impl Console {
             own.interrupt();
             if count > 1 {
                 console.close();
-                complain("stopped without finishing the clean-up");
+                let remedy = lock(&console.remedy).as_ref().map(|command| format!("; finish it with: {command}"));
+                complain(&format!("stopped without finishing the clean-up{}", remedy.unwrap_or_default()));
                 std::process::exit(Exit::Interrupted.code().into());
             }
-            console.status_line.suspend(|| complain("cleaning up; signal again to stop at once"));
+            console.aside(|| complain("cleaning up; signal again to stop at once"));
         });
         listening.map(|()| stop).map_err(|error| Error::cluster(format!("cannot listen for signals: {error}")))
+    }
+
+    pub fn on_second_signal(&self, remedy: String) {
+        *lock(&self.remedy) = Some(remedy);
+    }
+
+    /// Runs `work` with the status line out of the way.
+    pub fn aside<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.status_line.suspend(work)
+    }
+
+    pub fn tell(&self, text: &str) {
+        self.aside(|| (self.print)(text));
     }
 
     pub fn close(&self) {

@@ -1,9 +1,14 @@
 //! The command line: the only place that prints or exits.
 
 mod backends;
+mod clean;
 mod config;
+mod consent;
 mod console;
+mod doctor;
 mod fetch;
+mod recover;
+mod rehearsal;
 mod reports;
 mod run;
 mod runbooks;
@@ -44,6 +49,12 @@ enum Command {
     Snapshot(snapshot::Command),
     /// Fetch the control plane ahead of a run, and print its folder
     Fetch(fetch::Arguments),
+    /// Finish the rollback of a run that died
+    Recover(recover::Arguments),
+    /// Say which backends work on this machine, and what the others need
+    Doctor(doctor::Arguments),
+    /// Remove what killed or kept runs have left, and the cached programs
+    Clean(clean::Arguments),
 }
 
 fn execute() -> Result<Exit> {
@@ -53,6 +64,9 @@ fn execute() -> Result<Exit> {
         Command::Run(arguments) => run::execute(arguments, &config),
         Command::Snapshot(command) => snapshot::execute(command, &config),
         Command::Fetch(arguments) => fetch::execute(arguments),
+        Command::Recover(arguments) => recover::execute(arguments),
+        Command::Doctor(arguments) => doctor::execute(arguments),
+        Command::Clean(arguments) => clean::execute(arguments),
     }
 }
 

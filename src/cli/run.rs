@@ -98,8 +98,14 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
     let outputs = Arc::new(Mutex::new((arguments.reports.open()?, arguments.runbooks.open()?)));
     let console = Console::new(arguments.verbose, console::say);
     let (own_console, own_outputs) = (console.clone(), outputs.clone());
+    let stop = console.stop_on_signal()?;
+    let launchers = arguments.backends.launchers(config, &console, &stop).inspect_err(|_| console.close())?;
+    launchers
+        .iter()
+        .filter_map(|launcher| launcher.recovery_command())
+        .for_each(|command| console.on_second_signal(command));
     let suite = Suite {
-        launchers: arguments.backends.launchers(config)?,
+        launchers,
         repeat: arguments.repeat as usize,
         seed: arguments.seed.unwrap_or_else(suite::fresh_seed),
         parameters: arguments.parameters.into_iter().collect(),
@@ -107,7 +113,7 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
         fail_fast: arguments.fail_fast,
         update_snapshots: arguments.update,
         snapshot_dir: arguments.snapshot_dir,
-        stop: console.stop_on_signal()?,
+        stop,
         sink: Arc::new(move |at, event| {
             own_console.show(at, event);
             let (reports, runbooks) = &mut *lock(&own_outputs);

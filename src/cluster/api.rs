@@ -2,6 +2,7 @@
 
 use std::{sync::mpsc, time::Duration};
 
+use k8s_openapi::jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
@@ -13,7 +14,7 @@ use crate::{
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
-const READ_ATTEMPTS: u32 = 4;
+const READ_ATTEMPTS: u32 = 8;
 
 /// rustls panics if it has to choose between providers, as it would in a program that links a second one.
 pub fn install_cryptography() {
@@ -50,6 +51,8 @@ pub struct Reply {
     /// JSON, or else the body as a string.
     pub body: Value,
     pub warnings: Vec<String>,
+    /// The server's own time, in whole seconds.
+    pub date: Option<Timestamp>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -77,9 +80,18 @@ impl ApiError {
             || self.to_string().contains("failed to create typed patch object")
     }
 
+    /// Whether the same request may succeed in a moment.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.code(), None | Some(409 | 429 | 500..)) && !self.is_rejection() && !self.is_from_webhook()
+    }
+
+    fn is_from_webhook(&self) -> bool {
+        ["failed calling webhook", "denied the request"].iter().any(|words| self.to_string().contains(words))
+    }
+
     /// Whether a write certainly did not happen.
     pub fn is_definite(&self) -> bool {
-        self.code().is_some_and(|code| code < 500) || self.is_rejection()
+        self.code().is_some_and(|code| code < 500) || self.is_rejection() || self.is_from_webhook()
     }
 }
 
@@ -88,9 +100,9 @@ impl From<ApiError> for Error {
         let message = error.to_string();
         let kind = match error.code() {
             _ if error.is_rejection() => ErrorKind::Rejected,
-            Some(500) if message.contains("failed calling webhook") => ErrorKind::Refused,
+            _ if error.is_from_webhook() => ErrorKind::Refused,
             // Trouble with the server must never satisfy `assert_fails`.
-            None | Some(401 | 429 | 500..) => ErrorKind::Cluster,
+            None | Some(401 | 409 | 429 | 500..) => ErrorKind::Cluster,
             Some(_) => ErrorKind::Refused,
         };
         Error::new(kind, message)
@@ -134,11 +146,7 @@ impl Api {
         loop {
             let result = tokio::time::timeout(REQUEST_TIMEOUT, self.exchange(request)).await;
             match result.map_err(|elapsed| unreachable(&elapsed))? {
-                Err(error)
-                    if request.may_be_repeated()
-                        && attempt < READ_ATTEMPTS
-                        && matches!(error.code(), None | Some(429 | 500..)) =>
-                {
+                Err(error) if request.may_be_repeated() && attempt < READ_ATTEMPTS && error.is_transient() => {
                     tokio::time::sleep(Duration::from_millis(5 << attempt)).await;
                     attempt += 1;
                 }
@@ -157,6 +165,10 @@ impl Api {
         let parsed = parsed.filter(|body| !verbatim || (body["kind"] == "Status" && !head.status.is_success()));
         let body = parsed.unwrap_or_else(|| json!(String::from_utf8_lossy(&bytes)));
         let code = head.status.as_u16();
+        // Every answer of the API server has an audit id. Without one, this is a proxy's trouble and no container's.
+        if verbatim && !head.status.is_success() && !head.headers.contains_key("audit-id") {
+            return Err(ApiError::Unreachable(format!("something on the way answered {}", head.status)));
+        }
         if !head.status.is_success() {
             let status = if body.is_object() {
                 body
@@ -170,7 +182,11 @@ impl Api {
         // A warning reads `299 - "text"`.
         let text = |header: &http::HeaderValue| serde_json::from_str(header.to_str().ok()?.splitn(3, ' ').nth(2)?).ok();
         let warnings = head.headers.get_all(http::header::WARNING).iter().filter_map(text).collect();
-        Ok(Reply { code, body, warnings })
+        let date = head
+            .headers
+            .get(http::header::DATE)
+            .and_then(|date| DateTimeParser::new().parse_timestamp(date.as_bytes()).ok());
+        Ok(Reply { code, body, warnings, date })
     }
 
     /// Sends from a thread outside the runtime.

@@ -62,7 +62,7 @@ impl Discovery {
         let (name, group) = spelling.split_once('.').map_or((&*spelling, None), |(name, group)| (name, Some(group)));
         let mut known = vec![];
         for api_version in self.api_versions()? {
-            for entry in self.ask(&api_version).unwrap_or_default() {
+            for entry in self.ask(&api_version)? {
                 if entry.spellings.iter().any(|own| own == name) && group.is_none_or(|group| entry.kind.group == group)
                 {
                     lock(&self.by_spelling).insert(spelling, entry.kind.clone());
@@ -93,7 +93,10 @@ impl Discovery {
             return Ok(vec![]);
         }
         let list = match self.api.call(&Request::path(format!("/{root}/{api_version}"))) {
-            Err(error) if error.code() == Some(404) => return Ok(vec![]),
+            // 503 is the answer for an aggregated API whose own server is down.
+            Err(error) if error.code() == Some(404) || (error.code() == Some(503) && group.contains('.')) => {
+                return Ok(vec![]);
+            }
             result => result?.body,
         };
         let read = |resource: &Value| {

@@ -18,7 +18,7 @@ use crate::{
 /// A cluster that has answered. Fields drop in order, the runtime after its user.
 pub struct Connection {
     pub api: Api,
-    pub runtime: Runtime,
+    _runtime: Runtime,
     pub context: String,
     /// The server's URL, fit to be shown.
     pub server: String,
@@ -43,7 +43,7 @@ impl Connection {
         let api = Api { client, clock: Clock::new(runtime.handle()), runtime: runtime.handle().clone() };
         match api.call(&Request::path("/version")) {
             Ok(reply) if !reply.body["gitVersion"].text().is_empty() => {
-                Ok(Self { api, runtime, context: context.into(), server, kubeconfig })
+                Ok(Self { api, _runtime: runtime, context: context.into(), server, kubeconfig })
             }
             Ok(_) => Err(about(Error::cluster(format!("{server} is not a Kubernetes API server")))),
             Err(error) => Err(about(match error.code() {

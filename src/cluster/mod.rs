@@ -1,5 +1,6 @@
 //! Talking to a cluster: requests, discovery, watches, the cached view, and reading manifests.
 
+mod access;
 mod api;
 mod discovery;
 pub mod files;
@@ -7,6 +8,7 @@ mod kubeconfig;
 pub mod manifest;
 mod queries;
 mod request;
+mod retry;
 mod view;
 pub mod watch;
 
@@ -14,4 +16,5 @@ pub use api::{Api, ApiError, Reply, Runtime, install_cryptography};
 pub use discovery::Discovery;
 pub use kubeconfig::Connection;
 pub use request::{PatchType, Request};
+pub use retry::{Setback, persevere};
 pub use view::{Slot, View};

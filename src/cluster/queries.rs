@@ -6,7 +6,6 @@ use super::View;
 use crate::model::{
     Json, Object, Target,
     kind::{DEPLOYMENT, ENDPOINT_SLICE, NODE, POD, REPLICA_SET, WORKLOADS},
-    metadata::CONTROL_PLANE_LABEL,
     rollout::{self, Rollout},
 };
 
@@ -69,7 +68,7 @@ impl View {
         for node in self.all(&NODE) {
             let ready = per_node.get(node.name()).copied().unwrap_or_default();
             if let Some(value) = node.labels()[label].as_str()
-                && (ready > 0 || node.labels()[CONTROL_PLANE_LABEL].is_null())
+                && (ready > 0 || !node.is_control_plane())
             {
                 *spread.entry(value.to_owned()).or_default() += ready;
             }

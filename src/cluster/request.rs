@@ -52,7 +52,8 @@ pub struct Request {
     content_type: &'static str,
     accept: &'static str,
     body: Vec<u8>,
-    once: bool,
+    /// Whether sending it twice does no harm.
+    repeatable: bool,
     /// The answer is a container's, and is not to be parsed.
     pub(super) verbatim: bool,
 }
@@ -79,13 +80,13 @@ impl Request {
             content_type: JSON,
             accept: JSON,
             body: vec![],
-            once: false,
+            repeatable: true,
             verbatim: false,
         }
     }
 
     fn with_body(method: Method, path: String, body: &Value) -> Self {
-        Self { method, body: body.to_string().into_bytes(), ..Self::path(path) }
+        Self { method, body: body.to_string().into_bytes(), repeatable: false, ..Self::path(path) }
     }
 
     /// A write that refuses fields which the server does not know.
@@ -144,6 +145,12 @@ impl Request {
         Self::with_body(Method::DELETE, object_path(target), &delete_options(uid, grace_seconds))
     }
 
+    /// The object stays until its dependents have gone, so that their end can be waited for.
+    pub fn delete_with_dependents(target: &Target, uid: &str) -> Self {
+        let options = json!({ "preconditions": { "uid": uid }, "propagationPolicy": "Foreground" });
+        Self::with_body(Method::DELETE, object_path(target), &options)
+    }
+
     pub fn evict(pod: &Target, uid: &str, grace_seconds: Option<i64>) -> Self {
         let eviction = json!({
             "apiVersion": "policy/v1",
@@ -163,17 +170,22 @@ impl Request {
         self.param("dryRun", "All")
     }
 
+    /// For a POST that only asks a question.
+    pub fn repeatable(self) -> Self {
+        Self { repeatable: true, ..self }
+    }
+
     pub fn metadata_only(self) -> Self {
         Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json", ..self }
     }
 
     /// For a poll, whose caller will ask again anyway.
     pub fn once(self) -> Self {
-        Self { once: true, ..self }
+        Self { repeatable: false, ..self }
     }
 
     pub(super) fn may_be_repeated(&self) -> bool {
-        self.method == Method::GET && !self.once
+        self.repeatable
     }
 
     pub(super) fn to_http(&self) -> http::Result<http::Request<Vec<u8>>> {

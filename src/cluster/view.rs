@@ -59,6 +59,7 @@ impl Store {
     }
 
     fn put(&mut self, object: Object) -> Option<Object> {
+        let object = object.without_stamp();
         let key = key_of(&object);
         let before = self.live.get(&key).map(Slot::object);
         match &before {
@@ -77,7 +78,7 @@ impl Store {
         let key = key_of(&last);
         let Some(slot) = self.live.remove(&key) else { return };
         self.index(&slot.object(), false);
-        *lock(&slot.0) = (last, false);
+        *lock(&slot.0) = (last.without_stamp(), false);
         self.deleted.push_front((key, slot));
         self.deleted.truncate(REMEMBERED);
     }

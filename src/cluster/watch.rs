@@ -34,10 +34,21 @@ pub enum Update {
 
 /// Lists `kind`, then hands every later change to `deliver`, in order, on the runtime's thread.
 pub fn start(api: &Api, kind: &Kind, deliver: impl Fn(Update) + Send + Sync + 'static) -> Result<Listing, ApiError> {
-    let listing = api.runtime.block_on(api.listing(kind, Request::list(kind, "")))?;
+    start_in(api, kind, "", deliver)
+}
+
+/// The same for one namespace.
+pub fn start_in(
+    api: &Api,
+    kind: &Kind,
+    namespace: &str,
+    deliver: impl Fn(Update) + Send + Sync + 'static,
+) -> Result<Listing, ApiError> {
+    let listing = api.runtime.block_on(api.listing(kind, Request::list(kind, namespace)))?;
     let watch = Watch {
         api: api.clone(),
         kind: kind.clone(),
+        namespace: namespace.into(),
         version: listing.version,
         disconnected: Some((api.clock.busy(), Instant::now())),
         deliver,
@@ -49,6 +60,7 @@ pub fn start(api: &Api, kind: &Kind, deliver: impl Fn(Update) + Send + Sync + 's
 struct Watch<F> {
     api: Api,
     kind: Kind,
+    namespace: String,
     version: u64,
     /// Time must not jump while we cannot see.
     disconnected: Option<(Busy, Instant)>,
@@ -75,7 +87,7 @@ impl<F: Fn(Update)> Watch<F> {
     }
 
     async fn relist(&mut self) -> Result<(), ApiError> {
-        let listing = self.api.listing(&self.kind, Request::list(&self.kind, "")).await?;
+        let listing = self.api.listing(&self.kind, Request::list(&self.kind, &self.namespace)).await?;
         self.version = listing.version;
         (self.deliver)(Update::Relisted(listing));
         Ok(())
@@ -83,7 +95,7 @@ impl<F: Fn(Update)> Watch<F> {
 
     /// Reads one connection to its end.
     async fn follow(&mut self) -> Result<(), ApiError> {
-        let request = Request::list(&self.kind, "")
+        let request = Request::list(&self.kind, &self.namespace)
             .param("watch", "true")
             .param("allowWatchBookmarks", "true")
             .param("resourceVersion", &self.version.to_string());

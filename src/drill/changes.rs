@@ -15,7 +15,7 @@ use crate::{
         behaviour::Behaviour,
         event::Event,
         fault::Fault,
-        kind::{BUDGET, NAMESPACE, NODE},
+        kind::{BUDGET, NAMESPACE, NODE, POD},
         taint::Taint,
         text::shell_line,
     },
@@ -69,6 +69,11 @@ impl Drill {
             let namespace = if target.kind == NAMESPACE { &target.name } else { &target.namespace };
             lock(&live.scope).extend((!namespace.is_empty()).then(|| namespace.clone()));
             lock(&live.written_kinds).insert(target.kind.clone());
+        }
+        // Pods come back, and the scenario's namespace goes anyway.
+        let heals = |target: &crate::model::Target| target.kind == POD || target.namespace == live.namespace;
+        if !change.is_reversible() && !change.target().is_some_and(heals) {
+            live.scarred.store(true, std::sync::atomic::Ordering::SeqCst);
         }
         self.emit(Event::Change {
             description: change.to_string(),
@@ -139,13 +144,14 @@ impl Handle {
                 .help(r#"use exec(["kubectl", "patch", "--subresource=status", …])"#));
         }
         let api = &self.drill.live()?.api;
-        let probe = Request::patch(&self.target, PatchType::Strategic, &json!({})).dry_run();
-        let is_custom =
-            || self.kind().group.contains('.') && api.call(&probe).is_err_and(|error| error.code() == Some(415));
-        self.edit(Edit::Patch(
-            style.unwrap_or_else(|| if is_custom() { PatchType::Merge } else { PatchType::Strategic }),
-            patch,
-        ))
+        let probe = Request::patch(&self.target, PatchType::Strategic, &json!({})).dry_run().repeatable();
+        let refusal = (style.is_none() && self.kind().group.contains('.')).then(|| api.call(&probe).err()).flatten();
+        let style = match refusal {
+            Some(error) if error.is_transient() => return Err(error.into()),
+            Some(error) if error.code() == Some(415) => PatchType::Merge,
+            _ => style.unwrap_or(PatchType::Strategic),
+        };
+        self.edit(Edit::Patch(style, patch))
     }
 
     /// The container may be left out if there is only one.

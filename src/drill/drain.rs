@@ -78,6 +78,7 @@ enum Progress {
 impl Drill {
     /// Cordons all, then empties one after the other. The error names each pod that stayed, and why.
     pub fn drain(&self, nodes: &[Handle], options: &DrainOptions) -> Result<()> {
+        self.guard_drain(nodes, options)?;
         nodes.iter().try_for_each(|node| node.edit(Edit::Cordon(true)))?;
         let mut failures = vec![];
         for node in nodes {
@@ -87,6 +88,16 @@ impl Drill {
             }
         }
         if failures.is_empty() { Ok(()) } else { Err(Error::refused(failures.join("\n"))) }
+    }
+
+    /// Judges the whole drain before its first cordon.
+    fn guard_drain(&self, nodes: &[Handle], options: &DrainOptions) -> Result<()> {
+        let names: Vec<&str> = nodes.iter().map(Handle::name).collect();
+        let hits = |pod: &Object| options.pod_selector.matches(pod.labels()) && !pod.belongs_to_its_node();
+        self.act(self.live()?, |actor| {
+            actor.guard_nodes(&names)?;
+            names.iter().try_for_each(|name| actor.guard_pods(name, "a drain", &hits))
+        })
     }
 
     fn drain_one(&self, node: &Handle, options: &DrainOptions) -> Result<(String, Vec<String>)> {
@@ -160,7 +171,7 @@ fn remove(pod: &Handle, options: &DrainOptions) -> Result<Progress> {
     }
     let eviction = pod.evict(options.grace_seconds)?;
     Ok(match eviction.status {
-        200..300 | 404 | 409 => Progress::Leaving,
+        200..300 | 404 => Progress::Leaving,
         429 => Progress::Waiting(eviction.reason),
         _ => Progress::Failed(eviction.reason),
     })

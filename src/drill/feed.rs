@@ -1,7 +1,7 @@
 //! Watch events on their way from the I/O thread to the view.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashSet, VecDeque},
     sync::{
         Mutex,
         mpsc::{Receiver, Sender, channel},
@@ -22,12 +22,14 @@ pub struct Feed {
     sender: Sender<Arrival>,
     receiver: Mutex<Receiver<Arrival>>,
     backlog: Mutex<VecDeque<Arrival>>,
+    /// The kinds that this account may watch only in the scenario's namespace.
+    home_only: Mutex<HashSet<Kind>>,
 }
 
 impl Feed {
     pub fn new() -> Self {
         let (sender, receiver) = channel();
-        Self { sender, receiver: Mutex::new(receiver), backlog: Mutex::default() }
+        Self { sender, receiver: Mutex::new(receiver), backlog: Mutex::default(), home_only: Mutex::default() }
     }
 
     /// Moves what has arrived into the backlog, and returns the backlog's length. Watches of
@@ -61,13 +63,35 @@ impl Feed {
 }
 
 impl Live {
+    /// The namespace in which `kind` is watched; empty for all of them.
+    pub fn watched_in(&self, kind: &Kind) -> &str {
+        if lock(&self.feed.home_only).contains(kind) { &self.namespace } else { "" }
+    }
+
+    /// Fails if the view cannot show `kind` in `namespace`, where it would seem to have none.
+    pub fn check_sight(&self, kind: &Kind, namespace: &str) -> Result<()> {
+        if ["", namespace].contains(&self.watched_in(kind)) {
+            return Ok(());
+        }
+        Err(Error::usage(format!("cannot see the {} in {namespace}", kind.plural))
+            .help("outside the scenario's namespace, that takes `list` and `watch` on them in the whole cluster"))
+    }
     /// Makes sure that the view follows `kind`.
     pub fn watch(&self, kind: &Kind) -> Result<()> {
         if self.view().has(kind) {
             return Ok(());
         }
-        let (sender, own) = (self.feed.sender.clone(), kind.clone());
-        let listing = watch::start(&self.api, kind, move |update| drop(sender.send((own.clone(), update))));
+        let start = |namespace| {
+            let (sender, own) = (self.feed.sender.clone(), kind.clone());
+            watch::start_in(&self.api, kind, namespace, move |update| drop(sender.send((own.clone(), update))))
+        };
+        let listing = match start("") {
+            Err(error) if error.code() == Some(403) && kind.namespaced => {
+                lock(&self.feed.home_only).insert(kind.clone());
+                start(&self.namespace)
+            }
+            listing => listing,
+        };
         let listing =
             listing.map_err(|error| Error::from(error).context(format_args!("cannot list {}", kind.plural)))?;
         for baseline in lock(&self.baselines).iter_mut() {

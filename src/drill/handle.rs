@@ -65,7 +65,9 @@ impl Handle {
             {
                 Ok(None)
             }
-            watched => watched.map(|()| live.view().slot(&self.target)),
+            watched => watched
+                .and_then(|()| live.check_sight(self.kind(), self.namespace()))
+                .map(|()| live.view().slot(&self.target)),
         }
     }
 

@@ -2,41 +2,27 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
-    sync::{Mutex, MutexGuard},
+    sync::{Mutex, MutexGuard, atomic::AtomicBool},
     time::{Duration, Instant},
 };
 
 use serde_json::json;
 
-use super::{Drill, feed::Feed, names::NodeNames, observe::Churn, rollback::Baseline};
+use super::{Drill, feed::Feed, marks::Baseline, names::NodeNames, observe::Churn};
 use crate::{
     backend::Backend,
-    change::Journal,
+    change::{Change, Journal},
     clock::lock,
     cluster::{Api, Discovery, Request, View},
     model::{
         Error, Json, Kind, Object, Result,
         event::Event,
-        kind::{self, NAMESPACE, SERVICE_ACCOUNT},
+        fault::Fault,
+        kind::{self, CORE_KINDS, NAMESPACE, SERVICE_ACCOUNT},
         spec::ClusterSpec,
         version::Version,
     },
 };
-
-/// Watched from the start. Other kinds are watched from their first use.
-static CORE_KINDS: [&Kind; 11] = [
-    &kind::NODE,
-    &kind::NAMESPACE,
-    &kind::DEPLOYMENT,
-    &kind::REPLICA_SET,
-    &kind::STATEFUL_SET,
-    &kind::DAEMON_SET,
-    &kind::JOB,
-    &kind::POD,
-    &kind::SERVICE,
-    &kind::ENDPOINT_SLICE,
-    &kind::BUDGET,
-];
 
 pub(super) struct Live {
     pub api: Api,
@@ -58,6 +44,8 @@ pub(super) struct Live {
     pub churn: Mutex<Churn>,
     /// One for the start, then one for each checkpoint.
     pub baselines: Mutex<Vec<Baseline>>,
+    /// Whether something beyond the scenario's namespace was changed for good.
+    pub scarred: AtomicBool,
     pub backend: Box<dyn Backend>,
 }
 
@@ -110,7 +98,9 @@ impl Drill {
         self.state().launch_time = launching.elapsed();
         let api = backend.api().clone();
         let server = api.call(&Request::path("/version"))?.body;
-        let namespace = namespace_for(&settings.name);
+        let lent = backend.terms().and_then(|terms| terms.namespace.clone());
+        let namespace = lent.clone().unwrap_or_else(|| namespace_for(&settings.name));
+        let names = backend.terms().map_or_else(|| NodeNames::new(&spec), |terms| NodeNames::cast(&terms.roster));
         let live = self.0.live.get_or_init(|| Live {
             discovery: Discovery::new(api.clone()),
             version: Version::of_server(server["gitVersion"].text()).unwrap_or(settings.launcher.version()),
@@ -122,17 +112,20 @@ impl Drill {
             journal: Mutex::default(),
             system: Mutex::default(),
             written_kinds: Mutex::default(),
-            names: Mutex::new(NodeNames::new(&spec)),
+            names: Mutex::new(names),
+            scarred: false.into(),
             churn: Mutex::default(),
             baselines: Mutex::default(),
             api,
             spec,
             backend,
         });
-        live.api.call(&Request::create(&NAMESPACE, "", &json!({ "metadata": { "name": live.namespace } })))?;
         CORE_KINDS.iter().try_for_each(|kind| live.watch(kind))?;
         live.note_system_objects();
+        let created = if lent.is_none() { self.create_namespace(live) } else { Ok(()) };
+        // Even after a failure, since the last rollback starts from here.
         live.mark();
+        created?;
         self.await_namespace(&live.namespace)?;
         self.emit(Event::ClusterReady {
             kubernetes: live.version.to_string(),
@@ -141,6 +134,25 @@ impl Drill {
             virtual_clock: live.api.clock.is_virtual(),
         });
         Ok(())
+    }
+
+    /// It is the journal's first entry, from before every mark, so only the last rollback can remove it.
+    fn create_namespace(&self, live: &Live) -> Result<()> {
+        let object = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": live.namespace } });
+        let change = Change::Apply { target: NAMESPACE.named("", &live.namespace), object, file: None };
+        let effect = self.act(live, |actor| actor.perform(&change));
+        let effect = effect.map_err(|error| {
+            error.context("cannot create the scenario's namespace").into_kind(crate::model::ErrorKind::Cluster)
+        })?;
+        let evaluating = std::mem::take(&mut self.state().evaluating);
+        let shown = effect.trace.iter().try_for_each(|trace| self.read_back(live, trace));
+        self.state().evaluating = evaluating;
+        shown
+    }
+
+    /// Skips the scenario, before it has changed anything, if it will need a fault that cannot be had.
+    pub fn foresee(&self, fault: Fault) -> Result<()> {
+        self.settings().launcher.supports(fault)
     }
 
     /// A namespace refuses pods until its default account exists.
@@ -157,7 +169,7 @@ impl Drill {
 
     pub(super) fn live(&self) -> Result<&Live> {
         if self.0.live.get().is_none() {
-            self.start(ClusterSpec::default())?;
+            self.start(self.settings().launcher.default_spec())?;
         }
         self.0.live.get().ok_or_else(|| Error::cluster("the cluster did not start"))
     }
@@ -218,9 +230,6 @@ impl Drill {
         let live = self.live()?;
         let (name, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         let target = live.discovery.named(name)?.named(&live.namespace, "");
-        let review = json!({ "spec": { "resourceAttributes": {
-            "verb": verb, "group": target.kind.group, "resource": target.kind.plural, "subresource": subresource, "namespace": target.namespace,
-        } } });
-        Ok(live.api.call(&Request::create(&kind::ACCESS_REVIEW, "", &review))?.body["status"]["allowed"].is_true())
+        live.api.may(verb, &target, subresource)
     }
 }

@@ -6,7 +6,7 @@ use crate::{
     model::{
         Error, Kind, Object, Result,
         kind::{NAMESPACE, NODE},
-        metadata::{CONTROL_PLANE_LABEL, ZONE_LABEL},
+        metadata::ZONE_LABEL,
         selector::Selector,
     },
 };
@@ -27,7 +27,7 @@ impl Drill {
             return Err(Error::usage(format!("{name:?} cannot name a {kind}")).help(format!("write {forms}")));
         }
         if *kind == NODE {
-            lock(&live.names).note_lookup(own);
+            return Ok(self.follow_name(NODE.named("", &lock(&live.names).look_up(own))));
         }
         Ok(self.follow_name(kind.named(namespace, own)))
     }
@@ -44,6 +44,7 @@ impl Drill {
     fn select(&self, kind: &Kind, wanted: impl Fn(&Object) -> bool) -> Result<Vec<Handle>> {
         let live = self.refresh()?;
         live.watch(kind)?;
+        lock(&live.scope).iter().try_for_each(|namespace| live.check_sight(kind, namespace))?;
         let view = live.view();
         let mut objects = view.all(kind);
         objects.retain(|object| wanted(object) && (!kind.namespaced || live.covers(&view, object)));
@@ -51,13 +52,14 @@ impl Drill {
     }
 
     pub fn workers(&self) -> Result<Vec<Handle>> {
-        self.select(&NODE, |node| node.labels()[CONTROL_PLANE_LABEL].is_null())
+        self.select(&NODE, |node| !node.is_control_plane())
     }
 
     /// A zone without nodes is taken for a typo: any check over its nodes would pass.
     pub fn zone(&self, name: &str) -> Result<Vec<Handle>> {
-        let nodes = self.select(&NODE, |node| node.labels()[ZONE_LABEL] == name)?;
         let live = self.live()?;
+        let real = live.backend.terms().and_then(|terms| terms.roster.zones.get(name)).map_or(name, String::as_str);
+        let nodes = self.select(&NODE, |node| node.labels()[ZONE_LABEL] == real)?;
         let mut known: Vec<&str> = live.spec.pools.values().flat_map(|pool| &pool.zones).map(String::as_str).collect();
         known.sort_unstable();
         known.dedup();

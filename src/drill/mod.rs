@@ -9,6 +9,7 @@ mod feed;
 mod handle;
 mod live;
 mod lookup;
+mod marks;
 mod names;
 mod observe;
 mod readiness;
@@ -29,8 +30,8 @@ use std::{
 pub use drain::DrainOptions;
 pub use handle::Handle;
 use live::Live;
+pub use marks::Mark;
 pub use render::HelmOptions;
-pub use rollback::Mark;
 
 use crate::{
     backend::Launcher,

@@ -1,13 +1,16 @@
 //! What a scenario calls its nodes, and so the classes that snapshots sort them into.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use crate::model::{Error, Result, spec::ClusterSpec};
+use crate::model::{Error, Result, roster::Roster, spec::ClusterSpec};
 
 pub struct NodeNames {
     pools: BTreeMap<String, String>,
     aliases: BTreeMap<String, String>,
-    looked_up: BTreeSet<String>,
+    /// With the name that the script used.
+    looked_up: BTreeMap<String, String>,
+    /// On an existing cluster, the real node for each of the script's names.
+    stand_ins: Option<BTreeMap<String, String>>,
     /// In the order of their first change.
     changed: Vec<String>,
 }
@@ -15,7 +18,19 @@ pub struct NodeNames {
 impl NodeNames {
     pub fn new(spec: &ClusterSpec) -> Self {
         let pools = spec.nodes().into_iter().map(|node| (node.name, node.pool)).collect();
-        Self { pools, aliases: BTreeMap::new(), looked_up: BTreeSet::new(), changed: vec![] }
+        Self { pools, aliases: BTreeMap::new(), looked_up: BTreeMap::new(), stand_ins: None, changed: vec![] }
+    }
+
+    pub fn cast(roster: &Roster) -> Self {
+        let (pools, stand_ins) = (roster.pools.clone(), Some(roster.nodes.clone()));
+        Self { pools, aliases: BTreeMap::new(), looked_up: BTreeMap::new(), stand_ins, changed: vec![] }
+    }
+
+    /// Whether the node is one that the scenario did not ask for, and has taken no notice of.
+    pub fn is_bystander(&self, node: &str) -> bool {
+        self.stand_ins.as_ref().is_some_and(|stand_ins| !stand_ins.values().any(|own| own == node))
+            && !self.aliases.contains_key(node)
+            && !self.changed.iter().any(|own| own == node)
     }
 
     pub fn pool(&self, node: &str) -> Option<&str> {
@@ -47,8 +62,12 @@ impl NodeNames {
         Ok(())
     }
 
-    pub fn note_lookup(&mut self, node: &str) {
-        self.looked_up.insert(node.into());
+    /// The node that the script means by `name`. A real name always means that very node.
+    pub fn look_up(&mut self, name: &str) -> String {
+        let stand_in = self.stand_ins.as_ref().filter(|_| !self.pools.contains_key(name)).and_then(|all| all.get(name));
+        let node = stand_in.map_or(name, String::as_str).to_owned();
+        self.looked_up.entry(node.clone()).or_insert_with(|| name.into());
+        node
     }
 
     pub fn note_change(&mut self, node: &str) {
@@ -60,12 +79,14 @@ impl NodeNames {
     pub fn class_of(&self, node: &str) -> String {
         let pool = self.pool(node).unwrap_or(node);
         let mut unnamed = self.changed.iter().filter(|own| {
-            self.pool(own) == Some(pool) && !self.aliases.contains_key(*own) && !self.looked_up.contains(*own)
+            self.pool(own) == Some(pool) && !self.aliases.contains_key(*own) && !self.looked_up.contains_key(*own)
         });
         match (self.alias_of(node), unnamed.position(|own| own == node)) {
             (Some(alias), _) => alias.into(),
             (None, Some(order)) => format!("{pool}#{}", order + 1),
-            (None, None) if self.changed.iter().any(|own| own == node) => node.into(),
+            (None, None) if self.changed.iter().any(|own| own == node) => {
+                self.looked_up.get(node).map_or(node, String::as_str).into()
+            }
             (None, None) => pool.into(),
         }
     }
@@ -81,7 +102,7 @@ mod tests {
         let spec = ClusterSpec { pools: [("worker".into(), Pool::of(6))].into(), ..ClusterSpec::default() };
         let mut names = NodeNames::new(&spec);
         names.alias("worker-1", "victim").unwrap();
-        ["worker-2", "worker-3"].iter().for_each(|node| names.note_lookup(node));
+        ["worker-2", "worker-3"].iter().for_each(|node| drop(names.look_up(node)));
         ["worker-1", "worker-5", "worker-2", "worker-4"].iter().for_each(|node| names.note_change(node));
         let classes: Vec<_> = (1..=6).map(|number| names.class_of(&format!("worker-{number}"))).collect();
         assert_eq!(classes, ["victim", "worker-2", "worker", "worker#2", "worker#1", "worker"]);

@@ -53,6 +53,7 @@ impl Drill {
             home: &live.namespace,
             covers: &|object| live.covers(&view, object),
             class_of: &|node| names.class_of(node),
+            is_bystander: &|node| names.is_bystander(node),
         };
         snapshot::render(&snapshot::placement(&view, &lens))
     }

@@ -164,6 +164,9 @@ impl Drill {
 
     /// Returns once the view shows our own write. Later events stay queued for the next check to see.
     pub(super) fn read_back(&self, live: &Live, trace: &Trace) -> Result<()> {
+        if live.check_sight(&trace.target.kind, &trace.target.namespace).is_err() {
+            return Ok(());
+        }
         let shown = |view: &View| {
             let lingers = |uid: &String| view.get(&trace.target).is_some_and(|object| object.uid() == uid);
             view.version(&trace.target.kind).is_none_or(|seen| seen >= trace.version)
@@ -180,11 +183,14 @@ impl Drill {
         }
         let kinds = live.view().kinds();
         for kind in kinds {
-            let listing =
-                match live.api.runtime.block_on(live.api.listing(&kind, Request::list(&kind, "").metadata_only())) {
-                    Err(error) if error.code() == Some(404) => continue,
-                    listing => listing?,
-                };
+            let listing = match live
+                .api
+                .runtime
+                .block_on(live.api.listing(&kind, Request::list(&kind, live.watched_in(&kind)).metadata_only()))
+            {
+                Err(error) if error.code() == Some(404) => continue,
+                listing => listing?,
+            };
             let newest = listing.objects.iter().map(|object| object.version()).max().unwrap_or_default();
             let listed: HashSet<&str> = listing.objects.iter().map(|object| object.uid()).collect();
             let reached = |view: &View| {

@@ -1,12 +1,14 @@
 //! The ways in which a node can fail.
 
-use std::fmt;
+use std::{fmt, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
 
 use super::{Error, Result};
 
 /// What a node can run short of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Pressure {
     /// Memory.
     Memory,
@@ -43,8 +45,8 @@ impl Pressure {
 }
 
 /// A failure of a node, which lasts until it is healed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Fault {
     /// No contact with the cluster; pods keep running.
     Partition,
@@ -58,7 +60,37 @@ pub enum Fault {
     ReportNotReady,
 }
 
+/// A command that causes or cures a fault on a real machine.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FaultCommand {
+    pub words: Vec<String>,
+    /// Where it runs. Another machine has no such folder, so it is never stored.
+    #[serde(skip)]
+    pub folder: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FaultCommands {
+    pub inject: FaultCommand,
+    pub cure: FaultCommand,
+}
+
 impl Fault {
+    /// Each fault, by the name that it has in the configuration.
+    pub const NAMED: [(&str, Self); 7] = [
+        ("partition", Self::Partition),
+        ("stop_kubelet", Self::StopKubelet),
+        ("power_off", Self::PowerOff),
+        ("report_not_ready", Self::ReportNotReady),
+        ("memory_pressure", Self::Pressure(Pressure::Memory)),
+        ("disk_pressure", Self::Pressure(Pressure::Disk)),
+        ("pid_pressure", Self::Pressure(Pressure::Pid)),
+    ];
+
+    pub fn key(self) -> &'static str {
+        Self::NAMED.iter().find(|(_, own)| *own == self).map_or("", |(name, _)| name)
+    }
+
     /// Whether the control plane stops hearing from the node.
     pub(crate) fn silences(self) -> bool {
         matches!(self, Self::Partition | Self::StopKubelet | Self::PowerOff)

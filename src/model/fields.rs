@@ -2,12 +2,14 @@
 
 use std::{collections::BTreeSet, fmt};
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Json, rollout, taint::Taint};
+use super::{Json, metadata::STAMP_LABEL, rollout, taint::Taint};
 
 /// One step into an object.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Segment {
     Key(String),
     /// The item of a list that has this `name`.
@@ -17,7 +19,7 @@ pub enum Segment {
 }
 
 /// A field's value before and after. Null means absent.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FieldEdit {
     pub path: Vec<Segment>,
     pub before: Value,
@@ -125,6 +127,31 @@ fn set(parent: &mut Value, path: &[Segment], value: &Value) -> bool {
     }
 }
 
+/// Successive edits, newest first, as their net effect. Reversing them one by one would pass through every
+/// state between, and so put back for a moment a taint that had been taken off.
+pub fn compose(newest_first: impl IntoIterator<Item = FieldEdit>) -> Vec<FieldEdit> {
+    let mut net: Vec<FieldEdit> = vec![];
+    for older in newest_first {
+        let overlaps =
+            |newer: &&mut FieldEdit| newer.path.starts_with(&older.path) || older.path.starts_with(&newer.path);
+        match net.iter_mut().rfind(overlaps) {
+            Some(newer) if newer.path == older.path && newer.before == older.after => newer.before = older.before,
+            _ => net.push(older),
+        }
+    }
+    net.retain(|edit| edit.before != edit.after);
+    net
+}
+
+/// The merge patch that turns `from` into `to`.
+pub fn merge_patch(from: &Value, to: &Value) -> Value {
+    if !(from.is_object() && to.is_object()) {
+        return to.clone();
+    }
+    let changed = from.entries().chain(to.entries()).map(|(key, _)| key).filter(|key| from[key] != to[key]);
+    changed.map(|key| (key.clone(), merge_patch(&from[key], &to[key]))).collect()
+}
+
 impl FieldEdit {
     pub fn value_in<'a>(&self, object: &'a Value) -> &'a Value {
         self.path.iter().fold(object, |parent, segment| segment.get(parent))
@@ -134,6 +161,10 @@ impl FieldEdit {
     pub fn reverse(&self, object: &mut Value) -> bool {
         let now = self.value_in(object);
         *now == self.before || (*now == self.after && set(object, &self.path, &self.before))
+    }
+
+    pub fn is_stamp(&self) -> bool {
+        matches!(&self.path[..], [_, _, Segment::Key(key)] if key == STAMP_LABEL)
     }
 
     pub fn is_taint(&self) -> bool {
@@ -186,6 +217,14 @@ mod tests {
         assert_eq!(edits[0].to_string(), "labels.k");
         assert!(!edits[0].reverse(&mut now));
         assert_eq!(now["metadata"]["labels"]["k"], "3");
+    }
+
+    #[test]
+    fn edits_that_cancel_out_leave_nothing_to_reverse() {
+        let (plain, tainted) = (node(json!({ "k": "1" }), &[]), node(json!({ "k": "2" }), &["a:NoExecute"]));
+        let last = node(json!({ "k": "3" }), &[]);
+        let net = compose([diff(&tainted, &last), diff(&plain, &tainted)].concat());
+        assert_eq!(net, diff(&plain, &last));
     }
 
     #[test]

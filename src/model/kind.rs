@@ -2,10 +2,12 @@
 
 use std::{borrow::Cow, fmt};
 
+use serde::{Deserialize, Serialize};
+
 use super::Object;
 
 /// A kind, with what it takes to reach it in the API.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Kind {
     pub group: Cow<'static, str>,
     pub version: Cow<'static, str>,
@@ -29,6 +31,7 @@ pub static NAMESPACE: Kind = v1("", "Namespace", "namespaces", false);
 pub static POD: Kind = v1("", "Pod", "pods", true);
 pub static SERVICE: Kind = v1("", "Service", "services", true);
 pub static EVENT: Kind = v1("", "Event", "events", true);
+pub static CONFIG_MAP: Kind = v1("", "ConfigMap", "configmaps", true);
 pub static SECRET: Kind = v1("", "Secret", "secrets", true);
 pub static SERVICE_ACCOUNT: Kind = v1("", "ServiceAccount", "serviceaccounts", true);
 pub static CLAIM: Kind = v1("", "PersistentVolumeClaim", "persistentvolumeclaims", true);
@@ -46,6 +49,21 @@ pub static STORAGE_CLASS: Kind = v1("storage.k8s.io", "StorageClass", "storagecl
 pub static CRD: Kind = v1("apiextensions.k8s.io", "CustomResourceDefinition", "customresourcedefinitions", false);
 pub static ACCESS_REVIEW: Kind =
     v1("authorization.k8s.io", "SelfSubjectAccessReview", "selfsubjectaccessreviews", false);
+
+/// Watched from a scenario's start. Other kinds are watched from their first use.
+pub static CORE_KINDS: [&Kind; 11] = [
+    &NODE,
+    &NAMESPACE,
+    &DEPLOYMENT,
+    &REPLICA_SET,
+    &STATEFUL_SET,
+    &DAEMON_SET,
+    &JOB,
+    &POD,
+    &SERVICE,
+    &ENDPOINT_SLICE,
+    &BUDGET,
+];
 
 /// The kinds that own pods.
 pub static WORKLOADS: [&Kind; 5] = [&DEPLOYMENT, &STATEFUL_SET, &DAEMON_SET, &JOB, &REPLICA_SET];
@@ -99,7 +117,7 @@ impl fmt::Display for Kind {
 }
 
 /// The address of an object, which need not exist.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Target {
     pub kind: Kind,
     /// Empty for a cluster-scoped kind.

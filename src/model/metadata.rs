@@ -7,6 +7,9 @@ use super::{Error, Result};
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
+/// Names the latest change to an object on a shared cluster, and so proves that the write arrived. A label,
+/// because a Deployment's annotations would be copied to its ReplicaSets for good.
+pub const STAMP_LABEL: &str = "kubedrill/change";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

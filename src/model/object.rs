@@ -4,6 +4,8 @@ use std::{ops::Deref, sync::Arc};
 
 use serde_json::Value;
 
+use super::metadata::STAMP_LABEL;
+
 /// Lenient reads: what is absent counts as empty, as it does in the API.
 pub trait Json {
     fn text(&self) -> &str;
@@ -114,6 +116,24 @@ impl Object {
     /// Whether the controller has seen the latest spec.
     pub fn is_observed(&self) -> bool {
         self["status"]["observedGeneration"].int() >= self["metadata"]["generation"].int()
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        [super::metadata::CONTROL_PLANE_LABEL, "node-role.kubernetes.io/master"]
+            .iter()
+            .any(|role| !self.labels()[role].is_null())
+    }
+
+    /// As scripts see it: without the label by which a write of ours is recognised.
+    pub fn without_stamp(mut self) -> Self {
+        if !self.labels()[STAMP_LABEL].is_null() {
+            let metadata = &mut Arc::make_mut(&mut self.0)["metadata"];
+            metadata["labels"].remove_key(STAMP_LABEL);
+            if metadata["labels"].entries().next().is_none() {
+                metadata.remove_key("labels");
+            }
+        }
+        self
     }
 
     pub fn is_cordoned(&self) -> bool {

@@ -30,6 +30,11 @@ impl Object {
         self.phase() == "Pending" && !self.is_terminating()
     }
 
+    /// A static pod or a DaemonSet's: part of its node, and never moved to another.
+    pub fn belongs_to_its_node(&self) -> bool {
+        self.controller()["kind"] == "DaemonSet" || !self.annotations()["kubernetes.io/config.mirror"].is_null()
+    }
+
     pub fn is_unschedulable(&self) -> bool {
         self.node_name().is_empty() && self.condition("PodScheduled")["reason"] == "Unschedulable"
     }

@@ -85,7 +85,17 @@ impl Taint {
     }
 
     pub fn is_tolerated_by(&self, pod: &Object) -> bool {
-        pod["spec"]["tolerations"].items().iter().any(|toleration| {
+        self.toleration_in(pod).is_some()
+    }
+
+    /// Whether it removes `pod` from its node, now or when a toleration runs out.
+    pub fn evicts(&self, pod: &Object) -> bool {
+        self.effect == NO_EXECUTE && self.toleration_in(pod).is_none_or(|own| !own["tolerationSeconds"].is_null())
+    }
+
+    /// The first that matches, which is the only one that Kubernetes heeds.
+    fn toleration_in<'a>(&self, pod: &'a Object) -> Option<&'a Value> {
+        pod["spec"]["tolerations"].items().iter().find(|toleration| {
             let matches = |field, own: &str| [own, ""].contains(&toleration[field].text());
             matches("effect", &self.effect)
                 && matches("key", &self.key)

@@ -2,7 +2,7 @@
 
 mod diagnostic;
 mod json;
-mod style;
+pub mod style;
 mod terminal;
 
 pub use diagnostic::render as diagnostic;

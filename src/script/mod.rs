@@ -8,6 +8,7 @@ mod compare;
 mod engine;
 mod errors;
 mod fields;
+mod foresight;
 mod header;
 mod host;
 mod options;
@@ -31,5 +32,6 @@ pub fn run(drill: &Drill, path: &Path, text: &str, parameters: &BTreeMap<String,
     let host = Arc::new(Host::new(drill.clone(), parameters.clone()));
     let engine = engine::build(&host);
     let ast = host.compile(&engine, path, text)?;
+    foresight::faults(&ast).into_iter().try_for_each(|fault| drill.foresee(fault))?;
     host.outcome(engine.run_ast(&ast), &path.display().to_string())
 }

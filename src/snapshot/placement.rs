@@ -21,6 +21,8 @@ pub struct Lens<'a> {
     pub home: &'a str,
     pub covers: &'a dyn Fn(&Object) -> bool,
     pub class_of: &'a dyn Fn(&str) -> String,
+    /// Whether a node counts only while it holds one of the scenario's pods.
+    pub is_bystander: &'a dyn Fn(&str) -> bool,
 }
 
 #[derive(Serialize)]
@@ -66,7 +68,9 @@ struct Service {
 pub fn placement(view: &View, lens: &Lens) -> Placement {
     let workloads = workloads(view, lens);
     let mut members = BTreeMap::<String, Vec<Object>>::new();
-    for node in view.all(&NODE) {
+    let matters =
+        |node: &Object| !(lens.is_bystander)(node.name()) || view.on_node(&POD, node.name()).iter().any(lens.covers);
+    for node in view.all(&NODE).into_iter().filter(matters) {
         members.entry((lens.class_of)(node.name())).or_default().push(node);
     }
     // A managed cluster shows no control-plane node, so it appears only when it matters.

@@ -44,6 +44,10 @@ impl Bundle {
         }
     }
 
+    fn folder_name(self, version: Version) -> String {
+        format!("{}-{version}-{}", self.name(), std::env::consts::ARCH)
+    }
+
     fn programs(self) -> &'static [&'static str] {
         match self {
             Self::ControlPlane => &[ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER],
@@ -72,14 +76,54 @@ struct Fetch<'a> {
     stop: &'a Stop,
 }
 
-fn cache() -> Result<PathBuf> {
+pub fn cache() -> Result<PathBuf> {
     let chosen = std::env::var_os("KUBEDRILL_CACHE").filter(|path| !path.is_empty()).map(PathBuf::from);
     let cache =
         chosen.or_else(|| Some(dirs::cache_dir()?.join("kubedrill"))).and_then(|path| std::path::absolute(path).ok());
     cache.ok_or_else(|| Error::cluster("this user has no cache folder").help("set KUBEDRILL_CACHE"))
 }
 
+/// Removes the fetched programs, and nothing else that the cache folder may hold. Returns their folders.
+pub fn clear_cache() -> Result<Vec<PathBuf>> {
+    let is_ours = |name: &str| {
+        let version = |bundle: &Bundle| {
+            name.strip_prefix(bundle.name())?.strip_prefix('-')?.strip_suffix(std::env::consts::ARCH)?.strip_suffix('-')
+        };
+        [Bundle::ControlPlane, Bundle::Kubectl].iter().filter_map(version).any(|text| text.parse::<Version>().is_ok())
+    };
+    let mut removed = vec![];
+    for entry in fs::read_dir(cache()?).into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let bundle = name.strip_suffix(".partial").unwrap_or(&name);
+        let lock = File::open(entry.path().with_file_name(format!("{bundle}.lock")));
+        // One that is locked is being fetched just now.
+        if is_ours(bundle) && lock.as_ref().ok().is_none_or(|lock| lock.try_lock().is_ok()) {
+            let failed = |error| Error::cluster(format!("cannot remove {}: {error}", entry.path().display()));
+            fs::remove_dir_all(entry.path()).map_err(failed)?;
+            removed.push(entry.path());
+        }
+    }
+    Ok(removed)
+}
+
 impl Supply {
+    /// Where the bundle is or would come from, in words. Nothing is fetched.
+    pub fn origin(&self, bundle: Bundle, version: Version) -> Result<String> {
+        let folder =
+            self.bin_dir.clone().map_or_else(|| Ok::<_, Error>(cache()?.join(bundle.folder_name(version))), Ok)?;
+        let has_conda = process::find_on_path(conda::PROGRAM).is_some();
+        match (bundle.missing_from(&folder), self.source) {
+            (None, _) => Ok(format!("is in {}", folder.display())),
+            (Some(program), _) if self.bin_dir.is_some() => {
+                Err(Error::cluster(format!("{} has no {program}", folder.display())))
+            }
+            (_, Some(Source::Conda)) if !has_conda => {
+                Err(Error::cluster("micromamba is not on the PATH").help("install it, or use --source upstream"))
+            }
+            (_, Some(Source::Conda) | None) if has_conda => Ok("will be fetched with micromamba".into()),
+            _ => Ok("will be downloaded from upstream".into()),
+        }
+    }
     /// What the command line would make of the environment alone.
     pub fn from_environment() -> Self {
         let source =
@@ -101,7 +145,7 @@ impl Supply {
             };
         }
         let cache = cache()?;
-        let name = format!("{}-{version}-{}", bundle.name(), std::env::consts::ARCH);
+        let name = bundle.folder_name(version);
         let folder = cache.join(&name);
         if bundle.missing_from(&folder).is_none() {
             return Ok(folder);

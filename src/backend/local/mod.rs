@@ -56,11 +56,7 @@ impl Local {
     }
 
     fn binaries(&self, notify: Notify, stop: &Stop) -> Result<PathBuf> {
-        if !cfg!(target_os = "linux") {
-            return Err(Error::cluster(
-                "the local backend needs Linux: upstream builds the control plane for nothing else",
-            ));
-        }
+        check_system()?;
         self.binaries.get_or_init(|| self.supply.provide(Bundle::ControlPlane, self.version, notify, stop)).clone()
     }
 
@@ -86,16 +82,36 @@ impl Local {
         let warp = warp.map(|warp| clock.make_virtual(warp));
         let start = |name, flags| parts.control_plane.start(name, flags, components::environment(spec, name), warp);
 
-        start(ETCD, components::etcd_flags())?;
+        start(ETCD, components::etcd_flags("unix"))?;
         // An API server that finds no socket backs off for a second.
         parts.wait_for(ETCD, stop, |_| socket.exists())?;
-        start(API_SERVER, components::api_server_flags(spec, "127.0.0.1", port))?;
+        start(API_SERVER, components::api_server_flags(spec, "127.0.0.1", port, "unix"))?;
         parts.wait_for_api_server(stop)?;
         start(CONTROLLER_MANAGER, components::controller_manager_flags(spec))?;
         start(SCHEDULER, components::scheduler_flags(spec))?;
 
         Ok(parts.populate(spec, stop)?)
     }
+}
+
+fn check_system() -> Result<()> {
+    if cfg!(target_os = "linux") {
+        return Ok(());
+    }
+    Err(Error::cluster("the local backend needs Linux: upstream builds the control plane for nothing else")
+        .help("use --backend container"))
+}
+
+/// What a run on this backend would find. The virtual clock is tried on `probe`, any program that ends by itself.
+pub fn examine(supply: &Supply, version: Version, probe: &mut std::process::Command) -> Result<Vec<String>> {
+    check_system()?;
+    Workspace::create()?;
+    let warped = Warp::new(crate::clock::current_thread()).and_then(|warp| warp.spawn(probe)?.wait());
+    let clock = match warped {
+        Ok(_) => "the virtual clock works".into(),
+        Err(cause) => format!("scenarios will run in real time, without the virtual clock: {cause}"),
+    };
+    Ok(vec![format!("Kubernetes {version} {}", supply.origin(Bundle::ControlPlane, version)?), clock])
 }
 
 fn lost_its_port(error: &Error) -> bool {

@@ -1,0 +1,112 @@
+//! The `container` backend: the upstream images in Docker, with simulated nodes, in real time.
+
+mod docker;
+mod group;
+
+use std::{
+    process::{Command, Stdio},
+    sync::Mutex,
+};
+
+use docker::Engine;
+use group::{Group, PORT};
+
+use super::{
+    Backend, Launcher, Notify,
+    components::{self, API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER},
+    credentials::Credentials,
+    process::Process,
+    records::Record,
+    simulated::Parts,
+    workspace::Workspace,
+};
+use crate::{
+    clock::{Clock, Stop, lock},
+    cluster::{Api, Runtime},
+    model::{Error, Result, event::Event, spec::ClusterSpec, version::Version},
+};
+
+pub const NAME: &str = "container";
+
+pub struct Container {
+    engine: &'static Engine,
+    version: Version,
+    janitor: Mutex<Option<Process>>,
+}
+
+fn images(version: Version) -> [String; 4] {
+    components::ALL.map(|component| group::image_of(component, version)).map(|(name, tag)| format!("{name}:{tag}"))
+}
+
+impl Container {
+    /// Fails unless Docker and the images are there. `janitor` must call [`clean`] when its standard input
+    /// closes, which is how containers go even if this process is killed.
+    pub fn prepare(
+        version: Version,
+        may_pull: bool,
+        janitor: &mut Command,
+        notify: Notify,
+        stop: &Stop,
+    ) -> Result<Self> {
+        let engine = docker::engine()?;
+        images(version).iter().try_for_each(|image| engine.provide(image, may_pull, notify, stop))?;
+        // Out of our process group, so that a signal to all of it spares the janitor.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(janitor, 0);
+        let janitor = janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        let janitor =
+            janitor.map_err(|error| Error::cluster(format!("cannot start the process that cleans up: {error}")))?;
+        Ok(Self { engine, version, janitor: Mutex::new(Some(Process(janitor))) })
+    }
+}
+
+impl Launcher for Container {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn version(&self) -> Version {
+        self.version
+    }
+
+    fn has_real_pods(&self) -> bool {
+        false
+    }
+
+    fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>> {
+        notify(Event::Progress { activity: "starting the cluster".into() });
+        let (workspace, credentials) = (Workspace::create()?, Credentials::generate()?);
+        let files = components::files(&credentials, PORT);
+        let group = Group::new(self.engine, self.version)?;
+        group.start(ETCD, components::etcd_flags("http"), &[], spec)?;
+        group.start(API_SERVER, components::api_server_flags(spec, "0.0.0.0", PORT, "http"), &files, spec)?;
+        let kubeconfig = credentials.kubeconfig(&format!("https://127.0.0.1:{}", group.published_port()?));
+        let runtime = Runtime::new()?;
+        let api = Api::on_loopback(&kubeconfig, Clock::new(runtime.handle()), runtime.handle().clone())?;
+        let parts = Parts { api, _runtime: runtime, control_plane: group, kubeconfig, workspace };
+        parts.wait_for_api_server(stop)?;
+        parts.control_plane.start(CONTROLLER_MANAGER, components::controller_manager_flags(spec), &files, spec)?;
+        parts.control_plane.start(SCHEDULER, components::scheduler_flags(spec), &files, spec)?;
+        parts.populate(spec, stop)
+    }
+
+    fn finish(&self, _notify: Notify) -> Result<()> {
+        lock(&self.janitor).take();
+        clean().map(drop).map_err(|error| error.help("run `kubedrill clean`"))
+    }
+}
+
+/// Removes the containers that runs of ours have left, and returns the names of their clusters.
+pub fn clean() -> Result<Vec<String>> {
+    let remove =
+        |record: Record| docker::engine()?.remove_cluster(&record.name).map(|()| record.erase()).map(|()| record.name);
+    Record::abandoned(NAME)?.into_iter().map(remove).collect()
+}
+
+/// What a run on this backend would find.
+pub fn examine(version: Version) -> Result<Vec<String>> {
+    let engine = docker::engine()?;
+    let state =
+        if images(version).iter().all(|image| engine.has_image(image)) { "are there" } else { "will be pulled" };
+    Ok(vec![format!("Docker {}", engine.version), format!("the images of Kubernetes {version} {state}")])
+}

@@ -1,0 +1,157 @@
+//! The `kind` backend: real kubelets and containers, through the user's `kind` and Docker.
+
+mod cluster;
+mod config;
+mod faults;
+mod shelf;
+mod tools;
+
+use std::{sync::Arc, time::Duration};
+
+use cluster::Cluster;
+use faults::Containers;
+use shelf::{Loan, Shelf};
+
+use super::{
+    Backend, Launcher, Notify,
+    existing::{Machines, Site},
+    records::Record,
+    workspace::Workspace,
+};
+use crate::{
+    clock::Stop,
+    model::{
+        Error, ErrorKind, Result, event::Event, fault::Fault, spec::ClusterSpec, text::shell_line, version::Version,
+    },
+};
+
+pub const NAME: &str = "kind";
+
+pub fn stock_image(version: Version) -> String {
+    format!("kindest/node:v{version}")
+}
+
+pub struct KindOptions {
+    pub image: String,
+    pub may_pull: bool,
+    /// Local images to load into every node.
+    pub loads: Vec<String>,
+    pub keep: bool,
+}
+
+pub struct Kind {
+    image: String,
+    loads: Vec<String>,
+    version: Version,
+    host: tools::Host,
+    shelf: Arc<Shelf>,
+}
+
+impl Kind {
+    /// Fails unless the tools and images are there.
+    pub fn prepare(options: KindOptions, notify: Notify, stop: &Stop) -> Result<Self> {
+        let KindOptions { image, may_pull, loads, keep } = options;
+        let host = tools::host()?;
+        if let Some(missing) = loads.iter().find(|image| !tools::has_image(image)) {
+            return Err(Error::cluster(format!("Docker does not have the image {missing}, which --load-image names"))
+                .help("build or pull it first"));
+        }
+        tools::provide_node_image(&image, may_pull, notify, stop)?;
+        Ok(Self { version: tools::version_in(&image)?, image, loads, host, shelf: Shelf::new(keep) })
+    }
+
+    fn create(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Cluster> {
+        let config = config::for_spec(spec, &self.host)?;
+        let mut cluster = Cluster::plan(spec)?;
+        match cluster.create(&config, &self.image, &self.loads, notify, stop) {
+            Ok(()) => Ok(cluster),
+            Err(error) => {
+                let interrupted = error.kind == ErrorKind::Interrupted;
+                if interrupted {
+                    // Docker goes on with a container that kind asked for just before it was killed.
+                    std::thread::sleep(Duration::from_secs(2));
+                }
+                self.shelf.remove(cluster);
+                Err(if interrupted { error } else { error.into_kind(ErrorKind::Cluster) })
+            }
+        }
+    }
+}
+
+impl Launcher for Kind {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn version(&self) -> Version {
+        self.version
+    }
+
+    fn has_real_pods(&self) -> bool {
+        true
+    }
+
+    fn supports(&self, fault: Fault) -> Result<()> {
+        Containers.supports(fault)
+    }
+
+    fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>> {
+        let workspace = Workspace::create()?;
+        let cluster = self.shelf.take(spec).map_or_else(|| self.create(spec, notify, stop), Ok)?;
+        match cluster.connect() {
+            Ok(connection) => {
+                let (cluster, shelf) = (Some(cluster), self.shelf.clone());
+                Ok(Box::new(Loan { connection, workspace, cluster, shelf, clean: false.into() }))
+            }
+            Err(error) => {
+                self.shelf.retire(cluster);
+                Err(error)
+            }
+        }
+    }
+
+    fn finish(&self, notify: Notify) -> Result<()> {
+        notify(Event::Progress { activity: "deleting kind clusters".into() });
+        let (kept, removed) = self.shelf.clear();
+        for cluster in kept {
+            let (name, kubeconfig) = (&cluster.record.name, shell_line(&[cluster.kubeconfig().to_string_lossy()]));
+            let text = format!(
+                "kept the kind cluster {name}\n  connect:     export KUBECONFIG={kubeconfig}\n  \
+                 run on it:   kubedrill run --kind-cluster {name}\n  delete it:   kubedrill clean"
+            );
+            notify(Event::Note { text });
+        }
+        removed
+    }
+
+    fn recovery_command(&self) -> Option<String> {
+        Some("kubedrill clean".into())
+    }
+}
+
+/// A kind cluster of the user's, reached without the user's kubeconfig.
+pub fn borrow(name: &str, stop: &Stop) -> Result<(Site, Arc<dyn Machines>)> {
+    tools::host()?;
+    let clusters = tools::kind(&["get", "clusters"], stop, || Error::cluster("kind cannot list its clusters"))?;
+    if !clusters.lines().any(|own| own == name) {
+        let error = Error::cluster(format!("there is no kind cluster {name:?}"));
+        return Err(error.help("create it, or leave --kind-cluster out").suggest(name, clusters.lines()));
+    }
+    let failure = || Error::cluster(format!("kind gives no kubeconfig for {name}")).help("are its containers running?");
+    let kubeconfig = tools::kind(&["get", "kubeconfig", "--name", name], stop, failure)?;
+    let recovery = shell_line(&["kubedrill", "recover", "--kind-cluster", name]);
+    Ok((Site::from_text(&kubeconfig, format!("kind-{name}"), recovery)?, Arc::new(Containers)))
+}
+
+/// Removes the clusters that runs of ours have left, and returns their names.
+pub fn clean() -> Result<Vec<String>> {
+    let remove = |record: Record| tools::remove_cluster(&record.name).map(|()| record.erase()).map(|()| record.name);
+    Record::abandoned(NAME)?.into_iter().map(remove).collect()
+}
+
+/// What a run on this backend would find.
+pub fn examine(version: Version) -> Result<Vec<String>> {
+    let (host, image) = (tools::host()?, stock_image(version));
+    let state = if tools::has_image(&image) { "is there" } else { "will be pulled" };
+    Ok(vec![host.description, format!("the image {image} {state}")])
+}

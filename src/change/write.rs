@@ -1,0 +1,221 @@
+//! Writes to the API server that are made exactly once, through conflicts and lost answers.
+//!
+//! Where the journal is stored, each write carries a stamp, by which a later look tells whether it arrived.
+//! Elsewhere the server is on loopback, and a write whose answer is lost ends the scenario.
+
+use serde_json::{Value, json};
+
+use super::{Actor, Change, Effect, Eviction, Subject, Trace, Undo};
+use crate::{
+    clock::lock,
+    cluster::{ApiError, PatchType, Reply, Request, Setback, persevere},
+    model::{Error, Json, Object, Result, Target, fields, metadata::STAMP_LABEL},
+};
+
+impl Actor<'_> {
+    pub(super) fn find(&self, subject: &Subject) -> Result<Option<Object>, ApiError> {
+        Ok(self.backend.api().get(&subject.target)?.filter(|object| subject.means(object)))
+    }
+
+    pub(super) fn existing(&self, subject: &Subject) -> Result<Object> {
+        self.find(subject)?.ok_or_else(|| Error::refused("it does not exist"))
+    }
+
+    fn fresh_stamp(&self) -> Option<String> {
+        self.ledger().map(|_| format!("{:012x}", fastrand::u64(..1 << 48)))
+    }
+
+    /// Sends the write of entry `serial`. The entry stays unless the server certainly refused.
+    fn send(&self, serial: u64, request: &Request) -> Result<Reply, Setback> {
+        self.backend.api().call(request).map_err(|error| {
+            if error.is_transient() && self.ledger().is_some() {
+                return Setback::Passing(error);
+            }
+            if !error.is_definite() {
+                return Setback::Final(error.into());
+            }
+            self.settle(&[serial]);
+            error.into()
+        })
+    }
+
+    pub(super) fn create(&self, change: &Change, target: &Target, object: &Value) -> Result<Effect> {
+        let (api, stamp) = (self.backend.api(), self.fresh_stamp());
+        let object = with_labels(object.clone(), stamp.as_deref());
+        let (mut sent, mut request) = (None, Request::patch(target, PatchType::Apply, &object));
+        let mut attempt = |request: &Request| {
+            if let Some(serial) = sent {
+                match api.get(target)? {
+                    Some(found) if has_stamp(&found, stamp.as_deref()) => return Ok((serial, found, vec![])),
+                    Some(_) => return Err(Setback::Final(Error::cluster("someone else has just created it"))),
+                    None => lock(self.journal).settle(&[serial]),
+                }
+            }
+            let undo = Undo::Remove(Subject { target: target.clone(), uid: None });
+            let serial = *sent.insert(self.record(change, undo, stamp.as_deref())?);
+            let reply = self.send(serial, request)?;
+            Ok((serial, Object::new(reply.body), reply.warnings))
+        };
+        let mut result = persevere(|| attempt(&request));
+        // kubectl accepts a repeated environment variable or port, and server-side apply does not.
+        if result.as_ref().is_err_and(|error| error.message.contains("duplicate entries for key")) {
+            request = Request::create(&target.kind, &target.namespace, &object);
+            result = persevere(|| attempt(&request));
+        }
+        let (serial, created, warnings) = result?;
+        self.confirm(serial, Some(Undo::Remove(Subject::exactly(target, &created))));
+        Ok(Effect { trace: Some(Trace::of(target, &created)), warnings, ..Effect::default() })
+    }
+
+    /// A dry run shows which fields will change, so that they can be judged and recorded before they do.
+    pub(super) fn edit(
+        &self,
+        change: &Change,
+        subject: &Subject,
+        plan: impl Fn(&Object) -> Result<(PatchType, Value)>,
+    ) -> Result<Effect> {
+        let (api, target, stamp) = (self.backend.api(), &subject.target, self.fresh_stamp());
+        let mut sent = None;
+        persevere(|| {
+            let before = self.existing(subject)?;
+            match sent.take() {
+                Some(serial) if has_stamp(&before, stamp.as_deref()) => {
+                    self.confirm(serial, None);
+                    return Ok(Effect { trace: Some(Trace::of(target, &before)), ..Effect::default() });
+                }
+                // If it is only late, it and the next attempt name the same version, and just one can succeed.
+                Some(serial) => lock(self.journal).settle(&[serial]),
+                None => {}
+            }
+            let (style, patch) = plan(&before)?;
+            let request = Request::patch(target, style, &conditional(patch, &before, stamp.as_deref()));
+            let exact = Subject::exactly(target, &before);
+            let foreseen = fields::diff(&before, &api.call(&request.clone().dry_run())?.body);
+            self.guard_edits(&exact, &foreseen)?;
+            let undo = |edits| Undo::Restore { subject: exact.clone(), edits };
+            let serial = *sent.insert(self.record(change, undo(foreseen), stamp.as_deref())?);
+            let reply = self.send(serial, &request)?;
+            // Allocated values, such as node ports, differ from the dry run's.
+            self.confirm(serial, Some(undo(fields::diff(&before, &reply.body))));
+            let trace = Some(Trace::of(target, &Object::new(reply.body)));
+            Ok(Effect { trace, warnings: reply.warnings, ..Effect::default() })
+        })
+    }
+
+    pub(super) fn delete(&self, change: &Change, subject: &Subject, grace_seconds: Option<i64>) -> Result<Effect> {
+        let before = self.existing(subject)?;
+        let request = Request::delete(&subject.target, before.uid(), grace_seconds);
+        let serial = self.record(change, Undo::Impossible, None)?;
+        let refusal = self.send_removal(&subject.target, &before, &request, |error| !error.is_transient())?.err();
+        if let Some(error) = refusal {
+            self.settle(&[serial]);
+            return Err(error.into());
+        }
+        Ok(Effect { trace: Some(self.trace_removal(&subject.target, &before)?), ..Effect::default() })
+    }
+
+    pub(super) fn evict(&self, change: &Change, subject: &Subject, grace_seconds: Option<i64>) -> Result<Effect> {
+        let answer = |evicted, status, reason| Some(Eviction { evicted, status, reason });
+        let Some(before) = self.find(subject)? else {
+            return Ok(Effect {
+                eviction: answer(false, 404, format!("{} does not exist", subject.target)),
+                ..Effect::default()
+            });
+        };
+        let request = Request::evict(&subject.target, before.uid(), grace_seconds);
+        let serial = self.record(change, Undo::Impossible, None)?;
+        let is_answer = |error: &ApiError| eviction_refusal(error).is_some() || !error.is_transient();
+        match self.send_removal(&subject.target, &before, &request, is_answer)? {
+            Ok(()) => {
+                let trace = Some(self.trace_removal(&subject.target, &before)?);
+                Ok(Effect { trace, eviction: answer(true, 201, String::new()), ..Effect::default() })
+            }
+            Err(error) => {
+                self.settle(&[serial]);
+                let (status, reason) = eviction_refusal(&error).ok_or(error)?;
+                Ok(Effect { eviction: answer(false, status, reason), ..Effect::default() })
+            }
+        }
+    }
+
+    /// A removal names a UID, so it is safe to repeat. The inner error is a refusal that `is_answer` accepts.
+    pub(super) fn send_removal(
+        &self,
+        target: &Target,
+        object: &Object,
+        request: &Request,
+        is_answer: impl Fn(&ApiError) -> bool,
+    ) -> Result<Result<(), ApiError>> {
+        let (subject, mut repeating) = (Subject::exactly(target, object), false);
+        persevere(|| {
+            let has_begun = |now: Object| now.is_terminating() && !object.is_terminating();
+            if std::mem::replace(&mut repeating, true) && self.find(&subject)?.is_none_or(has_begun) {
+                return Ok(Ok(()));
+            }
+            match self.backend.api().call(request) {
+                Err(error) if !is_answer(&error) => Err(Setback::Passing(error)),
+                result => Ok(result.map(drop)),
+            }
+        })
+    }
+
+    /// A deletion returns no version, so the object is read back.
+    pub(super) fn trace_removal(&self, target: &Target, before: &Object) -> Result<Trace> {
+        Ok(match self.find(&Subject::exactly(target, before))? {
+            Some(lingering) => Trace::of(target, &lingering),
+            None => Trace { removed: Some(before.uid().into()), ..Trace::of(target, before) },
+        })
+    }
+}
+
+pub(super) fn has_stamp(object: &Object, stamp: Option<&str>) -> bool {
+    stamp.is_some_and(|stamp| object.labels()[STAMP_LABEL] == stamp)
+}
+
+/// Adds the stamp to an object or a patch, unless that is malformed, which is for the server to say.
+fn with_labels(mut object: Value, stamp: Option<&str>) -> Value {
+    let is_map = |value: &Value| value.is_object() || value.is_null();
+    if let Some(stamp) = stamp.filter(|_| is_map(&object["metadata"]) && is_map(&object["metadata"]["labels"])) {
+        object["metadata"]["labels"][STAMP_LABEL] = json!(stamp);
+    }
+    object
+}
+
+/// Stamps the patch, and makes the server refuse it if the object is no longer `current`.
+fn conditional(mut patch: Value, current: &Object, stamp: Option<&str>) -> Value {
+    let version = current["metadata"]["resourceVersion"].clone();
+    if let Value::Array(steps) = &mut patch {
+        steps.push(json!({ "op": "replace", "path": "/metadata/resourceVersion", "value": version }));
+        if let Some(stamp) = stamp {
+            if current.labels().is_null() {
+                steps.insert(0, json!({ "op": "add", "path": "/metadata/labels", "value": {} }));
+            }
+            let path = format!("/metadata/labels/{}", STAMP_LABEL.replace('/', "~1"));
+            steps.push(json!({ "op": "add", "path": path, "value": stamp }));
+        }
+        return patch;
+    }
+    // Removing all labels at once would take the stamp too, so they are removed one by one.
+    if let Some(labels) = patch.pointer_mut("/metadata/labels").filter(|labels| labels.is_null() && stamp.is_some()) {
+        *labels = current.labels().entries().map(|(key, _)| (key.clone(), Value::Null)).collect();
+    }
+    if let Some(Value::Object(metadata)) =
+        patch.as_object_mut().map(|map| map.entry("metadata").or_insert_with(|| json!({})))
+    {
+        metadata.insert("resourceVersion".into(), version);
+    }
+    with_labels(patch, stamp)
+}
+
+/// The code and cause of the Eviction API's own "no". Throttling and server faults are not one.
+fn eviction_refusal(error: &ApiError) -> Option<(u16, String)> {
+    let ApiError::Refused { code, status } = error else { return None };
+    let budget = status["details"]["causes"].items().iter().find(|cause| cause["reason"] == "DisruptionBudget");
+    let message = status["message"].text();
+    match (code, budget) {
+        (_, Some(cause)) => Some((*code, format!("DisruptionBudget: {}", cause["message"].text()))),
+        (500, _) if message.contains("PodDisruptionBudget") => Some((*code, message.into())),
+        (400 | 403 | 404, _) => Some((*code, message.into())),
+        _ => None,
+    }
+}

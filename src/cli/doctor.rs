@@ -1,0 +1,73 @@
+//! `kubedrill doctor`.
+
+use std::process::{Command, Stdio};
+
+use clap::Args;
+
+use super::{console, fetch::Binaries};
+use crate::{
+    backend::{kind, local, process},
+    model::{Error, Result, version::Version},
+    report::{
+        printable,
+        style::{BAD, FAINT, GOOD, paint},
+    },
+    suite::Exit,
+};
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    binaries: Binaries,
+}
+
+#[cfg(not(feature = "container"))]
+pub fn built_without_container() -> Error {
+    Error::cluster("this kubedrill was built without the container backend")
+        .help("install it with its default features")
+}
+
+fn container(_version: Version) -> Result<Vec<String>> {
+    #[cfg(feature = "container")]
+    return crate::backend::container::examine(_version);
+    #[cfg(not(feature = "container"))]
+    Err(built_without_container())
+}
+
+/// It fetches, pulls and starts nothing, and succeeds if any backend works.
+pub fn execute(arguments: Arguments) -> Result<Exit> {
+    let (supply, version) = (arguments.binaries.supply(), arguments.binaries.versions[0]);
+    let program = std::env::current_exe()
+        .map_err(|error| Error::cluster(format!("cannot find this program's own file: {error}")))?;
+    let mut probe = Command::new(program);
+    probe.arg("--version").stdout(Stdio::null());
+    let backends = [
+        ("local", local::examine(&supply, version, &mut probe)),
+        ("kind", kind::examine(version)),
+        ("container", container(version)),
+    ];
+    let row = |mark: String, name: &str, lines: &[String]| {
+        console::say(&format!("{mark} {name:11}{}", printable(&lines.join(&format!("\n{:13}", "")))));
+    };
+    for (name, finding) in &backends {
+        match finding {
+            Ok(facts) => row(paint(GOOD, "✓"), name, facts),
+            Err(error) => {
+                let said = error.details.iter().flat_map(|detail| detail.lines.first());
+                row(
+                    paint(BAD, "✗"),
+                    name,
+                    &[&error.message].into_iter().chain(said).chain(&error.help).cloned().collect::<Vec<_>>(),
+                );
+            }
+        }
+    }
+    console::say("");
+    for (tool, purpose) in [("kubectl", "kustomize(); `kubedrill fetch --kubectl` gets it"), ("helm", "helm()")] {
+        match process::find_on_path(tool) {
+            Some(path) => row(paint(GOOD, "✓"), tool, &[path.display().to_string()]),
+            None => row(paint(FAINT, "-"), tool, &[format!("not on the PATH; needed only for {purpose}")]),
+        }
+    }
+    Ok(if backends.iter().any(|(_, finding)| finding.is_ok()) { Exit::Passed } else { Exit::Cluster })
+}

@@ -1,0 +1,136 @@
+//! The options for an existing cluster, and the preflight that is shown before it is touched.
+
+use std::{path::PathBuf, sync::Arc};
+
+use clap::Args;
+
+use super::{config::Config, consent, console::Console};
+use crate::{
+    backend::{
+        Launcher,
+        binaries::Supply,
+        existing::{self, Allowance, ConfiguredFaults, Existing, Ledger, Machines, Site, Survey},
+    },
+    clock::Stop,
+    model::{Error, Result, fault::Fault, metadata, selector::Selector},
+    report::printable,
+};
+
+const NODES_SHOWN: usize = 20;
+
+#[derive(Args)]
+#[command(next_help_heading = "Existing cluster")]
+pub struct Rehearsal {
+    /// Run on the cluster of this kubeconfig context. The current one is never assumed
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The kubeconfig [default: KUBECONFIG's files, else ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Use this existing namespace, which is never deleted, in place of a fresh one
+    #[arg(long, value_name = "NS", value_parser = parse_namespace)]
+    namespace: Option<String>,
+    /// Allow changes to the workers that this label selector matches [default: none]
+    #[arg(long, value_name = "SELECTOR", value_parser = parse_selector)]
+    allow_nodes: Option<(String, Selector)>,
+    /// How many nodes may be changed at once
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    max_nodes: usize,
+    /// Also allow changes in this namespace, and disruption of its pods
+    #[arg(long, value_name = "NS", value_delimiter = ',', value_parser = parse_namespace)]
+    allow_namespace: Vec<String>,
+    /// Allow exec(), which no guard can look into
+    #[arg(long)]
+    allow_exec: bool,
+    /// Change nothing: run on a simulated copy, and print what would be sent and which pods would move
+    #[arg(long, requires = "context", conflicts_with = "update")]
+    pub dry_run: bool,
+    /// Do not ask for confirmation
+    #[arg(long, short)]
+    yes: bool,
+}
+
+fn parse_namespace(name: &str) -> Result<String, &'static str> {
+    let is_valid = metadata::is_dns_word(name) && name.len() <= 63;
+    is_valid.then(|| name.into()).ok_or("a namespace has up to 63 lower-case letters, digits and dashes")
+}
+
+fn parse_selector(text: &str) -> Result<(String, Selector)> {
+    // An unset shell variable must not allow every node.
+    if text.trim().is_empty() {
+        return Err(Error::usage("the selector is empty; for every worker, write kubernetes.io/hostname"));
+    }
+    Ok((text.into(), Selector::parse(text)?))
+}
+
+impl Rehearsal {
+    /// Without --context there is none. The other options may stand in a configuration that serves all backends.
+    pub fn launcher(
+        &self,
+        config: &Config,
+        supply: Supply,
+        console: &Console,
+        stop: &Stop,
+    ) -> Result<Option<Arc<dyn Launcher>>> {
+        let Some(context) = &self.context else { return Ok(None) };
+        let mut faults: ConfiguredFaults = config.section("faults")?.unwrap_or_default();
+        faults.folder = Some(config.folder().into());
+        let site = Site::new(self.kubeconfig.as_deref(), context);
+        let allowance = Allowance {
+            namespace: self.namespace.clone(),
+            nodes: self.allow_nodes.clone(),
+            most_nodes: self.max_nodes,
+            namespaces: self.allow_namespace.iter().cloned().collect(),
+            exec: self.allow_exec,
+        };
+        let survey = Survey::take(&site, allowance, !self.dry_run)?;
+        console.tell(&self.preflight(context, &survey, &faults));
+        if self.dry_run {
+            let _ = supply;
+            return Err(Error::usage("DRYRUN"));
+        }
+        if !survey.lacks_vital.is_empty() {
+            return Err(Error::usage("this account lacks permissions that every scenario needs")
+                .help("grant those listed above; docs/rbac.yaml in kubedrill's source has a minimal set, for use with --namespace"));
+        }
+        Ledger::check_vacant(&site.connect()?.api, &site)?;
+        consent::require("Run on this cluster?", self.yes, console, stop)?;
+        stop.check()?;
+        Ok(Some(Arc::new(Existing::claim(existing::NAME, site, survey, true, Arc::new(faults))?)))
+    }
+
+    fn preflight(&self, context: &str, survey: &Survey, faults: &ConfiguredFaults) -> String {
+        let list = |items: Vec<&str>| if items.is_empty() { "none".into() } else { items.join(", ") };
+        let nodes = match &survey.guards.nodes {
+            Some(nodes) => {
+                let more = nodes.len().checked_sub(NODES_SHOWN).filter(|more| *more > 0);
+                let more = more.map_or_else(String::new, |more| format!(" and {more} more"));
+                let shown = list(nodes.iter().take(NODES_SHOWN).map(String::as_str).collect());
+                format!("{shown}{more}; at most {} at once", self.max_nodes)
+            }
+            None if self.allow_nodes.is_some() => "not looked up".into(),
+            None => "none (see --allow-nodes)".into(),
+        };
+        let own = self.namespace.as_deref().unwrap_or("a fresh one for each scenario");
+        let configured = Fault::NAMED.iter().filter(|(_, fault)| faults.supports(*fault).is_ok());
+        let lacking = survey.lacks_vital.iter().chain(&survey.lacks_optional).map(String::as_str).collect::<Vec<_>>();
+        let mut rows = vec![
+            ("context", context.into()),
+            ("server", survey.server.clone()),
+            ("version", survey.version.to_string()),
+            ("allowed nodes", nodes),
+            ("namespaces", list([own].into_iter().chain(self.allow_namespace.iter().map(String::as_str)).collect())),
+            ("faults", list(configured.map(|(name, _)| *name).collect())),
+            ("exec", if self.allow_exec { "allowed" } else { "not allowed" }.into()),
+        ];
+        if !self.dry_run {
+            rows.push((
+                "missing permissions",
+                if lacking.is_empty() { "none".into() } else { lacking.join(&format!("\n{:23}", "")) },
+            ));
+        }
+        let title = if self.dry_run { "Dry run on a simulated copy of" } else { "Rehearsal on an existing cluster" };
+        let rows: String = rows.iter().map(|(name, value)| format!("  {name:21}{}\n", printable(value))).collect();
+        format!("{title}\n{rows}")
+    }
+}

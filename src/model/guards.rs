@@ -1,0 +1,21 @@
+//! What a scenario may touch on a cluster that others use too. Whatever is not listed is denied.
+
+use std::collections::BTreeSet;
+
+#[derive(Clone, Debug, Default)]
+pub struct Guards {
+    /// The workers that matched `--allow-nodes` when the user was asked, if it was given. Not the selector
+    /// itself, so that no later label can add to what was confirmed.
+    pub nodes: Option<BTreeSet<String>>,
+    /// How many nodes may differ from their starting state at one time.
+    pub most_nodes: usize,
+    /// Besides the scenario's own.
+    pub namespaces: BTreeSet<String>,
+    pub exec: bool,
+}
+
+impl Guards {
+    pub fn allows_node(&self, name: &str) -> bool {
+        self.nodes.as_ref().is_some_and(|nodes| nodes.contains(name))
+    }
+}
