@@ -17,7 +17,7 @@ fn span(location: &Location) -> Range<usize> {
     start..start + word
 }
 
-fn detail(detail: &Detail) -> String {
+pub fn detail(detail: &Detail) -> String {
     let style = |line: &str| match line.chars().next() {
         _ if detail.title != Detail::DIFF => Style::new(),
         Some('+') => GOOD,

@@ -2,10 +2,10 @@
 
 mod diagnostic;
 mod json;
-mod style;
+pub mod style;
 mod terminal;
 
-pub use diagnostic::render as diagnostic;
+pub use diagnostic::{detail, render as diagnostic};
 pub use json::JsonReport;
 pub use style::printable;
 pub use terminal::Terminal;
