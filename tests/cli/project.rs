@@ -134,6 +134,7 @@ impl Run {
             (r"drill-[a-z0-9-]+-[a-z]{5}\b", "[namespace]"),
             (r"web-[a-z0-9]{8,10}(-[a-z0-9]{5})?\b", "web-[id]"),
             (r"(?m)^  latest events:\n(    .*\n)+", "  latest events: [events]\n"),
+            (r"(?m)^  artifacts:\n    .*\n", ""),
         ];
         insta::with_settings!({ filters => filters, prepend_module_to_snapshot => false, omit_expression => true }, {
             insta::assert_snapshot!(name, self.all());
