@@ -3,8 +3,7 @@
 //! Scenarios are Rhai scripts, and the `kubedrill` command runs them. A Rust test can run one too:
 //!
 //! ```no_run
-//! let outcome = kubedrill::run_scenario("scenarios/outages/unreachable-node.rhai");
-//! assert_eq!(outcome.status, kubedrill::Status::Passed, "{:#?}", outcome.errors);
+//! kubedrill::assert_scenario("scenarios/outages/unreachable-node.rhai");
 //! ```
 
 #![warn(missing_docs)]
@@ -26,4 +25,4 @@ pub use model::{
     error::{Detail, Error, ErrorKind, Location},
     event::{Outcome, Status},
 };
-pub use suite::run_scenario;
+pub use suite::{assert_scenario, run_scenario};

@@ -1,8 +1,11 @@
 //! Printing, with a live status line where there is a terminal to draw it on.
 
 use std::{
-    io::{IsTerminal, Write},
-    sync::{Arc, Mutex},
+    io::{self, IsTerminal, Write},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
@@ -11,9 +14,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::{
     clock::{Stop, lock},
-    model::{Error, Result, event::Event},
-    report::Terminal,
-    suite::{Exit, signals},
+    drill::{Announce, Held},
+    model::{Error, Result, event::Event, text::shell_line},
+    report::{
+        self, Terminal, printable,
+        style::{NOTICE, indent, paint},
+    },
+    suite::{Exit, Tally, signals},
 };
 
 /// A closed pipe must not stop a run short of its rollback, so errors are ignored.
@@ -25,10 +32,23 @@ pub fn complain(text: &str) {
     let _ = writeln!(anstream::stderr(), "{text}");
 }
 
+/// One line of input, or `None` at its end.
+pub fn ask(question: &str) -> io::Result<Option<String>> {
+    let _ = write!(anstream::stdout(), "{question}").and_then(|()| io::stdout().flush());
+    let answer = io::stdin().lines().next().transpose()?;
+    // Only a terminal echoes the end of the line.
+    if answer.is_none() || !io::stdin().is_terminal() {
+        say("");
+    }
+    Ok(answer)
+}
+
 pub struct Console {
     pub terminal: Mutex<Terminal>,
     status_line: ProgressBar,
     print: fn(&str),
+    tally: Mutex<Tally>,
+    has_held: AtomicBool,
 }
 
 impl Console {
@@ -38,13 +58,19 @@ impl Console {
             && std::io::stdout().is_terminal()
             && AutoStream::choice(&stderr) != ColorChoice::Never;
         let status_line = if is_live { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
-        if let Ok(style) = ProgressStyle::with_template("  {spinner:.cyan} wall {elapsed}  {wide_msg}")
+        if let Ok(style) = ProgressStyle::with_template("  {spinner:.cyan} {prefix}wall {elapsed}  {wide_msg}")
             && is_live
         {
             status_line.set_style(style);
             status_line.enable_steady_tick(Duration::from_millis(100));
         }
-        Arc::new(Self { terminal: Mutex::new(Terminal::new(verbose)), status_line, print })
+        Arc::new(Self {
+            terminal: Mutex::new(Terminal::new(verbose)),
+            status_line,
+            print,
+            tally: Mutex::default(),
+            has_held: false.into(),
+        })
     }
 
     pub fn show(&self, at: Duration, event: &Event) {
@@ -52,12 +78,48 @@ impl Console {
         if let Some(text) = terminal.render(at, event) {
             self.status_line.suspend(|| (self.print)(&text));
         }
-        if let Event::Started { .. } = event {
+        // A run that had to wait for its turn to be shown did not start just now.
+        let Tally { started, finished, .. } = *lock(&self.tally);
+        if matches!(event, Event::Started { .. }) && started - finished <= 1 {
             self.status_line.reset_elapsed();
         }
         if !self.status_line.is_hidden() {
             self.status_line.set_message(terminal.status(at));
         }
+    }
+
+    /// Shows how far the suite has got.
+    pub fn counter(self: &Arc<Self>) -> Box<dyn Fn(Tally) + Send + Sync> {
+        let console = self.clone();
+        Box::new(move |tally| {
+            *lock(&console.tally) = tally;
+            let running = Some(tally.started - tally.finished).filter(|running| *running > 1);
+            let running = running.map(|running| format!(", {running} running")).unwrap_or_default();
+            if tally.planned > 1 {
+                console.status_line.set_prefix(format!("{}/{} done{running}  ", tally.finished, tally.planned));
+            }
+        })
+    }
+
+    /// Tells how to reach a cluster that is being held, and why one might want to.
+    pub fn announcer(self: &Arc<Self>) -> Announce {
+        let console = self.clone();
+        Arc::new(move |held: &Held| {
+            console.has_held.store(true, SeqCst);
+            let problems: String =
+                held.errors.iter().map(|error| format!("\n{}\n", report::diagnostic(error))).collect();
+            let text = format!(
+                "{problems}\n{} as the script left it, in real time, with the namespace {}. In another terminal:\n\n    export KUBECONFIG={}\n    kubectl get pods -o wide\n\nCtrl-C rolls back and ends the run.",
+                paint(NOTICE, "Holding the cluster"),
+                held.namespace,
+                printable(&shell_line(&[held.kubeconfig.to_string_lossy()]))
+            );
+            console.status_line.suspend(|| (console.print)(&indent(&text, 2)));
+        })
+    }
+
+    pub fn has_held(&self) -> bool {
+        self.has_held.load(SeqCst)
     }
 
     /// The first signal asks for an orderly stop, and the second ends the process.

@@ -4,9 +4,12 @@ mod backends;
 mod config;
 mod console;
 mod fetch;
+mod list;
+mod replay;
 mod reports;
 mod run;
 mod runbooks;
+mod selection;
 mod snapshot;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -38,8 +41,10 @@ const EXIT_STATUSES: &str = "Exit status:
 enum Command {
     /// Run scenarios
     #[command(after_help = EXIT_STATUSES)]
-    Run(run::Arguments),
-    /// Handle pending snapshots
+    Run(Box<run::Arguments>),
+    /// List scenarios with their titles and tags
+    List(selection::Selection),
+    /// Handle pending and unused snapshots
     #[command(subcommand)]
     Snapshot(snapshot::Command),
     /// Fetch the control plane ahead of a run, and print its folder
@@ -50,7 +55,8 @@ fn execute() -> Result<Exit> {
     let given: Vec<_> = std::env::args_os().collect();
     let (matches, config) = config::parse(Arguments::command(), &given)?.unwrap_or_else(|error| error.exit());
     match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
-        Command::Run(arguments) => run::execute(arguments, &config),
+        Command::Run(arguments) => run::execute(*arguments, &config),
+        Command::List(selection) => list::execute(&selection),
         Command::Snapshot(command) => snapshot::execute(command, &config),
         Command::Fetch(arguments) => fetch::execute(arguments),
     }

@@ -12,26 +12,27 @@ use super::{
     backends::Backends,
     config::Config,
     console::{self, Console},
+    replay,
     reports::ReportOptions,
     runbooks::RunbookOptions,
+    selection::Selection,
 };
 use crate::{
     clock::lock,
-    model::{Error, Result, duration, event::Status},
-    suite::{self, Exit, Scenario, Suite},
+    model::{
+        Error, Result, duration,
+        event::{Outcome, Status},
+    },
+    suite::{self, Artifacts, Exit, Suite},
 };
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Scenario files, or folders to search
-    #[arg(default_value = "scenarios")]
-    paths: Vec<PathBuf>,
-    /// Run only scenarios with one of these tags
-    #[arg(long, value_delimiter = ',')]
-    tag: Vec<String>,
-    /// Run only scenarios whose path or title contains this
-    #[arg(long, value_name = "TEXT")]
-    filter: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
+    /// Run this many scenarios at once
+    #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
+    jobs: u16,
     /// Run each scenario this many times, with a new seed each time
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     repeat: u32,
@@ -54,6 +55,9 @@ pub struct Arguments {
     /// Keep snapshots in this folder
     #[arg(long, value_name = "DIR")]
     snapshot_dir: Option<PathBuf>,
+    /// Keep the objects, events and logs of failed scenarios here [default: kubedrill-artifacts]
+    #[arg(long, value_name = "DIR")]
+    artifacts: Option<PathBuf>,
 
     /// Also show each change, each check and what happens to nodes and pods
     #[arg(long, short)]
@@ -79,27 +83,27 @@ fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Arguments {
-    fn select(&self) -> Result<Vec<Scenario>> {
-        let mut scenarios = suite::discover(&self.paths)?;
-        let filter = self.filter.as_deref().unwrap_or_default();
-        scenarios.retain(|scenario| {
-            let tagged = self.tag.is_empty() || self.tag.iter().any(|tag| scenario.header.tags.contains(tag));
-            // The tags of a file that cannot be read are unknown, and its error must not be lost.
-            (tagged || scenario.text.is_err())
-                && (scenario.path.to_string_lossy().contains(filter) || scenario.title().contains(filter))
-        });
-        if scenarios.is_empty() { Err(Error::usage("no scenario matches --tag and --filter")) } else { Ok(scenarios) }
+    /// The default folder may be unwritable, as in a read-only checkout: a failure then warns of it.
+    fn artifacts(&self, config: &Config) -> Result<Artifacts> {
+        let folder = self.artifacts.clone().unwrap_or_else(|| config.resolve("kubedrill-artifacts"));
+        let artifacts = Artifacts::new(folder, config.folder());
+        if self.artifacts.is_some() {
+            artifacts.check_writable()?;
+        }
+        Ok(artifacts)
     }
 }
 
 pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
     let started = Instant::now();
-    let scenarios = arguments.select()?;
+    let scenarios = arguments.selection.scenarios()?;
+    let artifacts = arguments.artifacts(config)?;
     let outputs = Arc::new(Mutex::new((arguments.reports.open()?, arguments.runbooks.open()?)));
     let console = Console::new(arguments.verbose, console::say);
     let (own_console, own_outputs) = (console.clone(), outputs.clone());
     let suite = Suite {
         launchers: arguments.backends.launchers(config)?,
+        jobs: arguments.jobs.into(),
         repeat: arguments.repeat as usize,
         seed: arguments.seed.unwrap_or_else(suite::fresh_seed),
         parameters: arguments.parameters.into_iter().collect(),
@@ -107,7 +111,10 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
         fail_fast: arguments.fail_fast,
         update_snapshots: arguments.update,
         snapshot_dir: arguments.snapshot_dir,
+        artifacts: Some(artifacts),
+        keep: arguments.backends.keep.then(|| console.announcer()),
         stop: console.stop_on_signal()?,
+        on_tally: console.counter(),
         sink: Arc::new(move |at, event| {
             own_console.show(at, event);
             let (reports, runbooks) = &mut *lock(&own_outputs);
@@ -115,16 +122,25 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
             runbooks.record(at, event);
         }),
     };
-    let outcomes = suite.run(&scenarios);
+    let runs = suite.run(&scenarios);
+    let flaky = suite::flaky(&runs);
+    let outcomes: Vec<Outcome> = runs.into_iter().map(|(_, outcome)| outcome).collect();
     let notify = |event| console.show(Duration::ZERO, &event);
     let mut errors: Vec<Error> = suite.launchers.iter().filter_map(|launcher| launcher.finish(&notify).err()).collect();
     console.close();
     console::say(&lock(&console.terminal).summary(suite.planned(&scenarios) - outcomes.len(), started.elapsed()));
+    flaky.iter().for_each(|flaky| console::say(&replay::describe(flaky, suite.launchers.len() > 1, config)));
+    // The signal that ends a hold is the way out, and no interruption.
+    let interrupted = suite.stop.is_interrupted() && !console.has_held();
+    let is_simulated = suite.launchers.iter().any(|launcher| !launcher.has_real_pods());
+    if suite.keep.is_some() && is_simulated && !suite.stop.is_interrupted() && !console.has_held() {
+        console::complain("nothing to keep: the last scenario left no running cluster");
+    }
     if !outcomes.is_empty() && outcomes.iter().all(|outcome| outcome.status == Status::Skipped) {
         console::complain("nothing ran: every scenario was skipped");
     }
     let (reports, runbooks) = &mut *lock(&outputs);
     errors.extend(reports.finish().into_iter().chain(runbooks.finish()));
     errors.iter().for_each(|error| console::complain(&crate::report::diagnostic(error)));
-    Ok(errors.iter().map(Exit::for_error).fold(Exit::for_run(&outcomes, suite.stop.is_interrupted()), Exit::max))
+    Ok(errors.iter().map(Exit::for_error).fold(Exit::for_run(&outcomes, interrupted), Exit::max))
 }

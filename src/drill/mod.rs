@@ -1,6 +1,8 @@
 //! One run of one scenario: its cluster, waits, checks, changes and rollback. It knows nothing of Rhai.
 
+mod aftermath;
 mod apply;
+mod artifacts;
 mod changes;
 mod checks;
 mod diagnose;
@@ -26,6 +28,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use aftermath::{Aftermath, Announce, Held, Hold};
 pub use drain::DrainOptions;
 pub use handle::Handle;
 use live::Live;
@@ -57,6 +60,7 @@ pub struct Settings {
     /// Real time allowed, apart from fetching and starting the cluster. The default depends on the clock.
     pub timeout: Option<Duration>,
     pub sink: Sink,
+    pub aftermath: Aftermath,
 }
 
 #[derive(Default)]
@@ -70,6 +74,9 @@ struct State {
     finishing: bool,
     /// Real time spent on getting the cluster, which the timeout does not count.
     launch_time: Duration,
+    /// Real time spent waiting for a person, which is not the scenario's.
+    held_for: Duration,
+    has_artifacts: bool,
     checks: usize,
     /// Failures that let the script go on.
     deferred: Vec<Error>,
@@ -92,6 +99,7 @@ impl Drill {
     /// Runs `scenario` and then, however it ended, the rollback.
     pub fn run(settings: Settings, scenario: impl FnOnce(&Self) -> Result<()>) -> Outcome {
         let started = Instant::now();
+        settings.aftermath.artifacts.iter().for_each(|folder| artifacts::clear(folder));
         let random = Mutex::new(fastrand::Rng::with_seed(settings.seed));
         let drill = Self(Arc::new(Inner { settings, started, live: OnceLock::new(), state: Mutex::default(), random }));
         let guarded = std::panic::AssertUnwindSafe(|| drill.scoped(|| scenario(&drill)));
@@ -99,8 +107,9 @@ impl Drill {
             .unwrap_or_else(|_| Err(Error::cluster("kubedrill itself crashed; please report this")));
         let cluster_time = drill.now();
         let errors = drill.conclude(result);
+        let held_for = drill.state().held_for;
         drop(drill);
-        Outcome::new(errors, started.elapsed(), cluster_time)
+        Outcome::new(errors, started.elapsed().saturating_sub(held_for), cluster_time)
     }
 
     fn conclude(&self, result: Result<()>) -> Vec<Error> {
@@ -118,13 +127,25 @@ impl Drill {
             Ok(()) => {}
             Err(error) => errors.push(self.diagnosed(error)),
         }
+        // A crash in either must not cost the rollback.
+        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            self.keep_artifacts(&mut errors);
+            self.hold(&errors);
+        }));
         errors.extend(self.roll_back_everything().err());
         // Whatever else went wrong with a dead cluster only follows from its death.
         if let Some(Err(mut death)) = self.0.live.get().map(|live| live.backend.check()) {
             let followers = errors.extract_if(.., |error| error.kind == ErrorKind::Cluster);
-            death.locations.extend(followers.flat_map(|error| error.locations));
+            for follower in followers {
+                death.locations.extend(follower.locations);
+                death
+                    .details
+                    .extend(follower.details.into_iter().filter(|detail| detail.title == aftermath::ARTIFACTS));
+            }
             errors.push(death);
         }
+        // For a failure that came only with the rollback.
+        self.keep_artifacts(&mut errors);
         errors
     }
 

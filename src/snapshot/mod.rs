@@ -2,9 +2,10 @@
 
 mod placement;
 mod store;
+pub mod upkeep;
 
 pub use placement::{Lens, placement};
-pub use store::{Store, Verdict, accept, pending_under};
+pub use store::{Ledger, Store, Verdict};
 
 use crate::model::{Error, Result};
 

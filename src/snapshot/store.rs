@@ -1,20 +1,21 @@
 //! Snapshot files, in insta's format.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     fs,
     io::Write,
     path::{Path, PathBuf},
+    sync::{Arc, Mutex},
 };
 
 use crate::{
+    clock::lock,
     cluster::files,
     model::{Error, Result},
 };
 
-const PENDING_SUFFIX: &str = ".snap.new";
 const LONGEST_NAME: usize = 120;
-const LARGEST_FILE_MIB: u64 = 64;
+pub(super) const LARGEST_FILE_MIB: u64 = 64;
 
 /// The snapshots of one script.
 #[derive(Clone, Debug)]
@@ -25,6 +26,19 @@ pub struct Store {
     /// What the files give as their source.
     source: String,
     update: bool,
+    ledger: Ledger,
+}
+
+/// What the runs of one suite have done, so that one round or version cannot undo the work of another.
+#[derive(Clone, Debug, Default)]
+pub struct Ledger(Arc<Mutex<Entries>>);
+
+#[derive(Debug, Default)]
+struct Entries {
+    /// Stored files that some run agrees with.
+    confirmed: HashSet<PathBuf>,
+    /// Pending files that some run has pointed the user to.
+    proposed: HashSet<PathBuf>,
 }
 
 pub enum Verdict {
@@ -54,7 +68,27 @@ impl Store {
         let (default, script, prefix) = placed
             .unwrap_or_else(|| (script.with_file_name("snapshots"), script.file_name().unwrap_or_default().into(), ""));
         let source = format!("{prefix}{}", script.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"));
-        Self { folder: folder.map_or(default, Path::to_owned), script, source, update }
+        Self { folder: folder.map_or(default, Path::to_owned), script, source, update, ledger: Ledger::default() }
+    }
+
+    pub fn sharing(self, ledger: &Ledger) -> Self {
+        Self { ledger: ledger.clone(), ..self }
+    }
+
+    /// Whether `file` could be one of this script's, whichever folder were given for snapshots.
+    pub fn could_own(&self, file: &Path) -> bool {
+        // Some file systems ignore case.
+        let lower = |path: &Path| PathBuf::from(path.to_string_lossy().to_lowercase());
+        let (file, script) = (lower(file), lower(&self.script));
+        let start = format!("{}__", script.file_stem().unwrap_or_default().display());
+        file.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&start))
+            && file.parent().zip(script.parent()).is_some_and(|(folder, below)| folder.ends_with(below))
+    }
+
+    /// Whether `file` is named like the stored or the pending file of the snapshot `name`.
+    pub fn is_file_of(&self, name: &str, file: &Path) -> bool {
+        let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        self.path(name).is_ok_and(|own| name_of(&own) == name_of(file).trim_end_matches(".new"))
     }
 
     pub fn path(&self, name: &str) -> Result<PathBuf> {
@@ -75,8 +109,10 @@ impl Store {
         let path = self.path(name)?;
         let pending = path.with_extension("snap.new");
         let text = normalized(text);
+        let mut ledger = lock(&self.ledger.0);
+        let update = self.update && !ledger.confirmed.contains(&path);
         let stored = match read(&path) {
-            Err(_) if self.update => None,
+            Err(_) if update => None,
             result => result?,
         };
         let write = |path: &Path| {
@@ -86,12 +122,21 @@ impl Store {
         };
         let verdict = match stored {
             Some(stored) if stored == text => Verdict::Same,
-            _ if self.update => write(&path).map(|()| Verdict::Written(path))?,
-            Some(stored) => return write(&pending).map(|()| Verdict::Changed { stored, pending }),
-            None => return write(&pending).map(|()| Verdict::New(pending)),
+            _ if update => write(&path).map(|()| Verdict::Written(path.clone()))?,
+            stored => {
+                write(&pending)?;
+                ledger.proposed.insert(pending.clone());
+                return Ok(match stored {
+                    Some(stored) => Verdict::Changed { stored, pending },
+                    None => Verdict::New(pending),
+                });
+            }
         };
+        ledger.confirmed.insert(path);
         // Accepting a stale one later would bring back a text that no longer holds.
-        let _ = fs::remove_file(pending);
+        if !ledger.proposed.contains(&pending) {
+            let _ = fs::remove_file(pending);
+        }
         Ok(verdict)
     }
 }
@@ -102,7 +147,7 @@ fn normalized(text: &str) -> String {
     text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n").trim_matches('\n').to_owned()
 }
 
-fn read(path: &Path) -> Result<Option<String>> {
+pub(super) fn read(path: &Path) -> Result<Option<String>> {
     if !path.exists() {
         return Ok(None);
     }
@@ -119,24 +164,6 @@ fn read(path: &Path) -> Result<Option<String>> {
     plain.write_all(text.as_bytes()).map_err(|error| broken(&error))?;
     let snapshot = insta::Snapshot::from_file(plain.path()).map_err(|_| broken(&"its header cannot be read"))?;
     Ok(Some(normalized(&snapshot.as_text().ok_or_else(|| broken(&"it holds no text"))?.to_string())))
-}
-
-/// The pending snapshots of scenarios at or below `path`. Those of insta's own macros are left out.
-pub fn pending_under(path: &Path) -> Result<Vec<PathBuf>> {
-    fs::metadata(path).map_err(|error| files::unreadable(path, &error))?;
-    let is_ours = |file: &Path| {
-        let header =
-            |text: String| text.lines().take(8).any(|line| line.starts_with("source:") && line.contains(".rhai"));
-        file.to_string_lossy().ends_with(PENDING_SUFFIX) && fs::read_to_string(file).is_ok_and(header)
-    };
-    Ok(files::walk(path).filter(|file| is_ours(file)).collect())
-}
-
-/// Makes a pending snapshot the stored one, and returns that file.
-pub fn accept(pending: &Path) -> Result<PathBuf> {
-    let path = pending.with_extension("");
-    fs::rename(pending, &path).map_err(|error| Error::usage(format!("cannot write {}: {error}", path.display())))?;
-    Ok(path)
 }
 
 #[cfg(test)]

@@ -28,6 +28,11 @@ impl Scenario {
         self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
     }
 
+    /// The same however the path was spelled.
+    pub fn real_path(&self) -> PathBuf {
+        real_path(&self.path)
+    }
+
     pub fn title(&self) -> String {
         self.header.title.clone().unwrap_or_else(|| self.name())
     }
@@ -37,20 +42,26 @@ fn is_module(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"))
 }
 
+fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
+pub(super) fn is_scenario(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("rhai")) && !is_module(path)
+}
+
 /// The scenarios at or below `paths`, each once, in the order given and then by name.
 pub fn discover(paths: &[PathBuf]) -> Result<Vec<Scenario>> {
     let mut found = vec![];
     for path in paths {
         if std::fs::metadata(path).map_err(|error| files::unreadable(path, &error))?.is_dir() {
-            let is_script =
-                |file: &PathBuf| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("rhai"));
-            found.extend(files::walk(path).filter(is_script));
+            found.extend(files::walk(path).filter(|file| is_scenario(file)));
         } else {
             found.push(path.clone());
         }
     }
     let mut seen = HashSet::new();
-    found.retain(|file| !is_module(file) && seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
+    found.retain(|file| !is_module(file) && seen.insert(real_path(file)));
     if found.is_empty() {
         let paths: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
         return Err(Error::usage(format!("there is no scenario in {}", paths.join(", ")))

@@ -1,26 +1,43 @@
-//! Finding scenarios and running them, one after the other.
+//! Finding scenarios and running them, one after the other or several at once.
 
+mod artifacts;
 mod discovery;
+mod embedded;
 mod exit;
+mod flaky;
+pub mod prune;
+mod sequencer;
+mod shard;
 pub mod signals;
+mod snapshot_names;
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
+pub use artifacts::Artifacts;
 pub use discovery::{Scenario, discover};
+pub use embedded::{assert_scenario, run_scenario};
 pub use exit::Exit;
+pub use flaky::{Flaky, flaky};
+use sequencer::Sequencer;
+pub use shard::Shard;
 
 use crate::{
-    backend::{Launcher, binaries::Supply, local::Local},
-    clock::Stop,
+    backend::Launcher,
+    clock::{Stop, lock},
     cluster::files,
-    drill::{Drill, Settings},
+    drill::{Aftermath, Announce, Drill, Hold, Settings},
     model::{
         Error, ErrorKind,
         event::{Event, Outcome, Sink, Status},
-        version::Version,
     },
     script,
-    snapshot::Store,
+    snapshot::{Ledger, Store},
 };
 
 /// Nested closures and deep manifests need far more than a thread's default.
@@ -30,6 +47,8 @@ const STACK_SIZE: usize = 256 << 20;
 pub struct Suite {
     /// Each scenario runs on each of these.
     pub launchers: Vec<Arc<dyn Launcher>>,
+    /// How many scenarios may run at once.
+    pub jobs: usize,
     pub repeat: usize,
     /// For the first round; each further round adds one.
     pub seed: u64,
@@ -39,8 +58,45 @@ pub struct Suite {
     pub fail_fast: bool,
     pub update_snapshots: bool,
     pub snapshot_dir: Option<PathBuf>,
+    pub artifacts: Option<Artifacts>,
+    /// Holds the cluster of the first run that fails, or else of the last, and is told of it.
+    pub keep: Option<Announce>,
     pub stop: Stop,
+    /// Gets the runs whole and in the order planned, however many go on at once.
     pub sink: Sink,
+    pub on_tally: Box<dyn Fn(Tally) + Send + Sync>,
+}
+
+/// How far a suite has got, in runs.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub planned: usize,
+    pub started: usize,
+    pub finished: usize,
+}
+
+/// One scenario, on one launcher, with one seed.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub scenario: &'a Scenario,
+    pub launcher: &'a Arc<dyn Launcher>,
+    pub seed: u64,
+}
+
+/// What the workers share.
+struct Board<'a> {
+    scenarios: &'a [Scenario],
+    sequencer: Arc<Sequencer>,
+    snapshots: Ledger,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    started: usize,
+    has_failed: bool,
+    /// By their numbers in the plan.
+    outcomes: BTreeMap<usize, Outcome>,
 }
 
 /// A seed that is short to type, and that JSON readers keep exact.
@@ -48,51 +104,91 @@ pub fn fresh_seed() -> u64 {
     fastrand::u64(..1_000_000)
 }
 
-/// Runs one scenario file on a fresh `local` cluster, rolls it back, and prints nothing.
-///
-/// It blocks until then. Snapshots are compared, never updated.
-pub fn run_scenario(path: impl Into<PathBuf>) -> Outcome {
-    let launcher: Arc<dyn Launcher> = Arc::new(Local::new(Supply::from_environment(), Version::default(), false));
-    let suite = Suite {
-        launchers: vec![],
-        repeat: 1,
-        seed: fresh_seed(),
-        parameters: BTreeMap::new(),
-        timeout: None,
-        fail_fast: false,
-        update_snapshots: false,
-        snapshot_dir: None,
-        stop: Stop::default(),
-        sink: Arc::new(|_, _| {}),
-    };
-    suite.run_one(&launcher, &Scenario::load(path.into()), suite.seed)
-}
-
 impl Suite {
+    /// Runs each scenario once, and tells nobody.
+    pub fn new(launchers: Vec<Arc<dyn Launcher>>) -> Self {
+        Self {
+            launchers,
+            jobs: 1,
+            repeat: 1,
+            seed: fresh_seed(),
+            parameters: BTreeMap::new(),
+            timeout: None,
+            fail_fast: false,
+            update_snapshots: false,
+            snapshot_dir: None,
+            artifacts: None,
+            keep: None,
+            stop: Stop::default(),
+            sink: Arc::new(|_, _| {}),
+            on_tally: Box::new(|_| {}),
+        }
+    }
+
     pub fn planned(&self, scenarios: &[Scenario]) -> usize {
         self.launchers.len() * self.repeat * scenarios.len()
     }
 
-    /// Fewer outcomes than planned mean that the run was cut short.
-    pub fn run(&self, scenarios: &[Scenario]) -> Vec<Outcome> {
-        let mut outcomes: Vec<Outcome> = vec![];
-        for launcher in &self.launchers {
-            for round in 0..self.repeat {
-                for scenario in scenarios {
-                    let has_failed =
-                        outcomes.last().is_some_and(|last| matches!(last.status, Status::Failed | Status::Error));
-                    if self.stop.is_interrupted() || (self.fail_fast && has_failed) {
-                        return outcomes;
-                    }
-                    outcomes.push(self.run_one(launcher, scenario, self.seed.wrapping_add(round as u64)));
-                }
-            }
+    /// The plan goes launcher by launcher, and within each round by round.
+    fn planned_run<'a>(&'a self, scenarios: &'a [Scenario], number: usize) -> Run<'a> {
+        let round = number / scenarios.len();
+        Run {
+            scenario: &scenarios[number % scenarios.len()],
+            launcher: &self.launchers[round / self.repeat],
+            seed: self.seed.wrapping_add((round % self.repeat) as u64),
         }
-        outcomes
     }
 
-    fn run_one(&self, launcher: &Arc<dyn Launcher>, scenario: &Scenario, seed: u64) -> Outcome {
-        (self.sink)(
+    /// Fewer runs than planned mean that the suite was cut short.
+    pub fn run<'a>(&'a self, scenarios: &'a [Scenario]) -> Vec<(Run<'a>, Outcome)> {
+        let sequencer = Arc::new(Sequencer::new(self.sink.clone()));
+        let board = Board { scenarios, sequencer, snapshots: Ledger::default(), progress: Mutex::default() };
+        let share = self.repeat * scenarios.len();
+        for (index, launcher) in self.launchers.iter().enumerate() {
+            // Only one cluster can wait for the person at the terminal.
+            let jobs = if self.keep.is_some() { 1 } else { self.jobs };
+            let workers = jobs.min(launcher.most_at_once().unwrap_or(jobs)).min(share);
+            let work = || self.work(&board, index * share..(index + 1) * share);
+            std::thread::scope(|scope| {
+                for _ in 1..workers {
+                    // A worker that cannot start leaves its part to the others.
+                    let _ = std::thread::Builder::new().name("worker".into()).spawn_scoped(scope, work);
+                }
+                work();
+            });
+        }
+        let outcomes = std::mem::take(&mut lock(&board.progress).outcomes);
+        outcomes.into_iter().map(|(number, outcome)| (self.planned_run(scenarios, number), outcome)).collect()
+    }
+
+    /// Takes runs in their order, so that those which start leave no gap for the sequencer to wait at.
+    fn work(&self, board: &Board, numbers: Range<usize>) {
+        let planned = self.planned(board.scenarios);
+        let tell =
+            |now: &Progress| (self.on_tally)(Tally { planned, started: now.started, finished: now.outcomes.len() });
+        loop {
+            let number = {
+                let mut progress = lock(&board.progress);
+                let is_cut_short = self.stop.is_interrupted() || (self.fail_fast && progress.has_failed);
+                if is_cut_short || !numbers.contains(&progress.started) {
+                    return;
+                }
+                progress.started += 1;
+                tell(&progress);
+                progress.started - 1
+            };
+            let outcome = self.run_one(board, number);
+            let mut progress = lock(&board.progress);
+            progress.has_failed |= matches!(outcome.status, Status::Failed | Status::Error);
+            progress.outcomes.insert(number, outcome);
+            tell(&progress);
+        }
+    }
+
+    fn run_one(&self, board: &Board, number: usize) -> Outcome {
+        let run @ Run { scenario, launcher, seed } = self.planned_run(board.scenarios, number);
+        let sink = board.sequencer.sink_for(number);
+        sink(
             Duration::ZERO,
             &Event::Started {
                 path: scenario.path.display().to_string(),
@@ -103,36 +199,44 @@ impl Suite {
                 seed,
             },
         );
+        let only_after_failure = number + 1 < self.planned(board.scenarios);
+        let snapshots = Store::for_script(&scenario.path, self.snapshot_dir.as_deref(), self.update_snapshots);
         let settings = Settings {
             launcher: launcher.clone(),
             name: scenario.name(),
             folder: files::folder_of(&scenario.path).into(),
-            snapshots: Store::for_script(&scenario.path, self.snapshot_dir.as_deref(), self.update_snapshots),
+            snapshots: snapshots.sharing(&board.snapshots),
             seed,
             stop: self.stop.clone(),
             timeout: self.timeout,
-            sink: self.sink.clone(),
+            sink: sink.clone(),
+            aftermath: Aftermath {
+                artifacts: self.artifacts.as_ref().map(|artifacts| artifacts.folder_for(&run, self.repeat > 1)),
+                hold: self.keep.clone().map(|announce| Hold { only_after_failure, announce }),
+            },
         };
-        let run = || {
+        let outcome = on_own_thread(|| {
             Drill::run(settings, |drill| {
                 script::run(drill, &scenario.path, scenario.text.as_ref().map_err(Error::clone)?, &self.parameters)
             })
-        };
-        // The control plane's processes are tied to this thread, and die with it.
-        let outcome = std::thread::scope(|scope| {
-            let thread =
-                std::thread::Builder::new().name("scenario".into()).stack_size(STACK_SIZE).spawn_scoped(scope, run);
-            thread.ok()?.join().ok()
         });
-        let crashed = || {
-            Outcome::new(
-                vec![Error::new(ErrorKind::Cluster, "the scenario's thread could not start, or crashed")],
-                Duration::ZERO,
-                Duration::ZERO,
-            )
-        };
-        let outcome = outcome.unwrap_or_else(crashed);
-        (self.sink)(outcome.cluster_time, &Event::Finished(outcome.clone()));
+        sink(outcome.cluster_time, &Event::Finished(outcome.clone()));
         outcome
     }
 }
+
+/// The control plane's processes are tied to the thread that starts them, and die with it.
+fn on_own_thread(run: impl FnOnce() -> Outcome + Send) -> Outcome {
+    let outcome = std::thread::scope(|scope| {
+        let thread =
+            std::thread::Builder::new().name("scenario".into()).stack_size(STACK_SIZE).spawn_scoped(scope, run);
+        thread.ok()?.join().ok()
+    });
+    outcome.unwrap_or_else(|| {
+        let error = Error::new(ErrorKind::Cluster, "the scenario's thread could not start, or crashed");
+        Outcome::new(vec![error], Duration::ZERO, Duration::ZERO)
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -81,3 +81,21 @@ fn a_rust_test_can_run_a_scenario() {
     let outcome = kubedrill::run_scenario(project.path("drill.rhai"));
     assert_eq!((outcome.status, &*outcome.errors[0].message), (kubedrill::Status::Failed, "3 is not equal to 2"));
 }
+
+#[test]
+fn assert_scenario_panics_with_the_diagnostic_on_anything_but_a_pass() {
+    let panic_of = |script: &str| {
+        let project = Project::with(script);
+        let path = project.path("drill.rhai");
+        std::panic::catch_unwind(|| kubedrill::assert_scenario(path))
+            .err()
+            .map(|text| *text.downcast::<String>().unwrap())
+    };
+    assert_eq!(panic_of("assert(true);"), None);
+    let failure = panic_of("let two = 2;\nassert_eq(two, 3);").unwrap();
+    for part in ["failed: 2 is not equal to 3", "drill.rhai:2:1", "2 | assert_eq(two, 3);", "drill.rhai --seed "] {
+        assert!(failure.contains(part) && !failure.contains('\x1b'), "expected {part:?} in:\n{failure}");
+    }
+    assert!(panic_of("nonsense(").unwrap().contains("ended in an error"));
+    assert!(panic_of(r#"requires("real-pods");"#).unwrap().contains("a skip is not a pass"));
+}

@@ -1,6 +1,8 @@
 //! Tests of the real binary against the real control plane.
 
+mod aftermath;
 mod api;
+mod background;
 mod bad_input;
 mod checks;
 mod configuration;
@@ -10,4 +12,6 @@ mod manifests;
 mod processes;
 mod project;
 mod reports;
+mod snapshot_upkeep;
 mod snapshots;
+mod suites;

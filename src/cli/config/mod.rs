@@ -56,6 +56,10 @@ impl Config {
         Ok(self.document.get::<Option<T>>(key)?.flatten())
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.document.keys().any(|own| own == key)
+    }
+
     /// What paths in the file start from.
     pub fn folder(&self) -> &Path {
         if self.folder.as_os_str().is_empty() { Path::new(".") } else { &self.folder }

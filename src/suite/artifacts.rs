@@ -1,0 +1,34 @@
+//! Where each failed run keeps its artifacts.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::Run;
+use crate::model::{Error, Result};
+
+pub struct Artifacts {
+    folder: PathBuf,
+    /// A scenario's path below this one is repeated below `folder`.
+    project: PathBuf,
+}
+
+impl Artifacts {
+    pub fn new(folder: PathBuf, project: &Path) -> Self {
+        Self { folder, project: project.canonicalize().unwrap_or_default() }
+    }
+
+    /// Tries the nearest folder that exists, since a run without failures must leave none behind.
+    pub fn check_writable(&self) -> Result<()> {
+        let nearest = self.folder.ancestors().find(|folder| folder.symlink_metadata().is_ok());
+        tempfile::tempfile_in(nearest.unwrap_or(Path::new("."))).map(drop).map_err(|error| {
+            Error::usage(format!("cannot write artifacts to {}: {}", self.folder.display(), error.kind()))
+        })
+    }
+
+    pub(super) fn folder_for(&self, run: &Run, is_repeated: bool) -> PathBuf {
+        let script = run.scenario.real_path().with_extension("");
+        let parts = script.strip_prefix(&self.project).unwrap_or(&script).components();
+        let below: PathBuf = parts.filter(|part| matches!(part, Component::Normal(_))).collect();
+        let seed = if is_repeated { format!("-seed-{}", run.seed) } else { String::new() };
+        self.folder.join(below).join(format!("{}-{}{seed}", run.launcher.name(), run.launcher.version()))
+    }
+}

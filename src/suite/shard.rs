@@ -1,0 +1,41 @@
+//! Dealing scenarios out among machines.
+
+use std::{fmt, str::FromStr};
+
+use super::Scenario;
+
+/// `2/4` is the second of four.
+#[derive(Clone, Copy)]
+pub struct Shard {
+    number: usize,
+    total: usize,
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbers = text.split_once('/').and_then(|(number, total)| number.parse().ok().zip(total.parse().ok()));
+        let shard = numbers.map(|(number, total)| Self { number, total });
+        shard
+            .filter(|shard| (1..=shard.total).contains(&shard.number))
+            .ok_or("expected a shard like 1/4, from 1/N to N/N")
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.number, self.total)
+    }
+}
+
+impl Shard {
+    /// Deals in turn by real path, so that it does not matter how, or in which order, the paths were given.
+    pub fn of(self, scenarios: Vec<Scenario>) -> Vec<Scenario> {
+        let mut numbered: Vec<(usize, Scenario)> = scenarios.into_iter().enumerate().collect();
+        numbered.sort_by_cached_key(|(_, scenario)| scenario.real_path());
+        let mut own: Vec<_> = numbered.into_iter().skip(self.number - 1).step_by(self.total).collect();
+        own.sort_by_key(|(given, _)| *given);
+        own.into_iter().map(|(_, scenario)| scenario).collect()
+    }
+}

@@ -1,0 +1,54 @@
+//! A run that a test watches and talks to while it goes on.
+
+use std::{
+    io::{BufRead, BufReader, Read},
+    process::{Child, ChildStdout, Command, Output, Stdio},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::project::Run;
+
+pub struct Background {
+    child: Child,
+    stdout: BufReader<ChildStdout>,
+    said: String,
+}
+
+impl Background {
+    pub fn start(mut command: Command) -> Self {
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        Self { stdout: BufReader::new(child.stdout.take().unwrap()), child, said: String::new() }
+    }
+
+    /// Reads on to a line that holds `text`, and returns what follows it there.
+    #[track_caller]
+    pub fn await_line(&mut self, text: &str) -> String {
+        loop {
+            let start = self.said.len();
+            assert!(self.stdout.read_line(&mut self.said).unwrap() > 0, "expected {text:?} in:\n{}", self.said);
+            if let Some((_, rest)) = self.said[start..].split_once(text) {
+                return rest.trim_end().into();
+            }
+        }
+    }
+
+    pub fn interrupt(self) -> Run {
+        kill_process(Pid::from_child(&self.child), Signal::INT).unwrap();
+        self.finish()
+    }
+
+    pub fn finish(mut self) -> Run {
+        self.stdout.read_to_string(&mut self.said).unwrap();
+        let mut stderr = vec![];
+        self.child.stderr.take().unwrap().read_to_end(&mut stderr).unwrap();
+        Output { status: self.child.wait().unwrap(), stdout: self.said.clone().into(), stderr }.into()
+    }
+}
+
+/// A held cluster would wait for ever after a failed assertion.
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
