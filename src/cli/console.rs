@@ -47,7 +47,8 @@ pub struct Console {
     pub terminal: Mutex<Terminal>,
     status_line: ProgressBar,
     print: fn(&str),
-    tally: Mutex<Tally>,
+    /// Runs then wait for their turn to be shown, so the line counts the wall time of the whole suite.
+    is_parallel: AtomicBool,
     has_held: AtomicBool,
 }
 
@@ -68,7 +69,7 @@ impl Console {
             terminal: Mutex::new(Terminal::new(verbose)),
             status_line,
             print,
-            tally: Mutex::default(),
+            is_parallel: false.into(),
             has_held: false.into(),
         })
     }
@@ -78,9 +79,7 @@ impl Console {
         if let Some(text) = terminal.render(at, event) {
             self.status_line.suspend(|| (self.print)(&text));
         }
-        // A run that had to wait for its turn to be shown did not start just now.
-        let Tally { started, finished, .. } = *lock(&self.tally);
-        if matches!(event, Event::Started { .. }) && started - finished <= 1 {
+        if matches!(event, Event::Started { .. }) && !self.is_parallel.load(SeqCst) {
             self.status_line.reset_elapsed();
         }
         if !self.status_line.is_hidden() {
@@ -92,8 +91,8 @@ impl Console {
     pub fn counter(self: &Arc<Self>) -> Box<dyn Fn(Tally) + Send + Sync> {
         let console = self.clone();
         Box::new(move |tally| {
-            *lock(&console.tally) = tally;
             let running = Some(tally.started - tally.finished).filter(|running| *running > 1);
+            console.is_parallel.fetch_or(running.is_some(), SeqCst);
             let running = running.map(|running| format!(", {running} running")).unwrap_or_default();
             if tally.planned > 1 {
                 console.status_line.set_prefix(format!("{}/{} done{running}  ", tally.finished, tally.planned));

@@ -12,7 +12,7 @@ use crate::{
     suite::{Flaky, Run},
 };
 
-/// A replay is one run, which consents to nothing and leaves the suite's reports and snapshots alone.
+/// A replay is one run, and repeats neither the suite's consent nor its outputs.
 const DROPPED_OPTIONS: [&str; 7] = ["seed", "repeat", "shard", "jobs", "fail-fast", "update", "yes"];
 const DROPPED_HEADINGS: [&str; 2] = ["Reports", "Runbooks"];
 /// What must be said to overrule the file.

@@ -11,6 +11,7 @@ mod fetch;
 mod manifests;
 mod processes;
 mod project;
+mod recipes;
 mod reports;
 mod snapshot_upkeep;
 mod snapshots;
