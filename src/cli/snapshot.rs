@@ -129,7 +129,7 @@ fn review(pending: &[PathBuf]) -> Result<()> {
 
 fn prune(places: &Places, config: &Config, dry_run: bool) -> Result<()> {
     let files = places.files(config)?;
-    let owners = Owners::find(&files, config.folder(), places.snapshot_dir.as_deref());
+    let owners = Owners::find(&files, config.folder(), &config.scenarios()?, places.snapshot_dir.as_deref());
     let (verb, mut unused) = (if dry_run { "would delete" } else { "deleted" }, 0);
     for file in &files {
         match owners.usage_of(file) {

@@ -6,6 +6,8 @@ use std::{
     sync::OnceLock,
 };
 
+use walkdir::{DirEntry, WalkDir};
+
 use super::{discovery::is_scenario, snapshot_names};
 use crate::{cluster::files, snapshot::Store};
 
@@ -36,16 +38,29 @@ fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.into())
 }
 
+/// Files, and folders that cannot be read. Hidden ones count, since a script there can be run by name.
+fn everything_below(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_bulk = |entry: &DirEntry| entry.file_name() == ".git" || entry.path().join("CACHEDIR.TAG").exists();
+    let entries = WalkDir::new(folder).follow_links(true).into_iter();
+    entries.filter_entry(move |entry| entry.depth() == 0 || !is_bulk(entry)).filter_map(|entry| match entry {
+        Ok(entry) if entry.file_type().is_dir() => None,
+        Ok(entry) => Some(entry.into_path()),
+        Err(error) if error.loop_ancestor().is_some() => None,
+        Err(error) => error.path().map(Into::into),
+    })
+}
+
 impl Owners {
-    /// Looks beside the `snapshots` folders that hold `snapshots`, and anywhere in `project`.
-    pub fn find(snapshots: &[PathBuf], project: &Path, snapshot_dir: Option<&Path>) -> Self {
+    /// Looks beside the `snapshots` folders that hold `snapshots`, anywhere in `project`, and in its `scenarios`.
+    pub fn find(snapshots: &[PathBuf], project: &Path, scenarios: &[PathBuf], snapshot_dir: Option<&Path>) -> Self {
         let mut owners = Self { scripts: vec![], understood: vec![], blind_spot: None };
         // A folder outside the project may be shared with scripts that we cannot see.
         let is_inside = |folder: &&Path| {
             let real = folder.canonicalize().ok().zip(project.canonicalize().ok());
             real.is_some_and(|(folder, project)| folder != project && folder.starts_with(project))
         };
-        if owners.add(files::walk(project), false) {
+        let roots = scenarios.iter().map(PathBuf::as_path).filter(|path| path.exists()).chain([project]);
+        if owners.add(roots.flat_map(everything_below), false) {
             owners.understood.extend(snapshot_dir.filter(is_inside).map(absolute));
         }
         let snapshots: Vec<PathBuf> = snapshots.iter().map(|file| absolute(file)).collect();
@@ -54,7 +69,7 @@ impl Owners {
             let scenarios = Some(folder.with_file_name("scenarios")).filter(|path| path.symlink_metadata().is_ok());
             let beside = std::fs::read_dir(files::folder_of(folder)).into_iter().flatten().flatten();
             let beside = beside.map(|entry| entry.path()).filter(|path| is_scenario(path));
-            if owners.add(scenarios.iter().flat_map(|folder| files::walk(folder)).chain(beside), true) {
+            if owners.add(scenarios.as_deref().into_iter().flat_map(everything_below).chain(beside), true) {
                 owners.understood.push(folder.into());
             }
         }

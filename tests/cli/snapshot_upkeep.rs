@@ -109,8 +109,8 @@ fn prune_deletes_only_what_no_script_can_use() {
 fn prune_keeps_what_scripts_elsewhere_may_use() {
     let project = Project::new();
     project.write("one/a.rhai", r#"snapshot("x", 1);"#);
-    project.write("two/b.rhai", r#"snapshot("x", 1);"#);
-    project.kubedrill(&["run", "one", "two", "--update", "--snapshot-dir", "kept"]).exits(0);
+    project.write(".two/b.rhai", r#"snapshot("x", 1);"#);
+    project.kubedrill(&["run", "one", ".two", "--update", "--snapshot-dir", "kept"]).exits(0);
     let prune_from = |folder: &str, options: &[&str]| {
         let mut command = project.command(&[&["snapshot", "prune"], options].concat());
         Run::from(command.current_dir(project.path(folder)).output().unwrap()).exits(0)
@@ -118,9 +118,14 @@ fn prune_keeps_what_scripts_elsewhere_may_use() {
     prune_from("one", &["--snapshot-dir", "../kept"]).says("may be somewhere else").says("deleted 0 of 2");
     prune_from("kept", &[]).says("deleted 0 of 2");
     prune_from("", &["--snapshot-dir", "kept"]).says("deleted 0 of 2");
-    fs::remove_file(project.path("two/b.rhai")).unwrap();
+    fs::remove_file(project.path(".two/b.rhai")).unwrap();
     prune_from("", &["--snapshot-dir", "kept"]).says("deleted 1 of 2");
     assert_eq!(names(&project, "kept"), ["a__x.snap"]);
+
+    project.write("inner/kubedrill.yaml", "scenarios: ../one\nsnapshot-dir: kept\n");
+    project.write("inner/unrelated.rhai", "");
+    project.kubedrill(&["run", "--update", "--config", "inner/kubedrill.yaml"]).exits(0);
+    prune_from("inner", &[]).says("deleted 0 of 1");
 }
 
 #[test]

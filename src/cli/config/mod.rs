@@ -14,7 +14,9 @@ use crate::model::{Error, Result};
 
 const FILE_NAME: &str = "kubedrill.yaml";
 const FORMAT: u32 = 1;
-/// The keys that are not options.
+/// Both the key that says where scenarios are, and the default of the arguments that it stands for.
+const SCENARIOS: &str = "scenarios";
+/// The keys whose values commands read themselves.
 const SECTIONS: [&str; 1] = ["faults"];
 
 /// Without a file it is empty, and stands in the working folder.
@@ -54,6 +56,20 @@ impl Config {
     #[allow(dead_code, reason = "the local backend has no section")]
     pub fn section<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         Ok(self.document.get::<Option<T>>(key)?.flatten())
+    }
+
+    /// Where scenarios are, unless a command is told.
+    pub fn scenarios(&self) -> Result<Vec<PathBuf>> {
+        let paths = match self.document.setting(SCENARIOS)? {
+            None => vec![SCENARIOS.into()],
+            Some(Setting::One(path)) if !path.is_empty() => vec![path],
+            Some(Setting::List(paths)) if !paths.is_empty() && !paths.contains(&String::new()) => paths,
+            Some(_) => {
+                let error = Error::usage(format!("`{SCENARIOS}` takes a path or a list of paths"));
+                return Err(error.at(self.document.place_of(SCENARIOS)));
+            }
+        };
+        Ok(paths.iter().map(|path| self.resolve(path)).collect())
     }
 
     pub fn has(&self, key: &str) -> bool {

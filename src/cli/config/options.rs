@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeSet, HashSet},
     ffi::{OsStr, OsString},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use clap::{
@@ -12,11 +12,9 @@ use clap::{
     parser::ValueSource,
 };
 
-use super::{Config, SECTIONS, values, yaml::Setting};
+use super::{Config, SCENARIOS, SECTIONS, values, yaml::Setting};
 use crate::model::{Error, Result};
 
-/// Both the key that says where scenarios are, and the default of the arguments that it stands for.
-const SCENARIOS: &str = "scenarios";
 const NEVER_IN_A_FILE: [(&str, &str); 3] = [
     ("context", "a file must not be able to send a run to a real cluster"),
     ("yes", "a file cannot consent for the person who runs the command"),
@@ -46,11 +44,12 @@ pub fn parse(mut command: Command, given: &[OsString]) -> Result<Result<(ArgMatc
     let unbuilt = command.clone();
     command.build();
     let (chosen, typed) = chosen(&command, &typed);
-    let paths = scenario_paths(&config, chosen, typed)?;
+    let paths = scenario_words(&config, chosen, typed)?;
     let attempt = |additions: &[Addition]| {
         let (options, rest) = given.split_at(given.iter().position(|word| word == "--").unwrap_or(given.len()));
         let added = additions.iter().flat_map(|addition| &addition.words);
-        unbuilt.clone().try_get_matches_from(options.iter().chain(added).chain(rest).chain(&paths))
+        let last = if paths.is_empty() { rest } else { &paths };
+        unbuilt.clone().try_get_matches_from(options.iter().chain(added).chain(last))
     };
     let refusal = |addition: &Addition| attempt(std::slice::from_ref(addition)).err();
     let mut additions = additions(&config, &command, chosen, typed)?;
@@ -160,22 +159,9 @@ fn unknown(key: &str, known: &[&Arg]) -> Error {
         .suggest(key.trim_start_matches('-'), names)
 }
 
-/// The paths for a command that takes scenarios and was given none.
-fn scenario_paths(config: &Config, chosen: &Command, typed: &ArgMatches) -> Result<Vec<OsString>> {
-    let paths = match config.document.setting(SCENARIOS)? {
-        None => vec![SCENARIOS.into()],
-        Some(Setting::One(path)) if !path.is_empty() => vec![path],
-        Some(Setting::List(paths)) if !paths.is_empty() && !paths.contains(&String::new()) => paths,
-        Some(_) => {
-            let error = Error::usage(format!("`{SCENARIOS}` takes a path or a list of paths"));
-            return Err(error.at(config.document.place_of(SCENARIOS)));
-        }
-    };
+/// The last words for a command that takes scenarios and was given none.
+fn scenario_words(config: &Config, chosen: &Command, typed: &ArgMatches) -> Result<Vec<OsString>> {
+    let paths = config.scenarios()?.into_iter().map(Into::into);
     let wants_them = |argument: &Arg| argument.get_default_values() == [SCENARIOS] && !is_given(typed, argument);
-    let not_an_option = |path: PathBuf| match path.to_string_lossy().starts_with('-') {
-        true => Path::new(".").join(path).into(),
-        false => path.into(),
-    };
-    let paths = paths.iter().map(|path| not_an_option(config.resolve(path)));
-    Ok(if chosen.get_positionals().any(wants_them) { paths.collect() } else { vec![] })
+    Ok(if chosen.get_positionals().any(wants_them) { ["--".into()].into_iter().chain(paths).collect() } else { vec![] })
 }
