@@ -5,7 +5,7 @@ mod json;
 pub mod style;
 mod terminal;
 
-pub use diagnostic::render as diagnostic;
+pub use diagnostic::{detail, render as diagnostic};
 pub use json::JsonReport;
 pub use style::printable;
 pub use terminal::Terminal;

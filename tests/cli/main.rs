@@ -1,6 +1,8 @@
 //! Tests of the real binary against the real control plane.
 
+mod aftermath;
 mod api;
+mod background;
 mod bad_input;
 mod checks;
 mod configuration;
@@ -9,5 +11,8 @@ mod fetch;
 mod manifests;
 mod processes;
 mod project;
+mod recipes;
 mod reports;
+mod snapshot_upkeep;
 mod snapshots;
+mod suites;
