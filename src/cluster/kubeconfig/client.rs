@@ -22,7 +22,7 @@ const LARGEST_TOKEN_MIB: u64 = 1;
 
 /// kube's own loader is not used: it applies the environment's proxy where kubectl would not.
 pub fn configure(cluster: &Value, user: &Value) -> Result<kube::Config> {
-    let mut config = kube::Config::new(server_url(cluster, user)?);
+    let mut config = kube::Config::new(server_url(cluster)?);
     config.proxy_url =
         proxy::choose(&config.cluster_url, cluster["proxy-url"].text(), |name| std::env::var(name).ok())?;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
@@ -46,15 +46,9 @@ pub fn configure(cluster: &Value, user: &Value) -> Result<kube::Config> {
     Ok(config)
 }
 
-fn server_url(cluster: &Value, user: &Value) -> Result<http::Uri> {
+fn server_url(cluster: &Value) -> Result<http::Uri> {
     let server = cluster["server"].text();
-    let mentions_tls = cluster["insecure-skip-tls-verify"].is_true()
-        || cluster.entries().chain(user.entries()).any(|(field, _)| field.contains("certificate"));
-    let scheme = match server.contains("://") {
-        true => "",
-        false if mentions_tls => "https://",
-        false => "http://",
-    };
+    let scheme = if server.contains("://") { "" } else { "http://" };
     let url = format!("{scheme}{server}").parse::<http::Uri>().ok();
     url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
         .ok_or_else(|| Error::usage("its cluster's `server` is missing, or is not an http or https URL"))
