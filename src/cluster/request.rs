@@ -163,6 +163,12 @@ impl Request {
         self.param("dryRun", "All")
     }
 
+    /// Lets the server drop the fields that it does not know.
+    pub fn lenient(mut self) -> Self {
+        self.query.retain(|param| !param.starts_with("fieldValidation="));
+        self
+    }
+
     pub fn metadata_only(self) -> Self {
         Self { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json", ..self }
     }
