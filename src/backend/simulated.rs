@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Backend, credentials, workspace::Workspace};
+use super::{Backend, capture::twin, credentials, workspace::Workspace};
 use crate::{
     clock::Stop,
     cluster::{Api, Request, Runtime},
@@ -73,13 +73,15 @@ impl<C: ControlPlane> Parts<C> {
         })
     }
 
-    /// Boots the machines and waits until they take pods.
+    /// Boots the machines and waits until they take pods. From a capture, it builds and verifies the whole twin.
     pub fn populate(self, spec: &ClusterSpec, stop: &Stop) -> Result<Box<dyn Backend>> {
         let version = self.api.call(&Request::path("/version"))?.body;
         let fleet = Fleet::start(&self.api, Version::of_server(version["gitVersion"].text()).unwrap_or_default())?;
-        for node in spec.nodes() {
-            stop.check()?;
-            fleet.add(&node)?;
+        if let Some(capture) = &spec.capture {
+            capture.all(&NODE).try_for_each(|node| stop.check().and_then(|()| fleet.add_copy(node)))?;
+        } else {
+            fleet.add_default_storage_class()?;
+            spec.nodes().iter().try_for_each(|node| stop.check().and_then(|()| fleet.add(node)))?;
         }
         let account = SERVICE_ACCOUNT.named("default", "default");
         self.wait_for(super::components::CONTROLLER_MANAGER, stop, |api| {
@@ -89,6 +91,10 @@ impl<C: ControlPlane> Parts<C> {
                 && api.list(&NODE, "").is_ok_and(|nodes| nodes.iter().all(cleared))
         })?;
         self.confirm_clock()?;
+        if let Some(capture) = &spec.capture {
+            let check = || stop.check().and_then(|()| self.control_plane.check()).and_then(|()| fleet.check());
+            fleet.set_caveats(twin::build(&self.api, &fleet, capture, &check)?);
+        }
         Ok(Box::new(SimulatedCluster { fleet, parts: self }))
     }
 

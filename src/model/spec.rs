@@ -1,9 +1,11 @@
 //! The cluster that a scenario asks for.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
     Error, Result,
+    capture::{self, Capture},
+    kind::NODE,
     metadata::{self, CONTROL_PLANE_LABEL, ZONE_LABEL},
     quantity,
     taint::{self, Taint},
@@ -83,18 +85,31 @@ pub struct ClusterSpec {
     pub control_plane: bool,
     pub node_grace: Option<Duration>,
     pub default_toleration: Option<Duration>,
+    /// What to start from. Its nodes replace those of `pools` and `control_plane`.
+    pub capture: Option<Arc<Capture>>,
 }
 
 impl Default for ClusterSpec {
     fn default() -> Self {
         let pools = [("worker".to_owned(), Pool::of(3))].into();
-        Self { pools, control_plane: true, node_grace: None, default_toleration: None }
+        Self { pools, control_plane: true, node_grace: None, default_toleration: None, capture: None }
     }
 }
 
 impl ClusterSpec {
+    /// With the capture's pools, from which `add_node` makes more nodes.
+    pub fn twin_of(capture: Arc<Capture>) -> Self {
+        Self { pools: capture.pools(), capture: Some(capture), ..Self::default() }
+    }
+
+    /// The namespaces that a scenario sees from the start, besides its own.
+    pub fn captured_namespaces(&self) -> impl Iterator<Item = String> {
+        self.capture.iter().flat_map(|capture| capture.user_namespaces())
+    }
+
     pub fn validate(&self) -> Result<()> {
-        for (name, pool) in &self.pools {
+        // A cloud's names for its pools need not follow our rules.
+        for (name, pool) in self.pools.iter().filter(|_| self.capture.is_none()) {
             if !metadata::is_dns_word(name) || name.len() > 50 || name == CONTROL_PLANE {
                 return Err(Error::usage(format!("{name:?} cannot name a pool"))
                     .help("use up to 50 lower-case letters, digits and dashes, other than `control-plane`"));
@@ -115,6 +130,9 @@ impl ClusterSpec {
     }
 
     pub fn nodes(&self) -> Vec<NodeSpec> {
+        if let Some(capture) = &self.capture {
+            return capture.all(&NODE).map(capture::node_spec).collect();
+        }
         let control_plane = self.control_plane.then(|| NodeSpec {
             name: CONTROL_PLANE.into(),
             pool: CONTROL_PLANE.into(),

@@ -24,11 +24,12 @@ pub fn refusal(pod: &Object, node: &Object, neighbours: &[&Object], pressures: &
         let conditions: Vec<_> = pressures.iter().map(|pressure| pressure.condition()).collect();
         return refuse("Evicted", &format!("The node had condition: [{}]. ", conditions.join(" ")));
     }
-    if pod.labels()["kubernetes.io/os"].as_str().is_some_and(|os| os != "linux") {
+    let own_os = node.labels()["kubernetes.io/os"].as_str().unwrap_or("linux");
+    if pod.labels()["kubernetes.io/os"].as_str().is_some_and(|os| os != own_os) {
         let why = "Failed to admit pod as the `kubernetes.io/os` label doesn't match node label";
         return refuse("PodOSSelectorNodeLabelDoesNotMatch", why);
     }
-    if pod["spec"]["os"]["name"].as_str().is_some_and(|os| os != "linux") {
+    if pod["spec"]["os"]["name"].as_str().is_some_and(|os| os != own_os) {
         return refuse("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS");
     }
     let order =

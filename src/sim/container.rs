@@ -77,6 +77,8 @@ pub struct Container {
     restart_policy: String,
     backoff: Duration,
     told: Option<(ContainerFate, Option<Duration>)>,
+    /// What it was doing when its pod was captured, and goes on doing unless told otherwise.
+    captured: Option<ContainerFate>,
 }
 
 impl Container {
@@ -95,13 +97,25 @@ impl Container {
             restart_policy: restart_policy.into(),
             backoff: Duration::ZERO,
             told: None,
+            captured: None,
         }
+    }
+
+    /// Carries on from a capture, with its start-up behind it.
+    pub fn resume(&mut self, state: ContainerFate, now: Duration) {
+        if self.role == Role::Init {
+            self.state = State::Ended(Exit { code: 0, started: now, finished: now });
+            return;
+        }
+        self.captured = Some(if self.role == Role::Sidecar { ContainerFate::Running } else { state });
+        self.obey(&[], now);
+        self.start(now);
     }
 
     /// Takes up the latest behaviour for its image. One already running changes course from `now`.
     pub fn obey(&mut self, behaviours: &[Behaviour], now: Duration) {
         let rule = behaviours.iter().rev().find(|rule| rule.image.matches(self.spec["image"].text()));
-        let told = rule.map(|rule| (rule.fate, rule.after));
+        let told = rule.map(|rule| (rule.fate, rule.after)).or(self.captured.map(|state| (state, None)));
         if told == std::mem::replace(&mut self.told, told) {
             return;
         }
@@ -113,6 +127,9 @@ impl Container {
     }
 
     fn probe_delay(&self, probe: &str) -> Duration {
+        if self.captured.is_some() && self.last_exit.is_none() {
+            return Duration::ZERO;
+        }
         Duration::from_secs(self.spec[probe]["initialDelaySeconds"].int().unsigned_abs())
     }
 
@@ -137,7 +154,8 @@ impl Container {
             Role::Batch => Some(JOB_RUNTIME),
             Role::Main | Role::Sidecar => None,
         };
-        if course.exit.is_none() && fate != Some(ContainerFate::Running) {
+        let goes_on = fate == Some(ContainerFate::Running) || (fate.is_some() && fate == self.captured);
+        if course.exit.is_none() && !goes_on {
             course.exit = natural_runtime.map(|runtime| (from.max(started + runtime), 0));
         }
         course
@@ -206,6 +224,7 @@ impl Container {
     /// A new image on a live pod restarts the container, whatever the restart policy.
     pub fn replace(&mut self, spec: &Value, now: Duration) {
         self.spec = spec.clone();
+        self.captured = None;
         self.last_exit = match self.state {
             State::Blocked | State::Ended(_) => return,
             State::Running(course) => Some(Exit { code: 0, started: course.started, finished: now }),

@@ -18,6 +18,7 @@ use std::{
 use k8s_openapi::jiff::Timestamp;
 use kubelet::{Kubelet, Message};
 use tokio::sync::mpsc::UnboundedSender;
+pub use volumes::volume_source;
 
 use crate::{
     clock::{Busy, Clock, lock},
@@ -28,6 +29,7 @@ use crate::{
     model::{
         Error, Object, Result,
         behaviour::Behaviour,
+        capture,
         fault::Fault,
         kind::{NODE, POD},
         spec::NodeSpec,
@@ -48,13 +50,14 @@ struct Switchboard {
     machines_made: u32,
     /// Why the simulation can no longer be trusted.
     trouble: Option<String>,
+    caveats: Vec<String>,
 }
 
 /// The simulated machines of one cluster.
 #[derive(Clone)]
 pub struct Fleet {
     api: Api,
-    version: Version,
+    pub version: Version,
     board: Arc<Mutex<Switchboard>>,
 }
 
@@ -99,6 +102,15 @@ impl Fleet {
 
     /// Boots a machine, whose Node is registered when this returns.
     pub fn add(&self, spec: &NodeSpec) -> Result<()> {
+        self.boot(spec, None)
+    }
+
+    /// Boots a healthy machine that stands for a captured node.
+    pub fn add_copy(&self, original: &Object) -> Result<()> {
+        self.boot(&capture::node_spec(original), Some(original.clone()))
+    }
+
+    fn boot(&self, spec: &NodeSpec, original: Option<Object>) -> Result<()> {
         let (mailbox, inbox) = tokio::sync::mpsc::unbounded_channel();
         let (number, behaviours) = {
             let mut board = lock(&self.board);
@@ -106,7 +118,7 @@ impl Fleet {
             board.machines_made += 1;
             (board.machines_made, board.behaviours.clone())
         };
-        let machine = node::Machine { spec: spec.clone(), number, version: self.version };
+        let machine = node::Machine { spec: spec.clone(), original, number, version: self.version };
         let registration = Request::create(&NODE, "", &machine.registration(&self.api.clock));
         let node = self
             .api
@@ -136,6 +148,20 @@ impl Fleet {
             return Ok(());
         }
         Err(Error::refused(format!("{node} has no machine behind it")).help("make nodes with cluster() or add_node()"))
+    }
+
+    /// Gives a machine a fault that no cure ends. A pressure is then reported, but evicts nothing.
+    pub fn make_chronic(&self, node: &str, fault: Fault) {
+        self.tell(node, Message::Chronic(fault));
+    }
+
+    /// Where a twin differs from the cluster that it stands for.
+    pub fn caveats(&self) -> Vec<String> {
+        lock(&self.board).caveats.clone()
+    }
+
+    pub fn set_caveats(&self, caveats: Vec<String>) {
+        lock(&self.board).caveats = caveats;
     }
 
     pub fn behaviours(&self) -> Vec<Behaviour> {

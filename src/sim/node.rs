@@ -14,6 +14,8 @@ pub const LEASE_NAMESPACE: &str = "kube-node-lease";
 
 pub struct Machine {
     pub spec: NodeSpec,
+    /// The captured node that it stands for.
+    pub original: Option<Object>,
     /// Unique in the cluster, from 1.
     pub number: u32,
     pub version: Version,
@@ -50,7 +52,7 @@ impl Machine {
         for (key, value) in &self.spec.labels {
             labels[key] = json!(value);
         }
-        json!({
+        let mut node = json!({
             "apiVersion": "v1",
             "kind": "Node",
             "metadata": {
@@ -76,7 +78,13 @@ impl Machine {
                     "kubeletVersion": format!("v{}", self.version),
                 },
             },
-        })
+        });
+        if let Some(original) = &self.original {
+            node["metadata"]["labels"] = original.labels().clone();
+            node["spec"]["unschedulable"] = json!(original.is_cordoned());
+            node["status"]["capacity"] = original["status"]["capacity"].clone();
+        }
+        node
     }
 }
 

@@ -6,7 +6,7 @@ use super::{
     admission::Failure,
     container::{self, Container, Role, START_DELAY, State},
 };
-use crate::model::{Json, Object, behaviour::Behaviour, pod};
+use crate::model::{Json, Object, behaviour::Behaviour, capture, pod};
 
 pub struct PodRun {
     /// Init containers and sidecars in their order, then the main ones.
@@ -18,6 +18,8 @@ pub struct PodRun {
     /// Whether the kubelet evicted it while it ran.
     pub evicted: bool,
     pub initialized: bool,
+    /// Whether it comes from a capture, and so was running before the cluster began.
+    captured: bool,
     stopping: bool,
 }
 
@@ -30,7 +32,26 @@ impl PodRun {
         let mut containers: Vec<_> = spec["initContainers"].items().iter().map(init).collect();
         let initialized = containers.is_empty();
         containers.extend(spec["containers"].items().iter().map(|spec| Container::new(spec, main, policy)));
-        Self { containers, admitted: now, address: None, failure: None, evicted: false, initialized, stopping: false }
+        let state = capture::state(pod);
+        if let Some(state) = state {
+            containers.iter_mut().for_each(|container| container.resume(state, now));
+        }
+        let captured = state.is_some();
+        Self {
+            containers,
+            admitted: now,
+            address: None,
+            failure: None,
+            evicted: false,
+            initialized,
+            captured,
+            stopping: false,
+        }
+    }
+
+    /// Whether the next status only tells the server's copy, `pod`, what has long been so.
+    pub fn predates(&self, pod: &Object) -> bool {
+        self.captured && pod["status"]["startTime"].is_null()
     }
 
     pub fn mains(&self) -> impl Iterator<Item = &Container> {

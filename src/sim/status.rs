@@ -14,6 +14,9 @@ use crate::{
     model::{Json, Object},
 };
 
+/// Longer than any minReadySeconds, which a captured pod has served already.
+const LONG_AGO: Duration = Duration::from_secs(86_400);
+
 /// Everything that a status is made from.
 pub struct Report<'a> {
     pub run: &'a PodRun,
@@ -94,6 +97,8 @@ impl Report<'_> {
         // minReadySeconds and the order of scale-down depend on this staying put.
         let since = if known["status"] == status {
             known["lastTransitionTime"].clone()
+        } else if self.run.predates(self.pod) {
+            json!(format!("{:.0}", self.clock.timestamp(Duration::ZERO) - LONG_AGO))
         } else {
             json!(stamp(self.clock, self.now))
         };

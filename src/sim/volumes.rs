@@ -18,13 +18,24 @@ use crate::{
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
+/// No volume plugin knows this driver, so the controller manager touches no real storage.
+pub fn volume_source() -> Value {
+    json!({ "driver": "kubedrill/simulated" })
+}
+
+impl Fleet {
+    pub fn add_default_storage_class(&self) -> Result<()> {
+        let class = json!({
+            "metadata": { "name": "standard", "annotations": { "storageclass.kubernetes.io/is-default-class": "true" } },
+            "provisioner": "kubedrill/simulated",
+            "volumeBindingMode": "WaitForFirstConsumer",
+        });
+        self.api.call(&Request::create(&STORAGE_CLASS, "", &class))?;
+        Ok(())
+    }
+}
+
 pub fn start(fleet: &Fleet) -> Result<()> {
-    let class = json!({
-        "metadata": { "name": "standard", "annotations": { "storageclass.kubernetes.io/is-default-class": "true" } },
-        "provisioner": "kubedrill/simulated",
-        "volumeBindingMode": "WaitForFirstConsumer",
-    });
-    fleet.api.call(&Request::create(&STORAGE_CLASS, "", &class))?;
     for kind in [&CLAIM, &VOLUME] {
         let owned = fleet.clone();
         watch::start(&fleet.api, kind, move |update| {
@@ -70,8 +81,7 @@ async fn provision(api: &Api, claim: &Object) -> Result<(), ApiError> {
             "storageClassName": spec["storageClassName"],
             "persistentVolumeReclaimPolicy": class["reclaimPolicy"],
             "claimRef": { "apiVersion": "v1", "kind": CLAIM.name, "namespace": claim.namespace(), "name": claim.name(), "uid": claim.uid() },
-            // No volume plugin knows this driver, so the controller manager touches no real storage.
-            "flexVolume": { "driver": "kubedrill/simulated" },
+            "flexVolume": volume_source(),
             "nodeAffinity": affinity,
         },
     });

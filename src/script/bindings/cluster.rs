@@ -6,14 +6,15 @@ use serde_json::json;
 use crate::{
     model::{
         Error, Result,
+        capture::Capture,
         spec::{ClusterSpec, Pool},
         taint::Taint,
     },
     script::{binder::Binder, host::Call, options::Options, values},
 };
 
-fn read_spec(value: &Dynamic) -> Result<ClusterSpec> {
-    let options = Options::new(value, &["workers", "pools", "control_plane", "timings"])?;
+fn read_spec(call: &Call, value: &Dynamic) -> Result<ClusterSpec> {
+    let options = Options::new(value, &["workers", "pools", "control_plane", "timings", "capture"])?;
     let mut spec = ClusterSpec { control_plane: options.flag("control_plane", true)?, ..ClusterSpec::default() };
     let workers = options.get("workers", values::count)?.map(Pool::of);
     if let Some(pools) = options.get("pools", |pools| values::entries(pools, read_pool))? {
@@ -23,6 +24,14 @@ fn read_spec(value: &Dynamic) -> Result<ClusterSpec> {
         }
     }
     spec.pools.extend(workers.map(|pool| ("worker".into(), pool)));
+    if let Some(file) = options.get("capture", values::string)? {
+        Options::new(value, &["capture", "timings"]).map_err(|_| {
+            Error::usage("a capture brings its own nodes").help("leave out `workers`, `pools` and `control_plane`")
+        })?;
+        let capture = Capture::read(&call.drill().resolve(file.as_ref()))?;
+        call.drill().requires("simulated").map_err(|skip| skip.context("it starts from a capture"))?;
+        spec = ClusterSpec::twin_of(capture.into());
+    }
     if let Some(timings) =
         options.get("timings", |timings| Options::new(timings, &["node_grace", "default_toleration"]))?
     {
@@ -67,7 +76,7 @@ fn param(call: &Call, name: &str, fallback: Option<Dynamic>) -> Result<Dynamic> 
 }
 
 pub fn bind(binder: &mut Binder) {
-    function!(binder, "cluster", |call, spec: Dynamic| call.drill().start(read_spec(&spec)?));
+    function!(binder, "cluster", |call, spec: Dynamic| call.drill().start(read_spec(call, &spec)?));
     function!(binder, "requires", |call, need: &str| call.drill().requires(need));
     function!(binder, "server_version", |call| {
         let version = call.drill().server_version()?;

@@ -38,6 +38,7 @@ pub enum Message {
     Pod(Object, bool),
     Node(Object, bool),
     Fault(Fault, bool),
+    Chronic(Fault),
     Behaviours(Arc<[Behaviour]>),
 }
 
@@ -52,6 +53,8 @@ pub struct Kubelet {
     pods: BTreeMap<String, pods::Tracked>,
     behaviours: Arc<[Behaviour]>,
     faults: BTreeSet<Fault>,
+    /// What was wrong with a captured node, and stays so.
+    chronic: BTreeSet<Fault>,
     /// Pressures that have ended, and until when each is still reported.
     lingering: BTreeMap<Pressure, Duration>,
     next_lease: Duration,
@@ -74,6 +77,7 @@ impl Kubelet {
             pods: BTreeMap::new(),
             behaviours,
             faults: BTreeSet::new(),
+            chronic: BTreeSet::new(),
             lingering: BTreeMap::new(),
             next_lease: now,
             lease_version: Value::Null,
@@ -87,7 +91,7 @@ impl Kubelet {
         let clock = self.api.clock.clone();
         let mut busy = clock.busy();
         loop {
-            let silent = self.faults.iter().any(|fault| fault.silences());
+            let silent = self.faults.union(&self.chronic).any(|fault| fault.silences());
             let due = if silent { None } else { self.sync().await };
             drop(busy);
             let message = tokio::select! {
@@ -116,6 +120,7 @@ impl Kubelet {
             Message::Fault(fault, true) => drop(self.faults.insert(fault)),
             Message::Fault(fault, false) if self.faults.remove(&fault) => self.recover_from(fault, now),
             Message::Fault(..) => {}
+            Message::Chronic(fault) => drop(self.chronic.insert(fault)),
         }
     }
 
@@ -143,9 +148,12 @@ impl Kubelet {
     async fn sync(&mut self) -> Option<Duration> {
         let now = self.api.clock.now();
         self.lingering.retain(|_, until| *until > now);
+        let has = |fault| self.faults.contains(&fault) || self.chronic.contains(&fault);
+        let is_reported =
+            |pressure: &Pressure| has(Fault::Pressure(*pressure)) || self.lingering.contains_key(pressure);
         let health = Health {
-            not_ready: self.faults.contains(&Fault::ReportNotReady),
-            pressures: self.pressures_now().chain(self.lingering.keys().copied()).collect(),
+            not_ready: has(Fault::ReportNotReady),
+            pressures: Pressure::ALL.into_iter().filter(is_reported).collect(),
         };
         if std::mem::take(&mut self.may_register) && !self.registered {
             self.register().await;

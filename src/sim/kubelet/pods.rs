@@ -8,7 +8,7 @@ use super::{Kubelet, RETRY_DELAY};
 use crate::{
     cluster::{Api, ApiError, PatchType, Request},
     model::{
-        Json, Object,
+        Json, Object, capture,
         fault::Pressure,
         kind::{EVENT, POD},
     },
@@ -58,7 +58,8 @@ impl Kubelet {
         let tracked = self.pods.entry(pod.uid().into()).or_insert_with(|| Tracked {
             pod: pod.clone(),
             run: None,
-            needs_admission: true,
+            // A captured pod was admitted long ago, perhaps to a node that has changed since.
+            needs_admission: capture::state(&pod).is_none(),
             reported: Default::default(),
             finished: None,
             due: Some(Duration::ZERO),
@@ -141,7 +142,9 @@ impl Kubelet {
             tracked.pod =
                 Object::new(self.api.send(&Request::patch_status(&target, PatchType::Merge, &patch)).await?.body);
             tracked.reported = (status, tracked.pod["status"].clone());
-            record_events(&self.api, &pod, &tracked.pod).await;
+            if !run.predates(&pod) {
+                record_events(&self.api, &pod, &tracked.pod).await;
+            }
         }
         if !(pod.is_terminating() && run.is_finished()) {
             return Ok(run.next_change(now));
