@@ -16,6 +16,8 @@ pub const ETCD_SOCKET: &str = "localhost:2379";
 const PEER_URL: &str = "unix://localhost:2380";
 /// Up to this many nodes the controllers keep upstream's request rates, and so its pace.
 const SMALL_CLUSTER: usize = 20;
+/// The same for the objects of a capture.
+const SMALL_CAPTURE: usize = 500;
 
 /// The files that the flags refer to.
 pub fn files(credentials: &Credentials, port: u16) -> Vec<(&'static str, String)> {
@@ -111,6 +113,7 @@ pub fn scheduler_flags(spec: &ClusterSpec) -> Vec<String> {
 
 fn is_large(spec: &ClusterSpec) -> bool {
     spec.pools.values().map(|pool| pool.count).sum::<usize>() > SMALL_CLUSTER
+        || spec.capture.as_ref().is_some_and(|capture| capture.objects.len() > SMALL_CAPTURE)
 }
 
 /// Go's collector otherwise runs all through start-up, and again for every two minutes of cluster time.

@@ -1,6 +1,7 @@
 //! Where a scenario's cluster comes from. Nothing above this seam asks which backend it is on.
 
 pub mod binaries;
+mod capture;
 mod components;
 mod credentials;
 pub mod local;

@@ -1,6 +1,7 @@
 //! The command line: the only place that prints or exits.
 
 mod backends;
+mod capture;
 mod console;
 mod fetch;
 mod reports;
@@ -38,6 +39,8 @@ enum Command {
     /// Handle pending snapshots
     #[command(subcommand)]
     Snapshot(snapshot::Command),
+    /// Copy a cluster's shape to a file, read-only, for `cluster(#{ capture })`
+    Capture(capture::Arguments),
     /// Fetch the control plane ahead of a run, and print its folder
     Fetch(fetch::Arguments),
 }
@@ -47,6 +50,7 @@ pub fn main() -> ExitCode {
     let result = match Arguments::parse().command {
         Command::Run(arguments) => run::execute(arguments),
         Command::Snapshot(command) => snapshot::execute(command),
+        Command::Capture(arguments) => capture::execute(arguments),
         Command::Fetch(arguments) => fetch::execute(arguments),
     };
     let exit = result.unwrap_or_else(|error| {

@@ -60,7 +60,7 @@ impl Drill {
         self.apply(manifest::load(&self.resolve(path))?)
     }
 
-    pub(super) fn resolve(&self, path: &Path) -> std::path::PathBuf {
+    pub fn resolve(&self, path: &Path) -> std::path::PathBuf {
         let joined = self.settings().folder.join(path);
         joined.strip_prefix(".").map_or(joined.clone(), Path::to_owned)
     }

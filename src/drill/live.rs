@@ -114,7 +114,7 @@ impl Drill {
         let live = self.0.live.get_or_init(|| Live {
             discovery: Discovery::new(api.clone()),
             version: Version::of_server(server["gitVersion"].text()).unwrap_or(settings.launcher.version()),
-            scope: Mutex::new([namespace.clone()].into()),
+            scope: Mutex::new(spec.captured_namespaces().chain([namespace.clone()]).collect()),
             namespace,
             origin: api.clock.now(),
             feed: Feed::new(),
@@ -140,6 +140,7 @@ impl Drill {
             nodes: live.view().all(&kind::NODE).len(),
             virtual_clock: live.api.clock.is_virtual(),
         });
+        live.backend.fleet().iter().flat_map(|fleet| fleet.caveats()).for_each(|caveat| self.warn(caveat));
         Ok(())
     }
 

@@ -24,7 +24,9 @@ impl NodeNames {
 
     /// The number for a new node of `pool`. Numbers are never used again.
     pub fn next_number(&self, pool: &str) -> usize {
-        1 + self.pools.values().filter(|own| *own == pool).count()
+        let first = 1 + self.pools.values().filter(|own| *own == pool).count();
+        // A captured node may have such a name.
+        (first..).find(|number| !self.pools.contains_key(&format!("{pool}-{number}"))).unwrap_or(first)
     }
 
     pub fn join(&mut self, node: &str, pool: &str) {

@@ -1,6 +1,7 @@
 //! Plain data and pure rules. Nothing here does I/O.
 
 pub mod behaviour;
+pub mod capture;
 pub mod duration;
 pub mod error;
 pub mod event;

@@ -2,9 +2,11 @@
 
 mod api;
 mod bad_input;
+mod capture;
 mod checks;
 mod explain;
 mod fetch;
+mod kubeconfig;
 mod manifests;
 mod processes;
 mod project;
