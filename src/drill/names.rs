@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Error, Result, spec::ClusterSpec};
+use crate::model::{
+    Error, Result,
+    spec::{self, ClusterSpec},
+};
 
 pub struct NodeNames {
     pools: BTreeMap<String, String>,
@@ -26,7 +29,7 @@ impl NodeNames {
     pub fn next_number(&self, pool: &str) -> usize {
         let first = 1 + self.pools.values().filter(|own| *own == pool).count();
         // A captured node may have such a name.
-        (first..).find(|number| !self.pools.contains_key(&format!("{pool}-{number}"))).unwrap_or(first)
+        (first..).find(|number| !self.pools.contains_key(&spec::node_name(pool, *number))).unwrap_or(first)
     }
 
     pub fn join(&mut self, node: &str, pool: &str) {

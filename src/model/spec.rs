@@ -17,6 +17,11 @@ const MOST_NODES: usize = 5000;
 /// Below this a healthy kubelet, which reports every 10 s, would be declared unreachable.
 const SHORTEST_GRACE: Duration = Duration::from_secs(15);
 
+/// A captured pool's name may hold capitals and underscores, which a node's may not.
+pub fn node_name(pool: &str, number: usize) -> String {
+    format!("{}-{number}", pool.to_lowercase().replace('_', "-"))
+}
+
 /// Nodes that are alike.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pool {
@@ -42,7 +47,7 @@ impl Pool {
             labels.insert(ZONE_LABEL.into(), self.zones[(number - 1) % self.zones.len()].clone());
         }
         NodeSpec {
-            name: format!("{pool}-{number}"),
+            name: node_name(pool, number),
             pool: pool.into(),
             labels,
             taints: self.taints.clone(),
