@@ -1,6 +1,7 @@
 //! The command line: the only place that prints or exits.
 
 mod backends;
+mod capture;
 mod clean;
 mod config;
 mod consent;
@@ -52,6 +53,8 @@ enum Command {
     /// Handle pending and unused snapshots
     #[command(subcommand)]
     Snapshot(snapshot::Command),
+    /// Copy a cluster's shape to a file, read-only, for `cluster(#{ capture })`
+    Capture(capture::Arguments),
     /// Fetch the control plane ahead of a run, and print its folder
     Fetch(fetch::Arguments),
     /// Finish the rollback of a run that died
@@ -70,6 +73,7 @@ fn execute() -> Result<Exit> {
         Command::List(selection) => list::execute(&selection),
         Command::Snapshot(command) => snapshot::execute(command, &config),
         Command::Fetch(arguments) => fetch::execute(arguments),
+        Command::Capture(arguments) => capture::execute(arguments),
         Command::Recover(arguments) => recover::execute(arguments),
         Command::Doctor(arguments) => doctor::execute(arguments),
         Command::Clean(arguments) => clean::execute(arguments),
