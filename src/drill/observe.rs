@@ -1,7 +1,7 @@
 //! What is noticed about every event: the timeline, and runaway workloads.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeSet, HashMap, VecDeque},
     time::Duration,
 };
 
@@ -10,8 +10,10 @@ use crate::{
     clock::lock,
     model::{
         Error, Json, Kind, Object, Result,
-        event::Event,
-        kind::{NODE, POD},
+        event::{Event, NodeAtStart},
+        fault::Fault,
+        kind::{DAEMON_SET, DEPLOYMENT, NODE, POD, REPLICA_SET, STATEFUL_SET},
+        metadata::ZONE_LABEL,
         pod, rollout,
         taint::Taint,
     },
@@ -21,13 +23,48 @@ use crate::{
 const CEILING: usize = 1000;
 const WINDOW: Duration = Duration::from_secs(300);
 
-/// When each workload, by UID, created its recent pods.
+/// The workloads whose pods are meant to stay ready.
+static LASTING: [&Kind; 4] = [&DEPLOYMENT, &STATEFUL_SET, &DAEMON_SET, &REPLICA_SET];
+
 #[derive(Default)]
-pub struct Churn(HashMap<String, VecDeque<Duration>>);
+pub struct Observed {
+    /// When each workload, by UID, created its recent pods.
+    creations: HashMap<String, VecDeque<Duration>>,
+    /// The namespaces and the faults that the timeline knows of.
+    namespaces: BTreeSet<String>,
+    faults: BTreeSet<(String, Fault)>,
+}
 
 fn node_summary(node: &Object) -> (String, bool, Vec<String>) {
     let taints = Taint::all_on(node).iter().map(ToString::to_string).collect();
     (node.condition("Ready")["status"].text().into(), node.is_cordoned(), taints)
+}
+
+/// What the timeline needs to know of a change to an object, if anything.
+fn timeline_event(live: &Live, kind: &Kind, before: Option<&Object>, after: Option<&Object>) -> Option<Event> {
+    let (object, view) = (after.or(before)?, live.view());
+    let name = object.name().into();
+    if *kind == NODE {
+        let (ready, cordoned, taints) = after.map_or_else(|| ("Deleted".into(), false, vec![]), node_summary);
+        let changed = before.map(node_summary) != after.map(node_summary);
+        return changed.then_some(Event::Node { name, ready, cordoned, taints });
+    }
+    if *kind == POD {
+        let summary = |pod: &Object| (pod::state(pod), pod.node_name().to_owned());
+        return (before.map(summary) != after.map(summary) && live.covers(&view, object)).then(|| Event::Pod {
+            namespace: object.namespace().into(),
+            name,
+            node: Some(object.node_name().to_owned()).filter(|node| !node.is_empty()),
+            state: after.map_or("deleted", pod::state).into(),
+            workload: view.workload_of(object).map(|(target, _)| target.relative_to(&live.namespace)),
+        });
+    }
+    let is_outermost = LASTING.contains(&kind) && object.controller()["kind"] != *DEPLOYMENT.name;
+    let desired = |workload: &Object| rollout::desired_replicas(workload).unsigned_abs() as usize;
+    (is_outermost && before.map(desired) != after.map(desired) && live.covers(&view, object)).then(|| Event::Workload {
+        name: kind.target(object).relative_to(&live.namespace),
+        desired: after.map_or(0, desired),
+    })
 }
 
 impl Drill {
@@ -39,30 +76,62 @@ impl Drill {
         before: Option<&Object>,
         after: Option<&Object>,
     ) -> Result<()> {
-        let Some(object) = after.or(before).filter(|_| !self.state().finishing) else { return Ok(()) };
-        if *kind == NODE && before.map(node_summary) != after.map(node_summary) {
-            let (ready, cordoned, taints) = after.map_or_else(|| ("Deleted".into(), false, vec![]), node_summary);
-            self.emit(Event::Node { name: object.name().into(), ready, cordoned, taints });
-        }
-        if *kind != POD || !live.covers(&live.view(), object) {
+        before.into_iter().chain(after).for_each(|object| self.note_secrets_in(kind, object));
+        if self.state().finishing {
             return Ok(());
         }
-        let summary = |pod: &Object| (pod::state(pod), pod.node_name().to_owned());
-        if before.map(summary) != after.map(summary) {
-            self.emit(Event::Pod {
-                namespace: object.namespace().into(),
-                name: object.name().into(),
-                node: Some(object.node_name().to_owned()).filter(|node| !node.is_empty()),
-                state: after.map_or("deleted", pod::state).into(),
-            });
+        timeline_event(live, kind, before, after).into_iter().for_each(|event| self.emit(event));
+        match after.filter(|pod| *kind == POD && before.is_none() && live.covers(&live.view(), pod)) {
+            Some(pod) => self.count_creation(live, pod),
+            None => Ok(()),
         }
-        if before.is_none() { self.count_creation(live, object) } else { Ok(()) }
+    }
+
+    /// A namespace that the scenario has begun to write to may have workloads running in it already.
+    pub(super) fn observe_scope(&self, live: &Live) {
+        let scope = lock(&live.scope).clone();
+        let known = std::mem::replace(&mut lock(&live.observed).namespaces, scope.clone());
+        for namespace in scope.difference(&known) {
+            for kind in LASTING.into_iter().chain([&POD]) {
+                let objects = live.view().in_namespace(kind, namespace);
+                let events = objects.iter().filter_map(|object| timeline_event(live, kind, None, Some(object)));
+                events.for_each(|event| self.emit(event));
+            }
+        }
+    }
+
+    /// Whether a fault ended through `heal` or a rollback, the journal knows.
+    pub(super) fn observe_faults(&self, live: &Live) {
+        let now = lock(&live.journal).faults.clone();
+        let before = std::mem::replace(&mut lock(&live.observed).faults, now.clone());
+        for entry @ (node, fault) in now.symmetric_difference(&before).filter(|_| !self.state().finishing) {
+            self.emit(Event::Fault { node: node.clone(), fault: fault.to_string(), active: now.contains(entry) });
+        }
+    }
+
+    /// Tells what is known only at the end, and readies `errors` for being told.
+    pub(super) fn close_record(&self, errors: &mut [Error]) {
+        if let Some(live) = self.0.live.get() {
+            let nodes = lock(&live.baselines).first().and_then(|start| start.objects.get(&NODE).cloned());
+            let describe = |node: &Object| {
+                let (ready, cordoned, taints) = node_summary(node);
+                let alias = lock(&live.names).alias_of(node.name()).map(Into::into);
+                let zone = node.labels()[ZONE_LABEL].as_str().map(Into::into);
+                NodeAtStart { name: node.name().into(), alias, zone, ready, cordoned, taints }
+            };
+            self.emit(Event::Inventory(nodes.iter().flatten().map(describe).collect()));
+        }
+        let secrets = self.secrets().clone();
+        if !secrets.is_empty() {
+            errors.iter_mut().for_each(|error| secrets.hide_in_error(error));
+            self.emit(Event::Secrets(secrets));
+        }
     }
 
     fn count_creation(&self, live: &Live, pod: &Object) -> Result<()> {
         let Some((target, workload)) = live.view().workload_of(pod) else { return Ok(()) };
-        let (now, mut churn) = (self.now(), lock(&live.churn));
-        let recent = churn.0.entry(workload.uid().into()).or_default();
+        let (now, mut observed) = (self.now(), lock(&live.observed));
+        let recent = observed.creations.entry(workload.uid().into()).or_default();
         recent.push_back(now);
         while recent.pop_front_if(|created| *created + WINDOW < now).is_some() {}
         let size = rollout::desired_replicas(&workload).max(workload["spec"]["completions"].int());

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Error, ErrorKind};
+use super::{Error, ErrorKind, secrets::Secrets};
 
 /// Receives each event with its cluster time, counted from when the cluster was ready.
 pub type Sink = Arc<dyn Fn(Duration, &Event) + Send + Sync>;
@@ -25,6 +25,11 @@ pub enum Event {
         backend: String,
         kubernetes: String,
         seed: u64,
+    },
+    /// The text of the scenario, or of a module that it imports.
+    Script {
+        path: String,
+        text: String,
     },
     /// What is going on just now, for a live display. Not part of the record.
     Progress {
@@ -81,6 +86,19 @@ pub enum Event {
         name: String,
         node: Option<String>,
         state: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        workload: Option<String>,
+    },
+    /// A workload appeared, or wants another number of replicas. A deleted one wants none.
+    Workload {
+        name: String,
+        desired: usize,
+    },
+    /// A fault of a node began or ended.
+    Fault {
+        node: String,
+        fault: String,
+        active: bool,
     },
     SnapshotWritten {
         path: String,
@@ -89,7 +107,24 @@ pub enum Event {
         undone: Vec<String>,
         irreversible: Vec<String>,
     },
+    /// The nodes as the scenario found them. It comes last, when their aliases are known.
+    #[serde(skip)]
+    Inventory(Vec<NodeAtStart>),
+    /// Every secret value that the scenario met. Each event has those hidden that were known by its time, so
+    /// whoever keeps events can now hide the rest.
+    #[serde(skip)]
+    Secrets(Secrets),
     Finished(Outcome),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct NodeAtStart {
+    pub name: String,
+    pub alias: Option<String>,
+    pub zone: Option<String>,
+    pub ready: String,
+    pub cordoned: bool,
+    pub taints: Vec<String>,
 }
 
 /// How a scenario ended.

@@ -1,0 +1,52 @@
+//! Noticing the secret values that pass through a scenario, so that its events and errors can hide them.
+
+use std::sync::MutexGuard;
+
+use super::{Drill, live::Live};
+use crate::{
+    change::{Change, Edit, Effect},
+    clock::lock,
+    model::{Kind, Object, event::Event, kind::SECRET, secrets::Secrets},
+};
+
+impl Drill {
+    pub(super) fn secrets(&self) -> MutexGuard<'_, Secrets> {
+        lock(&self.0.secrets)
+    }
+
+    /// Puts a script, or a module that it imports, on record.
+    pub fn note_script(&self, path: &str, text: &str) {
+        self.secrets().learn_from_script(text);
+        self.emit(Event::Script { path: path.into(), text: text.into() });
+    }
+
+    pub(super) fn note_secrets_in(&self, kind: &Kind, object: &Object) {
+        if *kind == SECRET {
+            self.secrets().learn_from_secret(object);
+        }
+    }
+
+    /// Before the change is sent, since a refusal may quote it.
+    pub(super) fn note_secrets_sent(&self, change: &Change) {
+        let is_to_secret = change.target().is_some_and(|target| target.kind == SECRET);
+        match change {
+            Change::Apply { object: sent, .. } | Change::Edit(_, Edit::Patch(_, sent)) if is_to_secret => {
+                self.secrets().learn_from_secret(sent);
+            }
+            Change::Exec { command, undo } => {
+                undo.iter().chain([command]).for_each(|words| self.secrets().learn_from_command(words));
+            }
+            _ => {}
+        }
+    }
+
+    /// A command can make a Secret in ways that its arguments do not show.
+    pub(super) fn note_secrets_after(&self, live: &Live, change: &Change, effect: &Effect) {
+        let (Change::Exec { command, .. }, Some(output)) = (change, &effect.output) else { return };
+        let own = live.api.list(&SECRET, &live.namespace).unwrap_or_default();
+        let mut secrets = self.secrets();
+        own.iter().for_each(|secret| secrets.learn_from_secret(secret));
+        secrets.learn_from_output(command, &output.stdout);
+        secrets.learn_from_command(command);
+    }
+}
