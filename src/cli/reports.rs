@@ -1,45 +1,151 @@
 //! The report options, and the files that they ask for.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    env,
+    fs::File,
+    io::{self, Write},
+    path::{Component, Path, PathBuf},
+    time::Duration,
+};
 
 use clap::Args;
 
 use crate::{
     cluster::files,
     model::{Error, Result, event::Event},
-    report::JsonReport,
+    report::{Record, github, html, json, junit},
 };
+
+const SUMMARY_VARIABLE: &str = "GITHUB_STEP_SUMMARY";
 
 #[derive(Args)]
 #[command(next_help_heading = "Reports")]
 pub struct ReportOptions {
+    /// Write an HTML report, with a timeline of each scenario
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Write a JUnit XML report
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
     /// Write a JSON report
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
 }
 
+struct ReportFile {
+    option: &'static str,
+    path: PathBuf,
+    render: fn(&Record) -> Result<String>,
+}
+
 pub struct Reports {
-    json: Option<(PathBuf, JsonReport)>,
+    files: Vec<ReportFile>,
+    step_summary: Option<PathBuf>,
+    record: Record,
+}
+
+pub fn is_on_github() -> bool {
+    env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")
+}
+
+/// One spelling for each file, even for one that does not exist yet.
+fn identity(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for part in std::path::absolute(path).unwrap_or_else(|_| path.into()).components() {
+        match part {
+            Component::ParentDir => drop(resolved.pop()),
+            _ => resolved.push(part),
+        }
+        let dangling = || resolved.read_link().map(|target| files::folder_of(&resolved).join(target));
+        resolved = resolved.canonicalize().or_else(|_| dangling()).unwrap_or(resolved);
+    }
+    resolved
+}
+
+/// A pipe or a device, such as /dev/stdout, can be written only once.
+fn is_stream(path: &Path) -> bool {
+    let is_descriptor = path.is_symlink() && path.starts_with("/dev");
+    path.metadata().is_ok_and(|about| is_descriptor || !(about.is_file() || about.is_dir()))
+}
+
+/// Other commands of the same step may have written to the summary already.
+fn append_summary(path: &Path, text: &str) -> Result<()> {
+    let written =
+        File::options().append(true).create(true).open(path).and_then(|mut file| file.write_all(text.as_bytes()));
+    written.map_err(|error| {
+        Error::usage(format!("cannot write {}: {error}", path.display()))
+            .help(format!("{SUMMARY_VARIABLE} names it; unset that to go without a step summary"))
+    })
+}
+
+/// GitHub places an annotation by the path from the repository's root, wherever the step runs.
+fn path_in_repository(file: &str) -> Option<String> {
+    let whole = Path::new(file).canonicalize().ok()?;
+    let root = Path::new(&env::var_os("GITHUB_WORKSPACE").unwrap_or(".".into())).canonicalize().ok();
+    let inside = root.and_then(|root| whole.strip_prefix(root).ok()).unwrap_or(Path::new(file));
+    Some(inside.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"))
 }
 
 impl ReportOptions {
     /// An unwritable path shows now and not after the run, and no older report is taken for this run's.
     pub fn open(&self) -> Result<Reports> {
-        let json = self.json.clone().map(|path| (path, JsonReport::default()));
-        if let Some((path, report)) = json.as_ref().filter(|(path, _)| !path.starts_with("/dev")) {
-            files::write_whole(path, &report.text())?;
-        }
-        Ok(Reports { json })
+        let file = |option, path: &Option<PathBuf>, render| Some(ReportFile { option, path: path.clone()?, render });
+        let files = [
+            file("--html", &self.html, html::render as fn(&Record) -> _),
+            file("--junit", &self.junit, junit::render),
+            file("--json", &self.json, |record| Ok(json::render(record))),
+        ];
+        let step_summary = env::var_os(SUMMARY_VARIABLE).filter(|path| is_on_github() && !path.is_empty());
+        let reports = Reports {
+            files: files.into_iter().flatten().collect(),
+            step_summary: step_summary.map(Into::into),
+            record: Record::default(),
+        };
+        reports.refuse_overwriting()?;
+        reports.step_summary.iter().try_for_each(|path| append_summary(path, ""))?;
+        reports.files.iter().filter(|file| !is_stream(&file.path)).try_for_each(|file| reports.write(file))?;
+        Ok(reports)
     }
 }
 
 impl Reports {
-    pub fn record(&mut self, at: Duration, event: &Event) {
-        self.json.iter_mut().for_each(|(_, report)| report.record(at, event));
+    fn refuse_overwriting(&self) -> Result<()> {
+        let mut taken: Vec<_> = self.step_summary.iter().map(|path| (SUMMARY_VARIABLE, identity(path))).collect();
+        for ReportFile { option, path, .. } in &self.files {
+            let (shown, own) = (path.display(), identity(path));
+            if own.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("rhai")) {
+                return Err(Error::usage(format!("{option} would write its report over the script {shown}"))
+                    .help(format!("put the report's name after {option}")));
+            }
+            if let Some((other, _)) = taken.iter().find(|(_, known)| *known == own) {
+                return Err(Error::usage(format!("{other} and {option} would both write {shown}"))
+                    .help("give each report a file of its own"));
+            }
+            taken.push((option, own));
+        }
+        Ok(())
     }
 
-    /// Writes every report, and returns what went wrong.
-    pub fn finish(&mut self) -> Vec<Error> {
-        self.json.iter().filter_map(|(path, report)| files::write_whole(path, &report.text()).err()).collect()
+    fn write(&self, file: &ReportFile) -> Result<()> {
+        files::write_whole(&file.path, &(file.render)(&self.record)?)
+    }
+
+    pub fn record(&mut self, at: Duration, event: &Event) {
+        if !self.files.is_empty() || is_on_github() {
+            self.record.add(at, event);
+        }
+    }
+
+    /// Writes every report, and returns what went wrong. `unstarted` scenarios were left out.
+    pub fn finish(&mut self, unstarted: usize, wall_time: Duration) -> Vec<Error> {
+        self.record.close(unstarted, wall_time);
+        if is_on_github() {
+            // Not through the console, which lets no workflow command pass.
+            for annotation in github::annotations(&self.record, &path_in_repository) {
+                let _ = writeln!(io::stdout(), "{annotation}");
+            }
+        }
+        let summary = self.step_summary.iter().map(|path| append_summary(path, &github::summary(&self.record)));
+        self.files.iter().map(|file| self.write(file)).chain(summary).filter_map(Result::err).collect()
     }
 }

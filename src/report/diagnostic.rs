@@ -28,9 +28,21 @@ fn detail(detail: &Detail) -> String {
     format!("{}\n{}", paint(STRONG, format_args!("{}:", detail.title)), indent(&lines.join("\n"), 2))
 }
 
+/// The word in front of the message.
+pub(super) fn label(error: &Error) -> &'static str {
+    match error.kind {
+        ErrorKind::Assertion | ErrorKind::Refused | ErrorKind::Violation => "failed",
+        ErrorKind::Skipped => "skipped",
+        _ => "error",
+    }
+}
+
+pub(super) fn plain(error: &Error) -> String {
+    anstream::adapter::strip_str(&render(error)).to_string()
+}
+
 pub fn render(error: &Error) -> String {
-    let is_failure = matches!(error.kind, ErrorKind::Assertion | ErrorKind::Refused | ErrorKind::Violation);
-    let level = Level::ERROR.with_name(if is_failure { "failed" } else { "error" });
+    let level = Level::ERROR.with_name(label(error));
     let mut group = Group::with_title(level.primary_title(printable(&error.message)));
     for location in &error.locations {
         let path = printable(&location.file);

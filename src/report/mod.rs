@@ -1,11 +1,19 @@
 //! Reports: events in, text out. Nothing here prints.
 
 mod diagnostic;
-mod json;
+pub mod github;
+pub mod html;
+pub mod json;
+pub mod junit;
+mod record;
+mod sketch;
 mod style;
 mod terminal;
+#[cfg(test)]
+mod tests;
+mod timeline;
 
 pub use diagnostic::render as diagnostic;
-pub use json::JsonReport;
+pub use record::Record;
 pub use style::printable;
 pub use terminal::Terminal;

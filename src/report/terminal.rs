@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use super::{
     diagnostic,
+    record::{Record, rollback_text},
+    sketch,
     style::{BAD, FAINT, GOOD, NOTICE, STRONG, indent, paint, printable},
 };
 use crate::model::{
@@ -19,6 +21,8 @@ pub struct Terminal {
     path: String,
     setting: String,
     steps: Vec<String>,
+    /// The scenario under way, for its timeline.
+    record: Record,
     activity: String,
     finished: Vec<(String, Status)>,
     cluster_time: Duration,
@@ -31,6 +35,7 @@ impl Terminal {
 
     /// What to print for this event, if anything.
     pub fn render(&mut self, at: Duration, event: &Event) -> Option<String> {
+        self.record.add(at, event);
         let depth = 2 + 2 * if self.verbose { self.steps.len() } else { 0 };
         let text = match event {
             Event::Started { path, title, backend, kubernetes, seed, .. } => {
@@ -57,7 +62,9 @@ impl Terminal {
             Event::Print { text } => printable(text),
             Event::Warning { text } => format!("{} {}", paint(NOTICE, "warning:"), printable(text)),
             Event::SnapshotWritten { path } => format!("{} {}", paint(NOTICE, "wrote"), printable(path)),
-            Event::RolledBack { undone, irreversible } => paint(FAINT, rollback_line(undone, irreversible)),
+            Event::RolledBack { undone, irreversible } => {
+                paint(FAINT, format_args!("↩ {}", rollback_text(undone, irreversible)))
+            }
             Event::Finished(outcome) => return Some(self.conclusion(outcome)),
             other => {
                 if let Event::ClusterReady { .. } = other {
@@ -84,7 +91,9 @@ impl Terminal {
         self.activity.clear();
         let times = format!("{} of cluster time in {}", format(outcome.cluster_time), format(outcome.wall_time));
         let times = format!("{times} {}", paint(FAINT, format_args!("({})", self.setting)));
-        let problems: String = outcome.errors.iter().map(|error| format!("\n{}\n\n", diagnostic(error))).collect();
+        let mut problems: String = outcome.errors.iter().map(|error| format!("\n{}\n\n", diagnostic(error))).collect();
+        let timeline = self.record.runs.pop().filter(|run| run.went_wrong()).and_then(|run| sketch::render(&run));
+        problems.extend(timeline.map(|timeline| timeline + "\n\n"));
         let text = match outcome.status {
             Status::Passed => format!("{} {times}", paint(GOOD.bold(), "PASS")),
             Status::Failed => format!("{problems}{} {times}", paint(BAD.bold(), "FAIL")),
@@ -120,16 +129,6 @@ impl Terminal {
             format(wall_time)
         ));
         lines.join("\n")
-    }
-}
-
-fn rollback_line(undone: &[String], irreversible: &[String]) -> String {
-    const NAMED: usize = 3;
-    let line = format!("↩ rolled back {}", count(undone.len(), "change"));
-    match irreversible.len() {
-        0 => line,
-        1..=NAMED => format!("{line}; cannot be undone: {}", irreversible.join(", ")),
-        all => format!("{line}; cannot be undone: {} and {} more", irreversible[..NAMED].join(", "), all - NAMED),
     }
 }
 

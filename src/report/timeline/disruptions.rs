@@ -1,0 +1,137 @@
+//! What the scenario did to nodes, and how long the cluster took to answer.
+
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use super::{Band, BandKind, Lane, Span, Stay, Timeline, samples_from};
+use crate::model::{duration, text::count};
+
+/// The same thing done to several nodes within this time is one disruption.
+const TOGETHER: Duration = Duration::from_secs(2);
+
+pub struct Disruption {
+    /// `partition on worker-2`.
+    pub cause: String,
+    pub at: Duration,
+    /// Until the control plane marked one of the nodes.
+    pub detect: Measure,
+    /// Until the first pod had to leave them.
+    pub evict: Measure,
+    /// Until every workload that lost a ready pod there had made up for it.
+    pub recover: Measure,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    After(Duration),
+    /// It did not happen while it could be seen.
+    Never,
+    /// There was nothing to detect, or nothing to recover from.
+    Needless,
+}
+
+impl fmt::Display for Measure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::After(time) => f.write_str(&duration::format(*time)),
+            Self::Never => f.write_str("not seen"),
+            Self::Needless => f.write_str("–"),
+        }
+    }
+}
+
+/// A node, and the band that disrupts it.
+type Blow<'a> = (&'a Lane, &'a Span<Band>);
+
+fn is_cause(band: &Band) -> bool {
+    // The node controller's own taints are its answer to a fault.
+    let is_answer = ["node.kubernetes.io/unreachable:", "node.kubernetes.io/not-ready:"]
+        .iter()
+        .any(|key| band.label.starts_with(key));
+    match band.kind {
+        BandKind::Fault | BandKind::Cordon | BandKind::Deleted => true,
+        BandKind::Taint => band.label.ends_with(":NoExecute") && !is_answer,
+        BandKind::NotReady => false,
+    }
+}
+
+fn during(cause: &Span<Band>, at: &Duration) -> bool {
+    (cause.from..=cause.to).contains(at)
+}
+
+fn detected((lane, cause): &Blow) -> Option<Duration> {
+    let is_sign = |band: &Band| match cause.what.label.strip_suffix(" pressure") {
+        Some(resource) => band.label.starts_with(&format!("node.kubernetes.io/{resource}-pressure:")),
+        None => band.kind == BandKind::NotReady,
+    };
+    lane.changes().filter(|band| is_sign(&band.what)).map(|band| band.from).find(|at| during(cause, at))
+}
+
+fn evicted((lane, cause): &Blow) -> Option<Duration> {
+    let left = |stay: &Stay| {
+        let ending = stay.states.iter().find(|state| matches!(&*state.what, "terminating" | "failed"));
+        ending.map(|state| state.from).or(stay.deleted.then(|| stay.to()))
+    };
+    lane.pods.iter().filter_map(left).filter(|at| during(cause, at)).min()
+}
+
+/// When the pod stopped being ready, each time that it did.
+fn losses(stay: &Stay) -> impl Iterator<Item = Duration> {
+    let ended = &stay.states[..stay.states.len() - usize::from(!stay.deleted)];
+    ended.iter().filter(|state| state.what == "ready").map(|state| state.to)
+}
+
+impl Timeline {
+    pub fn disruptions(&self) -> Vec<Disruption> {
+        let causes = self.lanes.iter().flat_map(|lane| lane.changes().map(move |band| (lane, band)));
+        let mut blows: Vec<Blow> = causes.filter(|(_, band)| is_cause(&band.what)).collect();
+        blows.sort_by_key(|(_, band)| band.from);
+        let together = |(_, a): &Blow, (_, b): &Blow| {
+            a.what.label == b.what.label && b.from - a.from <= TOGETHER && b.from <= a.to
+        };
+        blows.chunk_by(together).filter_map(|group| self.measure(group)).collect()
+    }
+
+    /// A fault always counts; a taint or cordon only if it moved a pod.
+    fn measure(&self, group: &[Blow]) -> Option<Disruption> {
+        let (lane, first) = group.first()?;
+        let (at, is_fault) = (first.from, first.what.kind == BandKind::Fault);
+        let since = |time: Option<Duration>| time.map_or(Measure::Never, |time| Measure::After(time - at));
+        let evict = since(group.iter().filter_map(evicted).min());
+        let nodes = if group.len() == 1 { lane.label() } else { count(group.len(), "node") };
+        (is_fault || evict != Measure::Never).then(|| Disruption {
+            cause: match first.what.kind {
+                BandKind::Cordon | BandKind::Deleted => format!("{nodes} {}", first.what.label),
+                _ => format!("{} on {nodes}", first.what.label),
+            },
+            at,
+            detect: if is_fault { since(group.iter().filter_map(detected).min()) } else { Measure::Needless },
+            evict,
+            recover: self.recovery(group, at),
+        })
+    }
+
+    fn recovery(&self, group: &[Blow], start: Duration) -> Measure {
+        let mut last_losses = BTreeMap::<&String, Duration>::new();
+        for (lane, cause) in group {
+            for stay in &lane.pods {
+                let lost = losses(stay).filter(|at| during(cause, at)).last();
+                let Some((workload, lost)) = stay.workload.as_ref().zip(lost) else { continue };
+                last_losses.entry(workload).and_modify(|last| *last = lost.max(*last)).or_insert(lost);
+            }
+        }
+        let recoveries = last_losses.iter().filter_map(|(workload, lost)| {
+            let samples = self.replicas.get(*workload)?;
+            let ready_before = |at| samples_from(samples, at).first().map_or(0, |sample| sample.ready);
+            // It may still have been recovering from something else at the start.
+            let before = ready_before(start).max(ready_before(*lost)).max(1);
+            // From the last sample of that instant, which has the loss in it.
+            let mut later = samples[samples.partition_point(|sample| sample.at <= *lost).saturating_sub(1)..].iter();
+            Some(later.find(|sample| sample.ready >= before.min(sample.desired)).map(|sample| sample.at))
+        });
+        match recoveries.collect::<Option<Vec<_>>>().map(|times| times.into_iter().max()) {
+            Some(Some(last)) => Measure::After(last.saturating_sub(start)),
+            Some(None) => Measure::Needless,
+            None => Measure::Never,
+        }
+    }
+}
