@@ -9,20 +9,26 @@ use std::{
 use anstream::{AutoStream, ColorChoice};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::reports::is_on_github;
 use crate::{
     clock::{Stop, lock},
     model::{Error, Result, event::Event},
-    report::Terminal,
+    report::{Terminal, github},
     suite::{Exit, signals},
 };
 
+/// On GitHub Actions, a script's text must not be taken for a workflow command.
+fn inert(text: &str) -> String {
+    if is_on_github() { github::without_commands(text) } else { text.into() }
+}
+
 /// A closed pipe must not stop a run short of its rollback, so errors are ignored.
 pub fn say(text: &str) {
-    let _ = writeln!(anstream::stdout(), "{text}");
+    let _ = writeln!(anstream::stdout(), "{}", inert(text));
 }
 
 pub fn complain(text: &str) {
-    let _ = writeln!(anstream::stderr(), "{text}");
+    let _ = writeln!(anstream::stderr(), "{}", inert(text));
 }
 
 pub struct Console {

@@ -34,7 +34,7 @@ const EXIT_STATUSES: &str = "Exit status:
 enum Command {
     /// Run scenarios
     #[command(after_help = EXIT_STATUSES)]
-    Run(run::Arguments),
+    Run(Box<run::Arguments>),
     /// Handle pending snapshots
     #[command(subcommand)]
     Snapshot(snapshot::Command),
@@ -45,7 +45,7 @@ enum Command {
 /// Runs the `kubedrill` command with this process's arguments.
 pub fn main() -> ExitCode {
     let result = match Arguments::parse().command {
-        Command::Run(arguments) => run::execute(arguments),
+        Command::Run(arguments) => run::execute(*arguments),
         Command::Snapshot(command) => snapshot::execute(command),
         Command::Fetch(arguments) => fetch::execute(arguments),
     };

@@ -118,12 +118,13 @@ pub fn execute(arguments: Arguments) -> Result<Exit> {
     let notify = |event| console.show(Duration::ZERO, &event);
     let mut errors: Vec<Error> = suite.launchers.iter().filter_map(|launcher| launcher.finish(&notify).err()).collect();
     console.close();
-    console::say(&lock(&console.terminal).summary(suite.planned(&scenarios) - outcomes.len(), started.elapsed()));
+    let unstarted = suite.planned(&scenarios) - outcomes.len();
+    console::say(&lock(&console.terminal).summary(unstarted, started.elapsed()));
     if !outcomes.is_empty() && outcomes.iter().all(|outcome| outcome.status == Status::Skipped) {
         console::complain("nothing ran: every scenario was skipped");
     }
     let (reports, runbooks) = &mut *lock(&outputs);
-    errors.extend(reports.finish().into_iter().chain(runbooks.finish()));
+    errors.extend(reports.finish(unstarted, started.elapsed()).into_iter().chain(runbooks.finish()));
     errors.iter().for_each(|error| console::complain(&crate::report::diagnostic(error)));
     Ok(errors.iter().map(Exit::for_error).fold(Exit::for_run(&outcomes, suite.stop.is_interrupted()), Exit::max))
 }

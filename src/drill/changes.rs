@@ -31,13 +31,15 @@ impl Drill {
             self.check_alive().and_then(|()| self.refresh()).and_then(|_| self.check_invariants())
         };
         let folder = &self.settings().folder;
-        action(&Actor {
+        let result = action(&Actor {
             backend: &*live.backend,
             journal: &live.journal,
             namespace: &live.namespace,
             folder,
             meanwhile: &meanwhile,
-        })
+        });
+        self.observe_faults(live);
+        result
     }
 
     /// Makes the change, and returns once the script can see it.
@@ -49,10 +51,12 @@ impl Drill {
         if let Some(target) = change.target().filter(|_| lock(&live.baselines).len() > 1) {
             live.watch(&target.kind)?;
         }
+        self.note_secrets_sent(change);
         let effect = self.act(live, |actor| actor.perform(change)).map_err(|error| match change.target() {
             Some(_) => error.context(format_args!("cannot {change}")),
             None => error,
         })?;
+        self.note_secrets_after(live, change, &effect);
         if effect.eviction.as_ref().is_none_or(|eviction| eviction.evicted) {
             self.note_change(live, change);
         }
@@ -69,6 +73,7 @@ impl Drill {
             let namespace = if target.kind == NAMESPACE { &target.name } else { &target.namespace };
             lock(&live.scope).extend((!namespace.is_empty()).then(|| namespace.clone()));
             lock(&live.written_kinds).insert(target.kind.clone());
+            self.observe_scope(live);
         }
         self.emit(Event::Change {
             description: change.to_string(),

@@ -75,7 +75,9 @@ impl Handle {
 
     /// The object now, or as last seen. One that never existed fails like an assertion.
     pub fn object(&self) -> Result<Object> {
-        self.slot()?.map(|slot| slot.object()).ok_or_else(|| self.missing())
+        let object = self.slot()?.map(|slot| slot.object()).ok_or_else(|| self.missing())?;
+        self.drill.note_secrets_in(self.kind(), &object);
+        Ok(object)
     }
 
     pub(super) fn missing(&self) -> Error {

@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::json;
 
-use super::{Drill, feed::Feed, names::NodeNames, observe::Churn, rollback::Baseline};
+use super::{Drill, feed::Feed, names::NodeNames, observe::Observed, rollback::Baseline};
 use crate::{
     backend::Backend,
     change::Journal,
@@ -55,7 +55,7 @@ pub(super) struct Live {
     system: Mutex<HashSet<String>>,
     pub written_kinds: Mutex<HashSet<Kind>>,
     pub names: Mutex<NodeNames>,
-    pub churn: Mutex<Churn>,
+    pub observed: Mutex<Observed>,
     /// One for the start, then one for each checkpoint.
     pub baselines: Mutex<Vec<Baseline>>,
     pub backend: Box<dyn Backend>,
@@ -123,7 +123,7 @@ impl Drill {
             system: Mutex::default(),
             written_kinds: Mutex::default(),
             names: Mutex::new(NodeNames::new(&spec)),
-            churn: Mutex::default(),
+            observed: Mutex::default(),
             baselines: Mutex::default(),
             api,
             spec,

@@ -3,6 +3,7 @@
 mod apply;
 mod changes;
 mod checks;
+mod conceal;
 mod diagnose;
 mod drain;
 mod feed;
@@ -38,6 +39,7 @@ use crate::{
     model::{
         Error, ErrorKind, Result, duration,
         event::{Event, Outcome, Sink},
+        secrets::Secrets,
     },
     snapshot::Store,
 };
@@ -82,6 +84,7 @@ struct Inner {
     live: OnceLock<Live>,
     state: Mutex<State>,
     random: Mutex<fastrand::Rng>,
+    secrets: Mutex<Secrets>,
 }
 
 /// A scenario in progress. Its calls block, and belong on the thread that called [`Drill::run`].
@@ -93,12 +96,14 @@ impl Drill {
     pub fn run(settings: Settings, scenario: impl FnOnce(&Self) -> Result<()>) -> Outcome {
         let started = Instant::now();
         let random = Mutex::new(fastrand::Rng::with_seed(settings.seed));
-        let drill = Self(Arc::new(Inner { settings, started, live: OnceLock::new(), state: Mutex::default(), random }));
+        let (state, secrets) = Default::default();
+        let drill = Self(Arc::new(Inner { settings, started, live: OnceLock::new(), state, random, secrets }));
         let guarded = std::panic::AssertUnwindSafe(|| drill.scoped(|| scenario(&drill)));
         let result = std::panic::catch_unwind(guarded)
             .unwrap_or_else(|_| Err(Error::cluster("kubedrill itself crashed; please report this")));
         let cluster_time = drill.now();
-        let errors = drill.conclude(result);
+        let mut errors = drill.conclude(result);
+        drill.close_record(&mut errors);
         drop(drill);
         Outcome::new(errors, started.elapsed(), cluster_time)
     }
@@ -157,7 +162,8 @@ impl Drill {
         self.0.live.get().map_or(Duration::ZERO, |live| live.api.clock.now().saturating_sub(live.origin))
     }
 
-    pub fn emit(&self, event: Event) {
+    pub fn emit(&self, mut event: Event) {
+        self.secrets().hide_in_event(&mut event);
         (self.0.settings.sink)(self.now(), &event);
     }
 

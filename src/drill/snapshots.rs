@@ -39,7 +39,7 @@ impl Drill {
 
     pub fn snapshot_value(&self, name: &str, value: &Value) -> Result<()> {
         self.forbid_in_condition("take a snapshot")?;
-        let text = snapshot::render(value)?;
+        let text = self.secrets().hidden(&snapshot::render(value)?);
         self.judge_snapshot(
             name,
             &self.0.live.get().map_or(text.clone(), |live| text.replace(&live.namespace, "<namespace>")),

@@ -15,10 +15,12 @@ pub mod object;
 pub mod pod;
 pub mod quantity;
 pub mod rollout;
+pub mod secrets;
 pub mod selector;
 pub mod spec;
 pub mod taint;
 pub mod text;
+pub mod tokens;
 pub mod version;
 
 pub use error::{Error, ErrorKind, Location, Result};

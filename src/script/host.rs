@@ -62,6 +62,7 @@ impl Host {
     pub fn compile(&self, engine: &Engine, path: &Path, text: &str) -> Result<AST> {
         let name = path.display().to_string();
         lock(&self.sources).insert(name.clone(), text.into());
+        self.drill.note_script(&name, text);
         let mut ast =
             engine.compile(text).map_err(|error| self.place(errors::from_syntax(&error), &name, error.position()))?;
         ast.set_source(name);

@@ -67,6 +67,11 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
+/// Whether text may hold a Secret, and so must not be quoted.
+fn names_secret(text: &str) -> bool {
+    text.split(|c: char| !c.is_alphanumeric()).any(|word| word == "Secret")
+}
+
 fn non_empty(manifests: Vec<Manifest>, name: &str) -> Result<Vec<Manifest>> {
     if manifests.is_empty() { Err(Error::usage(format!("{name} holds no Kubernetes object"))) } else { Ok(manifests) }
 }
@@ -133,7 +138,7 @@ impl Manifest {
         let Some((source, document, prefix)) = &self.origin else { return error };
         let (line, column) = outline::position(&source.text, *document, &[prefix, path].concat()).unwrap_or((1, 1));
         let mut location = Location::new(&source.name, &source.text, line, column);
-        if self.kind() == "Secret" {
+        if self.kind() == "Secret" || names_secret(&location.text) {
             location.text.clear();
         }
         error.at(location)

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::{Budget, DuplicateKeyPolicy, Options};
 
-use super::Source;
+use super::{Source, names_secret};
 use crate::model::{Error, Location, Result};
 
 const DEEPEST: usize = 100;
@@ -42,7 +42,8 @@ pub fn documents(source: &Source) -> Result<Vec<Value>> {
     }
     yaml(&source.text).map_err(|cause| {
         let (line, column) = cause.location().map_or((1, 1), |at| (at.line() as usize, at.column() as usize));
-        let at = |line, column| Location::new(&source.name, &source.text, line, column);
+        let quotable = if names_secret(&source.text) { "" } else { &source.text };
+        let at = |line, column| Location::new(&source.name, quotable, line, column);
         // The parser may stumble a line or two after the template action that misled it.
         let nearby = source.text.lines().enumerate().take(line).skip(line.saturating_sub(3));
         let action = nearby.filter_map(|(index, text)| Some((index + 1, template_action(text)? + 1))).last();
