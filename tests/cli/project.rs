@@ -69,6 +69,9 @@ impl Project {
         let mut command = Command::new(BINARY);
         command.args(arguments).current_dir(self.0.path()).env("TMPDIR", self.path("tmp"));
         command.env("PATH", &*PATH_WITH_KUBECTL).env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
+        for name in ["GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITHUB_WORKSPACE"] {
+            command.env_remove(name);
+        }
         command
     }
 
@@ -134,6 +137,7 @@ impl Run {
             (r"drill-[a-z0-9-]+-[a-z]{5}\b", "[namespace]"),
             (r"web-[a-z0-9]{8,10}(-[a-z0-9]{5})?\b", "web-[id]"),
             (r"(?m)^  latest events:\n(    .*\n)+", "  latest events: [events]\n"),
+            (r"(?m)^  timeline:\n(    .*\n)+\n", ""),
         ];
         insta::with_settings!({ filters => filters, prepend_module_to_snapshot => false, omit_expression => true }, {
             insta::assert_snapshot!(name, self.all());
