@@ -51,6 +51,7 @@ enum Command {
     /// List scenarios with their titles and tags
     List(selection::Selection),
     /// Handle pending and unused snapshots
+
     #[command(subcommand)]
     Snapshot(snapshot::Command),
     /// Copy a cluster's shape to a file, read-only, for `cluster(#{ capture })`

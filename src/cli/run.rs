@@ -136,7 +136,8 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
     let notify = |event| console.show(Duration::ZERO, &event);
     let mut errors: Vec<Error> = suite.launchers.iter().filter_map(|launcher| launcher.finish(&notify).err()).collect();
     console.close();
-    console::say(&lock(&console.terminal).summary(suite.planned(&scenarios) - outcomes.len(), started.elapsed()));
+    let unstarted = suite.planned(&scenarios) - outcomes.len();
+    console::say(&lock(&console.terminal).summary(unstarted, started.elapsed()));
     flaky.iter().for_each(|flaky| console::say(&replay::describe(flaky, suite.launchers.len() > 1, config)));
     // The signal that ends a hold is the way out, and no interruption.
     let interrupted = suite.stop.is_interrupted() && !console.has_held();
@@ -144,11 +145,12 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
     if suite.keep.is_some() && is_simulated && !suite.stop.is_interrupted() && !console.has_held() {
         console::complain("nothing to keep: the last scenario left no running cluster");
     }
+
     if !outcomes.is_empty() && outcomes.iter().all(|outcome| outcome.status == Status::Skipped) {
         console::complain("nothing ran: every scenario was skipped");
     }
     let (reports, runbooks) = &mut *lock(&outputs);
-    errors.extend(reports.finish().into_iter().chain(runbooks.finish()));
+    errors.extend(reports.finish(unstarted, started.elapsed()).into_iter().chain(runbooks.finish()));
     errors.iter().for_each(|error| console::complain(&crate::report::diagnostic(error)));
     Ok(errors.iter().map(Exit::for_error).fold(Exit::for_run(&outcomes, interrupted), Exit::max))
 }

@@ -8,7 +8,8 @@ use std::{
 
 use serde_json::json;
 
-use super::{Drill, feed::Feed, marks::Baseline, names::NodeNames, observe::Churn};
+use super::{Drill, feed::Feed, marks::Baseline, names::NodeNames, observe::Observed};
+
 use crate::{
     backend::Backend,
     change::{Change, Journal},
@@ -41,7 +42,7 @@ pub(super) struct Live {
     system: Mutex<HashSet<String>>,
     pub written_kinds: Mutex<HashSet<Kind>>,
     pub names: Mutex<NodeNames>,
-    pub churn: Mutex<Churn>,
+    pub observed: Mutex<Observed>,
     /// One for the start, then one for each checkpoint.
     pub baselines: Mutex<Vec<Baseline>>,
     /// Whether something beyond the scenario's namespace was changed for good.
@@ -114,7 +115,8 @@ impl Drill {
             written_kinds: Mutex::default(),
             names: Mutex::new(names),
             scarred: false.into(),
-            churn: Mutex::default(),
+
+            observed: Mutex::default(),
             baselines: Mutex::default(),
             api,
             spec,
