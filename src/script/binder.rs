@@ -1,64 +1,63 @@
-//! Registering native functions, and remembering them for suggestions.
+//! Declaring native functions, and registering them for one run.
+//!
+//! Every body has the same type, so Rhai's generic registration is not compiled anew for each.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{any::TypeId, sync::Arc};
 
-use rhai::{Array, Dynamic, Engine, NativeCallContext};
+use rhai::{Array, Dynamic, Engine, FuncRegistration, Module, NativeCallContext, plugin::RhaiFunc};
 
+pub use super::catalogue::Catalogue;
 use super::{
+    arguments::Argument,
+    catalogue::{Applies, Parameter, Signature, Style},
     host::{Call, Host},
+    types::Type,
     values::{self, IntoScript},
 };
 use crate::{
     clock::lock,
     drill::Handle,
-    model::{Error, Kind, Result},
+    model::{Error, Result},
 };
 
-/// Which kinds have a member.
-pub type Applies = fn(&Kind) -> bool;
+type Body = Box<dyn Fn(&Call, &[Dynamic]) -> Result<Dynamic> + Send + Sync>;
+type MemberBody = Box<dyn Fn(&Handle, &[Dynamic]) -> Result<Dynamic> + Send + Sync>;
 
+pub struct Native {
+    pub name: String,
+    pub types: Vec<TypeId>,
+    body: Body,
+}
+
+/// The bindings, not yet tied to a run.
 #[derive(Default)]
-pub struct Catalogue {
-    /// The forms of each function, as a script would write them.
-    pub forms: BTreeMap<&'static str, Vec<String>>,
-    /// The properties and methods of handles; methods end in `()`.
-    members: Vec<(String, Applies)>,
+pub struct Binder {
+    pub catalogue: Catalogue,
+    declared: Vec<Native>,
+    /// Replacements for Rhai's own functions and operators, which the catalogue leaves out.
+    pub replacements: Vec<Native>,
 }
 
-impl Catalogue {
-    pub fn has_property(&self, name: &str) -> bool {
-        self.members.iter().any(|(own, _)| own == name)
+fn registered(parameters: &[Parameter]) -> impl Iterator<Item = TypeId> {
+    parameters.iter().map(|parameter| parameter.form.registered().id())
+}
+
+impl Binder {
+    pub fn replace(&mut self, name: &str, parameters: &[Parameter], body: Body) {
+        self.replacements.push(Native { name: name.into(), types: registered(parameters).collect(), body });
     }
 
-    /// The error for a property or method that `handle` does not have.
-    pub fn no_member(&self, handle: &Handle, member: &str) -> Error {
-        let mut own: Vec<&str> =
-            self.members.iter().filter(|(_, applies)| applies(handle.kind())).map(|(name, _)| name.as_str()).collect();
-        own.dedup();
-        let error = Error::usage(format!("a {} has no `{member}`", handle.kind()));
-        // A member of another kind is no typo, however much it looks like one of these.
-        if self.members.iter().any(|(name, _)| name == member) {
-            error.help(format!("it has: {}", own.join(", ")))
-        } else {
-            error.suggest(member, own)
-        }
-    }
-}
-
-pub struct Binder<'a> {
-    pub engine: &'a mut Engine,
-    pub host: &'a Arc<Host>,
-}
-
-impl Binder<'_> {
-    pub fn declare(&self, name: &'static str, parameters: &[&str], of: Option<Applies>) {
-        let mut catalogue = lock(&self.host.catalogue);
-        let form = format!("{}{name}({})", if of.is_some() { "handle." } else { "" }, parameters.join(", "));
-        let forms = catalogue.forms.entry(name).or_default();
-        if !forms.contains(&form) {
-            forms.push(form);
-        }
-        catalogue.members.extend(of.map(|applies| (format!("{name}()"), applies)));
+    /// For a member, the first value that `body` gets is the receiver.
+    pub fn declare(&mut self, style: Style, name: &'static str, parameters: &[Parameter], body: Body) {
+        let (prefix, receiver) = match style {
+            Style::Function => ("", None),
+            Style::Property(_) => ("get$", Some(Type::Handle(None))),
+            Style::Reader(_) => ("", Some(Type::Handle(None))),
+            Style::Action(_) => ("", Some(Type::Any)),
+        };
+        let types = receiver.map(Type::id).into_iter().chain(registered(parameters)).collect();
+        self.declared.push(Native { name: format!("{prefix}{name}"), types, body });
+        self.catalogue.signatures.push(Signature { name, style, parameters: parameters.into() });
     }
 
     pub fn property<T: IntoScript + 'static>(
@@ -67,17 +66,54 @@ impl Binder<'_> {
         name: &'static str,
         read: fn(&Handle) -> Result<T>,
     ) {
-        lock(&self.host.catalogue).members.push((name.into(), applies));
-        let host = self.host.clone();
-        self.engine.register_fn(format!("get${name}"), move |context: NativeCallContext, handle: Handle| {
-            Call { host: &host, context: &context }.finish(|call| call.read(&handle, applies, name, || read(&handle)))
-        });
+        let body = move |call: &Call, values: &[Dynamic]| {
+            let handle = Handle::read(&values[0])?;
+            call.read(&handle, applies, name, || read(&handle))
+        };
+        self.declare(Style::Property(applies), name, &[], Box::new(body));
+    }
+
+    pub fn reader(&mut self, applies: Applies, name: &'static str, parameters: &[Parameter], read: MemberBody) {
+        let body = move |call: &Call, values: &[Dynamic]| {
+            let (handle, arguments) = (Handle::read(&values[0])?, &values[1..]);
+            let shown: Vec<String> = arguments.iter().map(|argument| format!("{argument:?}")).collect();
+            call.read(&handle, applies, &format!("{name}({})", shown.join(", ")), || read(&handle, arguments))
+        };
+        self.declare(Style::Reader(applies), name, parameters, Box::new(body));
+    }
+
+    pub fn action(&mut self, applies: Applies, name: &'static str, parameters: &[Parameter], act: MemberBody) {
+        let body = move |call: &Call, values: &[Dynamic]| {
+            let handles = call.targets(values[0].clone(), applies)?;
+            handles.iter().try_for_each(|handle| act(handle, &values[1..]).map(drop)).map(Dynamic::from)
+        };
+        self.declare(Style::Action(applies), name, parameters, Box::new(body));
+    }
+
+    pub fn install(self, engine: &mut Engine, host: &Arc<Host>) {
+        let mut module = Module::new();
+        for Native { name, types, body } in self.declared.into_iter().chain(self.replacements) {
+            let host = host.clone();
+            let run = move |context: Option<NativeCallContext>, arguments: &mut [&mut Dynamic]| {
+                let context = context.expect("it is registered as taking a context");
+                let values: Vec<Dynamic> = arguments.iter_mut().map(|argument| argument.take().flatten()).collect();
+                Call { host: &host, context: &context }.finish(|call| body(call, &values))
+            };
+            let function = RhaiFunc::Pure { func: Arc::new(run), has_context: true, is_pure: true, is_volatile: true };
+            FuncRegistration::new(name).set_into_module_raw(&mut module, types, function);
+        }
+        engine.register_global_module(module.into());
+        *lock(&host.catalogue) = self.catalogue;
     }
 }
 
 impl Call<'_> {
     fn expect_kind(&self, handle: &Handle, applies: Applies, member: &str) -> Result<()> {
-        if applies(handle.kind()) { Ok(()) } else { Err(lock(&self.host.catalogue).no_member(handle, member)) }
+        if applies(handle.kind()) {
+            Ok(())
+        } else {
+            Err(lock(&self.host.catalogue).no_member(Some(handle.kind()), member))
+        }
     }
 
     /// Reads a member of a handle, and remembers the value for a failure's message.
@@ -114,41 +150,43 @@ impl Call<'_> {
     }
 }
 
-/// Registers a native function whose body gives a [`Result`].
+/// Calls a method of the binder with the parameters and the body of what looks like a closure.
+///
+/// Each parameter's type is an [`Argument`], and the body gives a [`Result`].
+macro_rules! bind {
+    ($binder:ident.$method:ident($($given:expr),*), |$first:pat_param $(, $argument:ident: $type:ty)*| $body:expr) => {
+        $binder.$method(
+            $($given,)*
+            &[$($crate::script::catalogue::Parameter::of::<$type>(stringify!($argument))),*],
+            Box::new(move |$first, values| {
+                #[allow(unused_mut, unused_variables, reason = "there may be no parameters")]
+                let mut values = values.iter();
+                $(let $argument = <$type as $crate::script::arguments::Argument>::read(values.next().unwrap_or(&rhai::Dynamic::UNIT))?;)*
+                let result: $crate::model::Result<_> = $body;
+                result.map($crate::script::values::IntoScript::into_script)
+            }),
+        )
+    };
+}
+
+/// Replaces one of Rhai's own functions or operators.
 macro_rules! native {
-    ($binder:ident, $name:expr, |$call:pat_param $(, $argument:ident: $type:ty)*| $body:expr) => {{
-        let host = $binder.host.clone();
-        $binder.engine.register_fn($name, move |context: rhai::NativeCallContext $(, $argument: $type)*| {
-            $crate::script::host::Call { host: &host, context: &context }.finish(|$call| $body)
-        });
-    }};
+    ($binder:ident, $name:expr, $($closure:tt)*) => { bind!($binder.replace($name), $($closure)*) };
 }
 
 /// A free function.
 macro_rules! function {
-    ($binder:ident, $name:expr, |$call:pat_param $(, $argument:ident: $type:ty)*| $body:expr) => {{
-        $binder.declare($name, &[$(stringify!($argument)),*], None);
-        native!($binder, $name, |$call $(, $argument: $type)*| $body)
-    }};
+    ($binder:ident, $name:expr, $($closure:tt)*) => {
+        bind!($binder.declare($crate::script::catalogue::Style::Function, $name), $($closure)*)
+    };
 }
 
 /// A method that reads from a handle of the kinds that `$applies` accepts.
 macro_rules! reader {
-    ($binder:ident, $applies:expr, $name:literal, |$handle:ident $(, $argument:ident: $type:ty)*| $body:expr) => {{
-        $binder.declare($name, &[$(stringify!($argument)),*], Some($applies));
-        native!($binder, $name, |call, $handle: $crate::drill::Handle $(, $argument: $type)*| {
-            let arguments: &[String] = &[$(format!("{:?}", $argument)),*];
-            call.read(&$handle, $applies, &format!("{}({})", $name, arguments.join(", ")), || $body)
-        })
-    }};
+    ($binder:ident, $applies:expr, $name:expr, $($closure:tt)*) => { bind!($binder.reader($applies, $name), $($closure)*) };
 }
 
 /// A method that acts on a handle, or on each of an array of handles.
 macro_rules! action {
-    ($binder:ident, $applies:expr, $name:expr, |$handle:ident $(, $argument:ident: $type:ty)*| $body:expr) => {{
-        $binder.declare($name, &[$(stringify!($argument)),*], Some($applies));
-        native!($binder, $name, |call, receiver: rhai::Dynamic $(, $argument: $type)*| {
-            call.targets(receiver, $applies)?.iter().try_for_each(|$handle| $body)
-        })
-    }};
+    ($binder:ident, $applies:expr, $name:expr, $($closure:tt)*) => { bind!($binder.action($applies, $name), $($closure)*) };
 }

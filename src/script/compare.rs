@@ -18,9 +18,10 @@ pub fn equal(a: &Dynamic, b: &Dynamic) -> Result<bool> {
     same(a, b)
 }
 
-fn check_comparable(a: &Dynamic, b: &Dynamic) -> Result<()> {
-    let help = match [type_of(a), type_of(b)] {
-        [one, other] if one == other || one == "()" || other == "()" => return Ok(()),
+/// What to do instead, if values of these types cannot be compared.
+pub fn objection(nouns: [&str; 2]) -> Option<&'static str> {
+    Some(match nouns {
+        [one, other] if one == other || one == "()" || other == "()" => return None,
         ["a bool", "a string"] | ["a string", "a bool"] => {
             r#"`ready` and the like are true or false; only condition() gives "True" or "False""#
         }
@@ -30,7 +31,11 @@ fn check_comparable(a: &Dynamic, b: &Dynamic) -> Result<()> {
             "labels and annotations are strings: quote the number, or use parse_int()"
         }
         _ => "they could never be equal",
-    };
+    })
+}
+
+fn check_comparable(a: &Dynamic, b: &Dynamic) -> Result<()> {
+    let Some(help) = objection([type_of(a), type_of(b)]) else { return Ok(()) };
     Err(Error::usage(format!("cannot compare {} ({}) with {} ({})", type_of(a), show(a), type_of(b), show(b)))
         .help(help))
 }

@@ -8,21 +8,21 @@ use std::{
 use rhai::{Dynamic, Engine, GlobalRuntimeState, Module, ModuleResolver, OptimizationLevel, Position, Scope, Shared};
 
 use super::{
-    binder::Binder,
-    bindings, compare, fields,
+    bindings, errors, fields,
     host::{Host, Raw},
 };
 use crate::{
     clock::lock,
     cluster::files,
     drill::{Handle, Mark},
-    model::{Error, event::Event},
+    model::event::Event,
 };
 
 pub const DEEPEST_CALLS: usize = 64;
 const OPERATIONS_BETWEEN_LOOKS: u64 = 64;
 
-pub fn build(host: &Arc<Host>) -> Arc<Engine> {
+/// The language alone, which can parse scripts but has no bindings.
+pub fn unbound() -> Engine {
     let mut engine = Engine::new();
     engine
         // Both would compare values of unlike types without asking our operators.
@@ -35,16 +35,22 @@ pub fn build(host: &Arc<Host>) -> Arc<Engine> {
         .set_max_array_size(1_000_000)
         .set_max_map_size(1_000_000)
         .set_max_modules(1000)
-        .set_module_resolver(Imports { host: host.clone(), in_progress: Mutex::default() })
         .disable_symbol("try")
         .disable_symbol("eval")
         .register_type_with_name::<Handle>("handle")
-        .register_type_with_name::<Mark>("mark");
+        .register_type_with_name::<Mark>("mark")
+        .register_fn("to_string", |handle: Handle| handle.name().to_owned())
+        .register_fn("to_debug", |handle: Handle| handle.to_string());
+    fields::register(&mut engine);
+    engine
+}
+
+pub fn build(host: &Arc<Host>) -> Arc<Engine> {
+    let mut engine = unbound();
+    engine.set_module_resolver(Imports { host: host.clone(), in_progress: Mutex::default() });
     add_hooks(&mut engine, host);
-    let binder = &mut Binder { engine: &mut engine, host };
-    compare::bind(binder);
-    fields::bind(binder);
-    bindings::bind(binder);
+    bindings::register_comparers(&mut engine, host);
+    bindings::all().install(&mut engine, host);
     let engine = Arc::new(engine);
     host.engine.get_or_init(|| Arc::downgrade(&engine));
     engine
@@ -73,6 +79,10 @@ fn add_hooks(engine: &mut Engine, host: &Arc<Host>) {
     });
 }
 
+pub fn module_file(importer: &Path, path: &str) -> PathBuf {
+    importer.with_file_name("").join(format!("{}.rhai", path.strip_suffix(".rhai").unwrap_or(path)))
+}
+
 /// Loads modules relative to the importing file, and as tolerantly as scenarios.
 struct Imports {
     host: Arc<Host>,
@@ -96,13 +106,11 @@ impl ModuleResolver for Imports {
     ) -> Raw<Shared<Module>> {
         let importer = global.source().unwrap_or_default().to_owned();
         let raise = |error| self.host.raise(self.host.place(error, &importer, position));
-        let file = Path::new(&importer)
-            .with_file_name("")
-            .join(format!("{}.rhai", path.strip_suffix(".rhai").unwrap_or(path)));
+        let file = module_file(Path::new(&importer), path);
         let ast = super::read(&file).and_then(|text| self.host.compile(engine, &file, &text)).map_err(raise)?;
         let identity = file.canonicalize().map_err(|error| raise(files::unreadable(&file, &error)))?;
         if lock(&self.in_progress).contains(&identity) {
-            return Err(raise(Error::usage(format!("{} imports itself", file.display()))));
+            return Err(raise(errors::import_cycle(&file)));
         }
         lock(&self.in_progress).push(identity);
         let module = Module::eval_ast_as_new_raw(engine, &mut Scope::new(), global, &ast);

@@ -1,8 +1,10 @@
 //! Rhai's own errors, reworded with what to do next.
 
+use std::path::Path;
+
 use rhai::{EvalAltResult, LexError, ParseError, ParseErrorType, Position};
 
-use super::{binder::Catalogue, engine::DEEPEST_CALLS, values};
+use super::{catalogue::Catalogue, engine::DEEPEST_CALLS, values};
 use crate::model::Error;
 
 pub fn from_syntax(error: &ParseError) -> Error {
@@ -44,8 +46,7 @@ pub fn from_runtime(cause: &EvalAltResult, catalogue: &Catalogue) -> Error {
         EvalAltResult::ErrorRuntime(thrown, _) => {
             Error::refused(thrown.clone().into_string().unwrap_or_else(|_| values::show(thrown)))
         }
-        EvalAltResult::ErrorVariableNotFound(name, _) => Error::usage(format!("there is no variable `{name}`"))
-            .help("declare it with `let`; a `fn` sees only its own parameters"),
+        EvalAltResult::ErrorVariableNotFound(name, _) => no_variable(name),
         EvalAltResult::ErrorPropertyNotFound(key, _) => Error::usage(format!("the map has no key `{key}`"))
             .help(format!("check the spelling; if it may be absent, use .get({key:?})")),
         EvalAltResult::ErrorStackOverflow(_) => {
@@ -59,11 +60,33 @@ pub fn from_runtime(cause: &EvalAltResult, catalogue: &Catalogue) -> Error {
     }
 }
 
+pub fn no_variable(name: &str) -> Error {
+    Error::usage(format!("there is no variable `{name}`"))
+        .help("declare it with `let`; a `fn` sees only its own parameters")
+}
+
+pub fn read_only(property: &str) -> Error {
+    Error::usage(format!("`{property}` cannot be assigned to"))
+        .help("change the cluster with calls such as scale(), label() and patch()")
+}
+
+pub fn called_property(name: &str) -> Error {
+    Error::usage(format!("`{name}` is a property")).help("leave out the parentheses")
+}
+
+/// `given` describes the arguments, and `forms` are the ways to call it.
+pub fn wrong_arguments(name: &str, given: &str, forms: &[String]) -> Error {
+    Error::usage(format!("{name} does not take {given}")).help(format!("call it as {}", forms.join(" or ")))
+}
+
+pub fn import_cycle(file: &Path) -> Error {
+    Error::usage(format!("{} imports itself", file.display()))
+}
+
 /// Rhai's message reads `Unknown property 'x' - a getter is not registered for type 'y'`.
 fn no_property(message: &str) -> Error {
     match message.split('\'').collect::<Vec<_>>()[..] {
-        [_, name, middle, ..] if middle.contains("setter") => Error::usage(format!("`{name}` cannot be assigned to"))
-            .help("change the cluster with calls such as scale(), label() and patch()"),
+        [_, name, middle, ..] if middle.contains("setter") => read_only(name),
         [_, name, _, "()", _] => Error::usage(format!("cannot read `{name}` of (), which means absent"))
             .help(format!("write `?.{name}` if it may be absent")),
         [_, name, _, type_name, _] => Error::usage(format!("a value of type {type_name} has no property `{name}`")),
@@ -76,16 +99,14 @@ fn no_function(signature: &str, catalogue: &Catalogue) -> Error {
     let signature =
         signature.replace("&str | ImmutableString | String", "string").replace("i64", "int").replace("f64", "float");
     let (name, types) = signature.split_once(' ').unwrap_or((&signature, "()"));
-    match catalogue.forms.get(name) {
-        Some(forms) => {
-            Error::usage(format!("{name} does not take {types}")).help(format!("call it as {}", forms.join(" or ")))
-        }
-        None if catalogue.has_property(name) => {
-            Error::usage(format!("`{name}` is a property")).help("leave out the parentheses")
-        }
-        None if !name.starts_with(char::is_alphabetic) => Error::usage(format!("`{name}` does not work on {types}")),
-        None => {
-            Error::usage(format!("there is no function {name}{types}")).suggest(name, catalogue.forms.keys().copied())
-        }
+    let forms = catalogue.forms(name);
+    if !forms.is_empty() {
+        wrong_arguments(name, types, &forms)
+    } else if catalogue.property(name).is_some() {
+        called_property(name)
+    } else if name.starts_with(char::is_alphabetic) {
+        Error::usage(format!("there is no function {name}{types}")).suggest(name, catalogue.calls().map(|own| own.name))
+    } else {
+        Error::usage(format!("`{name}` does not work on {types}"))
     }
 }

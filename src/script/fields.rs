@@ -3,14 +3,10 @@
 //! Rhai's own maps are all strict or all lenient, and we need them strict; so these are a type of
 //! their own that behaves like a map.
 
-use rhai::{Dynamic, FnPtr, ImmutableString, Map, NativeCallContext};
+use rhai::{Dynamic, Engine, FnPtr, ImmutableString, Map, NativeCallContext};
 use serde_json::Value;
 
-use super::{
-    binder::Binder,
-    host::Raw,
-    values::{self, from_json},
-};
+use super::{host::Raw, values::from_json};
 
 #[derive(Clone, Default)]
 pub struct Fields(pub Map);
@@ -35,8 +31,7 @@ impl Fields {
     }
 }
 
-pub fn bind(binder: &mut Binder) {
-    let engine = &mut *binder.engine;
+pub fn register(engine: &mut Engine) {
     engine
         .register_type_with_name::<Fields>("map")
         .register_indexer_get_set(
@@ -66,7 +61,4 @@ pub fn bind(binder: &mut Binder) {
             context.call_native_fn(name, (fields.0, closure)).map(Fields)
         });
     }
-    // Rhai's own would not see into a nested one.
-    native!(binder, "to_json", |_, map: Map| Ok(values::to_json(&map.into())?.to_string()));
-    native!(binder, "to_json", |_, value: Dynamic| Ok(values::to_json(&value)?.to_string()));
 }

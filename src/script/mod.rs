@@ -1,9 +1,13 @@
 //! The Rhai engine and its thin bindings to [`crate::drill`]. No Kubernetes logic lives here.
 
 #[macro_use]
+mod arguments;
+#[macro_use]
 mod binder;
 mod bindings;
 mod captures;
+mod catalogue;
+mod check;
 mod compare;
 mod engine;
 mod errors;
@@ -11,10 +15,13 @@ mod fields;
 mod header;
 mod host;
 mod options;
+pub mod reference;
+mod types;
 mod values;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
+pub use check::check;
 pub use header::Header;
 use host::Host;
 

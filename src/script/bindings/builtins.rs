@@ -1,15 +1,20 @@
 //! Replacements for those of Rhai's functions that could let a scenario pass by accident.
 
-use rhai::{Array, Dynamic, FnPtr, NativeCallContext};
+use std::sync::Arc;
+
+use rhai::{Array, Dynamic, Engine, FnPtr, Map, NativeCallContext};
 
 use crate::{
     model::{Error, Result},
-    script::{binder::Binder, host::Call, values},
+    script::{
+        binder::Binder,
+        host::{Call, Host},
+        values,
+    },
 };
 
-fn refuse_exit() -> Result<()> {
-    Err(Error::usage("exit() is disabled: it would skip the checks after it")
-        .help("to skip a scenario, use requires()"))
+pub fn disabled_exit() -> Error {
+    Error::usage("exit() is disabled: it would skip the checks after it").help("to skip a scenario, use requires()")
 }
 
 /// Stable, and safe with a comparer that contradicts itself.
@@ -43,13 +48,19 @@ fn dedup(call: &Call, items: &mut Array, comparer: &FnPtr) -> Result<()> {
 }
 
 pub fn bind(binder: &mut Binder) {
-    native!(binder, "exit", |_| refuse_exit());
-    native!(binder, "exit", |_, _value: Dynamic| refuse_exit());
-    // Rhai's own ignore any error in the comparer.
+    native!(binder, "exit", |_| Err::<(), _>(disabled_exit()));
+    native!(binder, "exit", |_, _value: Dynamic| Err::<(), _>(disabled_exit()));
+    // Rhai's own would not see into nested labels or objects.
+    native!(binder, "to_json", |_, map: Map| Ok(values::to_json(&map.into())?.to_string()));
+    native!(binder, "to_json", |_, value: Dynamic| Ok(values::to_json(&value)?.to_string()));
+}
+
+/// The functions that rearrange an array in place. Rhai's own ignore any error in the comparer.
+pub fn register_comparers(engine: &mut Engine, host: &Arc<Host>) {
     type Rearrange = fn(&Call, &mut Array, &FnPtr) -> Result<()>;
     for (name, rearrange) in [("sort", sort as Rearrange), ("sort_by", sort), ("dedup", dedup)] {
-        let host = binder.host.clone();
-        binder.engine.register_fn(name, move |context: NativeCallContext, items: &mut Array, comparer: FnPtr| {
+        let host = host.clone();
+        engine.register_fn(name, move |context: NativeCallContext, items: &mut Array, comparer: FnPtr| {
             Call { host: &host, context: &context }.finish(|call| rearrange(call, items, &comparer))
         });
     }

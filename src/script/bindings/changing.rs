@@ -1,19 +1,17 @@
-//! The calls that change the cluster, and those that take it back.
+//! The changes to what a handle stands for, and the calls that take changes back.
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
 use rhai::Dynamic;
 use serde_json::json;
-use wildmatch::WildMatch;
 
 use super::{ANY, NODE, POD, ROLLS_OUT, WORKLOAD};
 use crate::{
     change::Edit,
-    cluster::{PatchType, manifest},
-    drill::{DrainOptions, Handle, HelmOptions, Mark},
+    cluster::PatchType,
+    drill::{DrainOptions, Handle, Mark},
     model::{
         Error, Result,
-        behaviour::{Behaviour, ContainerFate},
         event::Event,
         fault::{Fault, Pressure},
         kind,
@@ -22,7 +20,9 @@ use crate::{
         taint::{Taint, TaintPattern},
     },
     script::{
-        binder::{Applies, Binder},
+        arguments::Form,
+        binder::Binder,
+        catalogue::{Applies, Parameter, Style},
         host::Call,
         options::Options,
         values,
@@ -33,8 +33,38 @@ const READY_TIMEOUT: Duration = Duration::from_secs(300);
 const SCALES: Applies = |own| [&kind::DEPLOYMENT, &kind::STATEFUL_SET, &kind::REPLICA_SET].contains(&own);
 const BECOMES_READY: Applies = |own| WORKLOAD(own) || POD(own) || NODE(own);
 
+struct Label(MetadataEdit);
+parsed!(Label, |spec| MetadataEdit::parse(Section::Labels, spec).map(Label));
+
+struct Annotation(MetadataEdit);
+parsed!(Annotation, |spec| MetadataEdit::parse(Section::Annotations, spec).map(Annotation));
+
+struct Removal(TaintPattern);
+parsed!(Removal, |spec| TaintPattern::parse_removal(spec).map(Removal));
+
+enum TaintEdit {
+    Add(Taint),
+    Remove(TaintPattern),
+}
+parsed!(TaintEdit, |spec| if spec.ends_with('-') {
+    TaintPattern::parse_removal(spec).map(TaintEdit::Remove)
+} else {
+    Taint::parse(spec).map(TaintEdit::Add)
+});
+
+struct Overwrite(bool);
+argument!(Overwrite, Form::Options, |options| Options::only_flag(options, "overwrite").map(Self));
+
+struct Force(bool);
+argument!(Force, Form::Options, |options| Options::only_flag(options, "force").map(Self));
+
+struct PatchOptions(Option<PatchType>);
+argument!(PatchOptions, Form::Options, |options| Options::new(options, &["type"])?.get("type", patch_type).map(Self));
+
+argument!(DrainOptions, Form::Options, drain_options);
+parsed!(Pressure, Pressure::parse);
+
 pub fn bind(binder: &mut Binder) {
-    cluster(binder);
     every_handle(binder);
     nodes(binder);
     workloads(binder);
@@ -42,94 +72,35 @@ pub fn bind(binder: &mut Binder) {
     function!(binder, "rollback", |call| call.drill().rollback(None));
     function!(binder, "rollback", |call, mark: Mark| call.drill().rollback(Some(mark)));
     function!(binder, "changes_since", |call, mark: Mark| Ok(json!(call.drill().changes_since(mark)?)));
-    function!(binder, "save", |call, name: &str, value: Dynamic| {
+    function!(binder, "save", |call, name: String, value: Dynamic| {
         let value = crate::model::object::without_secrets(values::to_json(&value)?);
-        call.drill().emit(Event::Saved { name: name.into(), value });
+        call.drill().emit(Event::Saved { name, value });
         Ok(())
     });
 }
 
-fn no_options() -> Dynamic {
-    Dynamic::from_map(rhai::Map::new())
-}
-
-fn cluster(binder: &mut Binder) {
-    function!(binder, "apply", |call, path: &str| call.drill().apply_path(Path::new(path)));
-    function!(binder, "apply", |call, object: Dynamic| {
-        values::map(&object).map_err(|_| values::wrong_type("a path or a map", &object))?;
-        call.drill().apply(manifest::from_value(values::to_json(&object)?)?)
-    });
-    function!(binder, "apply_yaml", |call, text: &str| call.drill().apply(manifest::from_text("<apply_yaml>", text)?));
-    function!(binder, "helm", |call, chart: &str| call.drill().helm(chart, &HelmOptions::default()));
-    function!(binder, "helm", |call, chart: &str, options: Dynamic| call.drill().helm(chart, &helm_options(&options)?));
-    function!(binder, "kustomize", |call, folder: &str| call.drill().kustomize(folder));
-    function!(binder, "add_node", |call, pool: &str| call.drill().add_node(pool));
-    function!(binder, "exec", |call, command: Dynamic| exec(call, &command, &no_options()));
-    function!(binder, "exec", |call, command: Dynamic, options: Dynamic| exec(call, &command, &options));
-    function!(binder, "simulate", |call, options: Dynamic| {
-        let options = Options::new(&options, &["image", "state", "after", "real_too"])?;
-        let behaviour = Behaviour {
-            image: WildMatch::new(&options.require("image", values::string)?),
-            fate: options.require("state", |state| ContainerFate::parse(&values::string(state)?))?,
-            after: options.get("after", values::duration)?,
-        };
-        call.drill().simulate(behaviour, options.flag("real_too", false)?)
-    });
-}
-
-fn helm_options(value: &Dynamic) -> Result<HelmOptions> {
-    let options = Options::new(value, &["values", "set", "release"])?;
-    let mut helm = HelmOptions {
-        release: options.get("release", values::string)?,
-        set: options.get("set", |set| values::entries(set, values::to_json))?.unwrap_or_default(),
-        ..HelmOptions::default()
-    };
-    match options.get("values", |given| Ok(given.clone()))? {
-        Some(given) if given.is_string() => helm.value_files.push(given.to_string()),
-        Some(given) if given.is_array() => helm.value_files = values::list(&given, values::string)?,
-        Some(given) => helm.values = Some(values::to_json(&values::map(&given)?.into())?),
-        None => {}
-    }
-    Ok(helm)
-}
-
-fn exec(call: &Call, command: &Dynamic, options: &Dynamic) -> Result<serde_json::Value> {
-    let words = |command: &Dynamic| {
-        values::list(command, values::word)
-            .map_err(|error| error.help(r#"no shell is used: write ["program", "argument", …]"#))
-    };
-    let options = Options::new(options, &["undo", "check"])?;
-    Ok(json!(call.drill().exec(words(command)?, options.get("undo", words)?, options.flag("check", true)?)?))
-}
-
 fn every_handle(binder: &mut Binder) {
-    for section in [Section::Labels, Section::Annotations] {
-        let edit = move |handle: &Handle, spec: &str, overwrite| {
-            handle.edit(Edit::Metadata { edit: MetadataEdit::parse(section, spec)?, overwrite })
-        };
-        action!(binder, ANY, section.verb(), |handle, spec: &str| edit(handle, spec, false));
-        action!(binder, ANY, section.verb(), |handle, spec: &str, options: Dynamic| edit(
-            handle,
-            spec,
-            Options::only_flag(&options, "overwrite")?
-        ));
-    }
-    action!(binder, ANY, "patch", |handle, map: Dynamic| patch(handle, &map, &no_options()));
-    action!(binder, ANY, "patch", |handle, map: Dynamic, options: Dynamic| patch(handle, &map, &options));
+    let edit = |handle: &Handle, edit, overwrite| handle.edit(Edit::Metadata { edit, overwrite });
+    action!(binder, ANY, "label", |handle, spec: Label| edit(handle, spec.0, false));
+    action!(binder, ANY, "label", |handle, spec: Label, options: Overwrite| edit(handle, spec.0, options.0));
+    action!(binder, ANY, "annotate", |handle, spec: Annotation| edit(handle, spec.0, false));
+    action!(binder, ANY, "annotate", |handle, spec: Annotation, options: Overwrite| edit(handle, spec.0, options.0));
+    action!(binder, ANY, "patch", |handle, map: Dynamic| patch(handle, &map, None));
+    action!(binder, ANY, "patch", |handle, map: Dynamic, options: PatchOptions| patch(handle, &map, options.0));
     action!(binder, ANY, "delete", |handle| handle.delete(None));
-    action!(binder, ANY, "delete", |handle, options: Dynamic| handle
-        .delete(Options::only_flag(&options, "force")?.then_some(0)));
+    action!(binder, ANY, "delete", |handle, options: Force| handle.delete(options.0.then_some(0)));
     reader!(binder, POD, "evict", |pod| Ok(json!(pod.evict(None)?)));
 }
 
-fn patch(handle: &Handle, patch: &Dynamic, options: &Dynamic) -> Result<()> {
-    let style = Options::new(options, &["type"])?.get("type", |word| {
-        let (word, styles) = (values::string(word)?, [PatchType::Strategic, PatchType::Merge, PatchType::Json]);
-        let known = styles.into_iter().find(|style| style.word() == word);
-        known.ok_or_else(|| {
-            Error::usage(format!("{word:?} is not a type of patch")).suggest(&word, styles.map(PatchType::word))
-        })
-    })?;
+fn patch_type(word: &Dynamic) -> Result<PatchType> {
+    let (word, styles) = (values::string(word)?, [PatchType::Strategic, PatchType::Merge, PatchType::Json]);
+    let known = styles.into_iter().find(|style| style.word() == word);
+    known.ok_or_else(|| {
+        Error::usage(format!("{word:?} is not a type of patch")).suggest(&word, styles.map(PatchType::word))
+    })
+}
+
+fn patch(handle: &Handle, patch: &Dynamic, style: Option<PatchType>) -> Result<()> {
     match (values::to_json(patch)?, style == Some(PatchType::Json)) {
         (json @ serde_json::Value::Array(_), true) | (json @ serde_json::Value::Object(_), false) => {
             handle.patch(json, style)
@@ -138,22 +109,17 @@ fn patch(handle: &Handle, patch: &Dynamic, options: &Dynamic) -> Result<()> {
     }
 }
 
-fn taint(node: &Handle, spec: &str, overwrite: bool) -> Result<()> {
-    if spec.ends_with('-') { untaint(node, spec) } else { node.taint(Taint::parse(spec)?, overwrite) }
-}
-
-fn untaint(node: &Handle, spec: &str) -> Result<()> {
-    node.edit(Edit::Untaint(TaintPattern::parse_removal(spec)?))
+fn taint(node: &Handle, edit: TaintEdit, overwrite: bool) -> Result<()> {
+    match edit {
+        TaintEdit::Add(taint) => node.taint(taint, overwrite),
+        TaintEdit::Remove(pattern) => node.edit(Edit::Untaint(pattern)),
+    }
 }
 
 fn nodes(binder: &mut Binder) {
-    action!(binder, NODE, "taint", |node, spec: &str| taint(node, spec, false));
-    action!(binder, NODE, "taint", |node, spec: &str, options: Dynamic| taint(
-        node,
-        spec,
-        Options::only_flag(&options, "overwrite")?
-    ));
-    action!(binder, NODE, "untaint", |node, spec: &str| untaint(node, spec));
+    action!(binder, NODE, "taint", |node, spec: TaintEdit| taint(node, spec, false));
+    action!(binder, NODE, "taint", |node, spec: TaintEdit, options: Overwrite| taint(node, spec, options.0));
+    action!(binder, NODE, "untaint", |node, spec: Removal| node.edit(Edit::Untaint(spec.0)));
     action!(binder, NODE, "cordon", |node| node.edit(Edit::Cordon(true)));
     action!(binder, NODE, "uncordon", |node| node.edit(Edit::Cordon(false)));
     for (name, fault) in [
@@ -164,16 +130,17 @@ fn nodes(binder: &mut Binder) {
     ] {
         action!(binder, NODE, name, |node| node.inject(fault));
     }
-    action!(binder, NODE, "pressure", |node, resource: &str| node.inject(Fault::Pressure(Pressure::parse(resource)?)));
+    action!(binder, NODE, "pressure", |node, resource: Pressure| node.inject(Fault::Pressure(resource)));
     action!(binder, NODE, "heal", |node| node.heal());
-    binder.declare("drain", &[], Some(NODE));
-    binder.declare("drain", &["options"], Some(NODE));
-    native!(binder, "drain", |call, nodes: Dynamic| call
-        .drill()
-        .drain(&call.targets(nodes, NODE)?, &DrainOptions::default()));
-    native!(binder, "drain", |call, nodes: Dynamic, options: Dynamic| call
-        .drill()
-        .drain(&call.targets(nodes, NODE)?, &drain_options(&options)?));
+    binder.declare(Style::Action(NODE), "drain", &[], Box::new(drain));
+    binder.declare(Style::Action(NODE), "drain", &[Parameter::of::<DrainOptions>("options")], Box::new(drain));
+}
+
+/// Unlike other actions it takes all of its nodes at once, to cordon them first.
+fn drain(call: &Call, values: &[Dynamic]) -> Result<Dynamic> {
+    let nodes = call.targets(values[0].clone(), NODE)?;
+    let options = values.get(1).map(drain_options).transpose()?.unwrap_or_default();
+    call.drill().drain(&nodes, &options).map(Dynamic::from)
 }
 
 fn drain_options(value: &Dynamic) -> Result<DrainOptions> {
@@ -210,15 +177,13 @@ fn drain_options(value: &Dynamic) -> Result<DrainOptions> {
 }
 
 fn workloads(binder: &mut Binder) {
-    let number = |value: &Dynamic| values::count(value).map(|count| count as i64);
-    action!(binder, SCALES, "scale", |workload, replicas: Dynamic| workload.edit(Edit::Scale(number(&replicas)?)));
-    action!(binder, WORKLOAD, "set_image", |workload, image: &str| workload.set_image(None, image));
-    action!(binder, WORKLOAD, "set_image", |workload, container: &str, image: &str| workload
-        .set_image(Some(container), image));
+    action!(binder, SCALES, "scale", |workload, replicas: usize| workload.edit(Edit::Scale(replicas as i64)));
+    action!(binder, WORKLOAD, "set_image", |workload, image: String| workload.set_image(None, &image));
+    action!(binder, WORKLOAD, "set_image", |workload, container: String, image: String| workload
+        .set_image(Some(&container), &image));
     action!(binder, ROLLS_OUT, "restart", |workload| workload.edit(Edit::Restart));
     action!(binder, ROLLS_OUT, "rollout_undo", |workload| workload.rollout_undo(0));
-    action!(binder, ROLLS_OUT, "rollout_undo", |workload, revision: Dynamic| workload.rollout_undo(number(&revision)?));
+    action!(binder, ROLLS_OUT, "rollout_undo", |workload, revision: usize| workload.rollout_undo(revision as i64));
     action!(binder, BECOMES_READY, "wait_ready", |handle| handle.wait_ready(READY_TIMEOUT));
-    action!(binder, BECOMES_READY, "wait_ready", |handle, timeout: Dynamic| handle
-        .wait_ready(values::duration(&timeout)?));
+    action!(binder, BECOMES_READY, "wait_ready", |handle, timeout: Duration| handle.wait_ready(timeout));
 }

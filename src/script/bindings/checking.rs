@@ -1,5 +1,7 @@
 //! Assertions, waits, invariants, snapshots and steps.
 
+use std::time::Duration;
+
 use rhai::{Array, Dynamic, FnPtr, Map};
 
 use crate::{
@@ -15,28 +17,28 @@ use crate::{
 
 pub fn bind(binder: &mut Binder) {
     assertions(binder);
-    function!(binder, "eventually", |call, timeout: Dynamic, condition: FnPtr| {
-        call.drill().eventually(values::duration(&timeout)?, &|| call.judge(&condition))
+    function!(binder, "eventually", |call, timeout: Duration, condition: FnPtr| {
+        call.drill().eventually(timeout, &|| call.judge(&condition))
     });
-    function!(binder, "consistently", |call, duration: Dynamic, condition: FnPtr| {
-        call.drill().consistently(values::duration(&duration)?, &|| call.judge(&condition))
+    function!(binder, "consistently", |call, duration: Duration, condition: FnPtr| {
+        call.drill().consistently(duration, &|| call.judge(&condition))
     });
-    function!(binder, "invariant", |call, name: &str, condition: FnPtr| invariant(call, name, condition));
-    function!(binder, "snapshot", |call, name: &str| call.drill().snapshot_placement(name));
-    function!(binder, "snapshot", |call, name: &str, value: Dynamic| {
+    function!(binder, "invariant", |call, name: String, condition: FnPtr| invariant(call, &name, condition));
+    function!(binder, "snapshot", |call, name: String| call.drill().snapshot_placement(&name));
+    function!(binder, "snapshot", |call, name: String, value: Dynamic| {
         let value = values::to_json_with(&value, &|handle| Ok(handle.stable_name().into()))?;
-        call.drill().snapshot_value(name, &without_secrets(value))
+        call.drill().snapshot_value(&name, &without_secrets(value))
     });
-    function!(binder, "step", |call, title: &str, body: FnPtr| call.drill().step(title, || run_block(call, &body)));
-    function!(binder, "note", |call, text: &str| {
-        call.drill().emit(Event::Note { text: text.into() });
+    function!(binder, "step", |call, title: String, body: FnPtr| call.drill().step(&title, || run_block(call, &body)));
+    function!(binder, "note", |call, text: String| {
+        call.drill().emit(Event::Note { text });
         Ok(())
     });
     function!(binder, "now", |call| Ok(call.drill().now()));
     // Rhai's own two would block in real time.
-    function!(binder, "sleep", |call, duration: i64| call.drill().sleep(values::duration(&duration.into())?));
-    function!(binder, "sleep", |call, duration: f64| call.drill().sleep(values::duration(&duration.into())?));
-    function!(binder, "sleep", |call, duration: Dynamic| call.drill().sleep(values::duration(&duration)?));
+    native!(binder, "sleep", |call, duration: i64| call.drill().sleep(values::duration(&duration.into())?));
+    native!(binder, "sleep", |call, duration: f64| call.drill().sleep(values::duration(&duration.into())?));
+    function!(binder, "sleep", |call, duration: Duration| call.drill().sleep(duration));
 }
 
 fn run_block(call: &Call, body: &FnPtr) -> Result<()> {
@@ -48,14 +50,8 @@ fn check(call: &Call, holds: bool, message: impl FnOnce() -> String) -> Result<(
 }
 
 fn assertions(binder: &mut Binder) {
-    function!(binder, "assert", |call, condition: Dynamic| check(call, values::flag(&condition)?, || {
-        "the assertion is false".into()
-    }));
-    function!(binder, "assert", |call, condition: Dynamic, message: &str| check(
-        call,
-        values::flag(&condition)?,
-        || message.into()
-    ));
+    function!(binder, "assert", |call, condition: bool| check(call, condition, || { "the assertion is false".into() }));
+    function!(binder, "assert", |call, condition: bool, message: String| check(call, condition, || message));
     function!(binder, "assert_eq", |call, a: Dynamic, b: Dynamic| {
         call.assertion((!equal(&a, &b)?).then(|| inequality(&a, &b)))
     });
@@ -83,7 +79,7 @@ fn assertions(binder: &mut Binder) {
         check(call, mismatches.is_empty(), || format!("{subject} does not match:\n  {}", mismatches.join("\n  ")))
     });
     function!(binder, "assert_fails", |call, body: FnPtr| assert_fails(call, "", &body));
-    function!(binder, "assert_fails", |call, text: &str, body: FnPtr| assert_fails(call, text, &body));
+    function!(binder, "assert_fails", |call, text: String, body: FnPtr| assert_fails(call, &text, &body));
 }
 
 /// Values too long to compare by eye get a diff.

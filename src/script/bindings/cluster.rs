@@ -8,8 +8,9 @@ use crate::{
         Error, Result,
         spec::{ClusterSpec, Pool},
         taint::Taint,
+        version::Version,
     },
-    script::{binder::Binder, host::Call, options::Options, values},
+    script::{arguments::Form, binder::Binder, host::Call, options::Options, values},
 };
 
 fn read_spec(value: &Dynamic) -> Result<ClusterSpec> {
@@ -49,6 +50,15 @@ fn read_pool(value: &Dynamic) -> Result<Pool> {
     Ok(pool)
 }
 
+argument!(ClusterSpec, Form::Options, read_spec, |spec, _| spec.validate());
+
+checked_text!(Requirement, |Requirement(need), _| {
+    if ["real-pods", "simulated"].contains(&&*need) || Version::default().satisfies(&need).is_some() {
+        return Ok(());
+    }
+    Err(Error::usage(format!("{need:?} is not a requirement")).suggest(&need, ["real-pods", "simulated", ">=1.31"]))
+});
+
 /// A parameter has the type of its fallback.
 fn param(call: &Call, name: &str, fallback: Option<Dynamic>) -> Result<Dynamic> {
     let Some(text) = call.host.parameters.get(name) else {
@@ -67,17 +77,17 @@ fn param(call: &Call, name: &str, fallback: Option<Dynamic>) -> Result<Dynamic> 
 }
 
 pub fn bind(binder: &mut Binder) {
-    function!(binder, "cluster", |call, spec: Dynamic| call.drill().start(read_spec(&spec)?));
-    function!(binder, "requires", |call, need: &str| call.drill().requires(need));
+    function!(binder, "cluster", |call, spec: ClusterSpec| call.drill().start(spec));
+    function!(binder, "requires", |call, need: Requirement| call.drill().requires(&need.0));
     function!(binder, "server_version", |call| {
         let version = call.drill().server_version()?;
         Ok(json!({ "major": version.major, "minor": version.minor, "text": version.to_string() }))
     });
     function!(binder, "backend", |call| Ok(call.drill().settings().launcher.name()));
     function!(binder, "context", |call| call.drill().context());
-    function!(binder, "can_i", |call, verb: &str, kind: &str| call.drill().can_i(verb, kind));
-    function!(binder, "param", |call, name: &str| param(call, name, None));
-    function!(binder, "param", |call, name: &str, fallback: Dynamic| param(call, name, Some(fallback)));
+    function!(binder, "can_i", |call, verb: String, kind: String| call.drill().can_i(&verb, &kind));
+    function!(binder, "param", |call, name: String| param(call, &name, None));
+    function!(binder, "param", |call, name: String, fallback: Dynamic| param(call, &name, Some(fallback)));
     function!(binder, "pick", |call, array: Array| Ok(call.drill().pick(array, 1)?.pop()));
-    function!(binder, "pick", |call, array: Array, count: Dynamic| call.drill().pick(array, values::count(&count)?));
+    function!(binder, "pick", |call, array: Array, count: usize| call.drill().pick(array, count));
 }

@@ -1,6 +1,6 @@
 //! Getting handles and reading from them.
 
-use rhai::{Dynamic, ImmutableString, NativeCallContext};
+use rhai::Dynamic;
 use serde_json::{Value, json};
 
 use super::{ANY, BUDGET, NODE, POD, ROLLS_OUT, SERVICE, WORKLOAD};
@@ -9,13 +9,19 @@ use crate::{
     drill::Handle,
     model::{
         Json, Object, Result, jsonpath, kind,
-        metadata::ZONE_LABEL,
+        metadata::{self, ZONE_LABEL},
         pod, rollout,
         selector::Selector,
         taint::{Taint, TaintPattern},
     },
     script::{binder::Binder, fields::lenient, host::Call},
 };
+
+checked_text!(Selection, |selector, _| Selector::parse(&selector.0).map(drop));
+checked_text!(JsonPath, |path, _| jsonpath::query(&Value::Null, &path.0).map(drop));
+checked_text!(LabelKey, |key, _| metadata::check_key(&key.0));
+parsed!(Taint, Taint::parse);
+parsed!(TaintPattern, TaintPattern::parse);
 
 pub fn bind(binder: &mut Binder) {
     lookups(binder);
@@ -28,8 +34,8 @@ pub fn bind(binder: &mut Binder) {
     binder.property(BUDGET, "current_healthy", |budget| status_count(budget, "currentHealthy"));
     binder.property(BUDGET, "desired_healthy", |budget| status_count(budget, "desiredHealthy"));
     reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle| handle.logs(None));
-    reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle, container: &str| handle.logs(Some(container)));
-    reader!(binder, SERVICE, "http_get", |service, path: &str| Ok(json!(service.http_get(path)?)));
+    reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle, container: String| handle.logs(Some(&container)));
+    reader!(binder, SERVICE, "http_get", |service, path: String| Ok(json!(service.http_get(&path)?)));
 }
 
 fn status_count(handle: &Handle, field: &str) -> Result<i64> {
@@ -48,18 +54,24 @@ fn lookups(binder: &mut Binder) {
         ("pdb", &kind::BUDGET),
         ("namespace", &kind::NAMESPACE),
     ] {
-        function!(binder, function, |call, name: &str| call.drill().handle(kind, name));
+        function!(binder, function, |call, name: String| call.drill().handle(kind, &name));
     }
     for (function, kind) in [("nodes", &kind::NODE), ("pods", &kind::POD)] {
         function!(binder, function, |call| list(call, kind, ""));
-        function!(binder, function, |call, selector: &str| list(call, kind, selector));
+        function!(binder, function, |call, selector: Selection| list(call, kind, &selector.0));
     }
     function!(binder, "namespace", |call| call.drill().own_namespace());
-    function!(binder, "resource", |call, kind: &str, name: &str| call.drill().handle(&call.drill().kind(kind)?, name));
-    function!(binder, "resources", |call, kind: &str| list(call, &call.drill().kind(kind)?, ""));
-    function!(binder, "resources", |call, kind: &str, selector: &str| list(call, &call.drill().kind(kind)?, selector));
+    function!(binder, "resource", |call, kind: String, name: String| call
+        .drill()
+        .handle(&call.drill().kind(&kind)?, &name));
+    function!(binder, "resources", |call, kind: String| list(call, &call.drill().kind(&kind)?, ""));
+    function!(binder, "resources", |call, kind: String, selector: Selection| list(
+        call,
+        &call.drill().kind(&kind)?,
+        &selector.0
+    ));
     function!(binder, "workers", |call| call.drill().workers());
-    function!(binder, "zone", |call, name: &str| call.drill().zone(name));
+    function!(binder, "zone", |call, name: String| call.drill().zone(&name));
 }
 
 fn list(call: &Call, kind: &kind::Kind, selector: &str) -> Result<Dynamic> {
@@ -79,23 +91,16 @@ fn every_handle(binder: &mut Binder) {
     binder.property(ANY, "annotations", |handle| Ok(lenient(handle.object()?.annotations())));
     binder.property(ANY, "object", |handle| Ok(lenient(&*handle.object()?)));
     binder.property(|own| NODE(own) || POD(own), "ready", Handle::is_ready);
-    reader!(binder, ANY, "get", |handle, jsonpath: &str| jsonpath::query(&*handle.object()?, jsonpath));
-    reader!(binder, ANY, "condition", |handle, name: &str| Ok(handle.object()?.condition(name)["status"].clone()));
+    reader!(binder, ANY, "get", |handle, jsonpath: JsonPath| jsonpath::query(&*handle.object()?, &jsonpath.0));
+    reader!(binder, ANY, "condition", |handle, name: String| Ok(handle.object()?.condition(&name)["status"].clone()));
     reader!(binder, ANY, "events", |handle| handle.events());
     reader!(binder, ANY, "selected_by", |handle| handle.selected_by());
     reader!(binder, |own| NODE(own) || SERVICE(own) || WORKLOAD(own), "pods", |handle| handle.pods());
 
-    binder.engine.register_fn("to_string", |handle: Handle| handle.name().to_owned());
-    binder.engine.register_fn("to_debug", |handle: Handle| handle.to_string());
     // Rhai tries the indexer for a property that has no getter, which lets us make a suggestion.
-    let host = binder.host.clone();
-    binder.engine.register_fn(
-        "index$get$",
-        move |context: NativeCallContext, handle: Handle, member: ImmutableString| {
-            Call { host: &host, context: &context }
-                .finish(|_| Err::<(), _>(lock(&host.catalogue).no_member(&handle, &member)))
-        },
-    );
+    native!(binder, "index$get$", |call, handle: Handle, member: String| {
+        Err::<(), _>(lock(&call.host.catalogue).no_member(Some(handle.kind()), &member))
+    });
 }
 
 fn nodes(binder: &mut Binder) {
@@ -105,13 +110,12 @@ fn nodes(binder: &mut Binder) {
     binder.property(NODE, "cordoned", |node| Ok(node.object()?.is_cordoned()));
     binder.property(NODE, "zone", |node| Ok(node.object()?.labels()[ZONE_LABEL].clone()));
     binder.property(NODE, "pool", Handle::pool);
-    reader!(binder, NODE, "has_taint", |node, spec: &str| {
-        let pattern = TaintPattern::parse(spec)?;
-        Ok(Taint::all_on(&node.object()?).iter().any(|taint| pattern.matches(taint)))
+    reader!(binder, NODE, "has_taint", |node, spec: TaintPattern| {
+        Ok(Taint::all_on(&node.object()?).iter().any(|taint| spec.matches(taint)))
     });
-    reader!(binder, NODE, "requested", |node, resource: &str| node.requested(resource));
+    reader!(binder, NODE, "requested", |node, resource: String| node.requested(&resource));
     reader!(binder, NODE, "all_pods", |node| node.all_pods());
-    reader!(binder, NODE, "alias", |node, name: &str| node.alias(name).map(|()| node.clone()));
+    reader!(binder, NODE, "alias", |node, name: String| node.alias(&name).map(|()| node.clone()));
 }
 
 fn pods(binder: &mut Binder) {
@@ -136,7 +140,7 @@ fn pods(binder: &mut Binder) {
         };
         Ok(pod.object()?["spec"]["tolerations"].items().iter().map(complete).collect::<Vec<_>>())
     });
-    reader!(binder, POD, "tolerates", |pod, spec: &str| Ok(Taint::parse(spec)?.is_tolerated_by(&pod.object()?)));
+    reader!(binder, POD, "tolerates", |pod, spec: Taint| Ok(spec.is_tolerated_by(&pod.object()?)));
     reader!(binder, POD, "explain", |pod| pod.explain());
 }
 
@@ -149,6 +153,6 @@ fn workloads(binder: &mut Binder) {
     binder.property(ROLLS_OUT, "updated_replicas", |workload| Ok(rollout::updated_replicas(&workload.object()?)));
     binder.property(ROLLS_OUT, "revision", Handle::revision);
     reader!(binder, WORKLOAD, "nodes", |workload| workload.nodes());
-    reader!(binder, WORKLOAD, "spread", |workload, label: &str| Ok(json!(workload.spread(label)?)));
-    reader!(binder, WORKLOAD, "skew", |workload, label: &str| workload.skew(label));
+    reader!(binder, WORKLOAD, "spread", |workload, label: LabelKey| Ok(json!(workload.spread(&label.0)?)));
+    reader!(binder, WORKLOAD, "skew", |workload, label: LabelKey| workload.skew(&label.0));
 }

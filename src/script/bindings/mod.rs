@@ -1,12 +1,15 @@
 //! The script API, by the sections of its reference.
 
+mod applying;
 mod builtins;
 mod changing;
 mod checking;
 mod cluster;
 mod looking;
 
-use super::binder::{Applies, Binder};
+pub use builtins::{disabled_exit, register_comparers};
+
+use super::{binder::Binder, catalogue::Applies, compare};
 use crate::model::{Kind, kind};
 
 const ANY: Applies = |_| true;
@@ -17,10 +20,12 @@ const BUDGET: Applies = |own| *own == kind::BUDGET;
 const WORKLOAD: Applies = Kind::is_workload;
 const ROLLS_OUT: Applies = Kind::rolls_out;
 
-pub fn bind(binder: &mut Binder) {
-    builtins::bind(binder);
-    cluster::bind(binder);
-    looking::bind(binder);
-    changing::bind(binder);
-    checking::bind(binder);
+pub fn all() -> Binder {
+    let mut binder = Binder::default();
+    for bind in
+        [compare::bind, builtins::bind, cluster::bind, looking::bind, applying::bind, changing::bind, checking::bind]
+    {
+        bind(&mut binder);
+    }
+    binder
 }

@@ -1,0 +1,100 @@
+//! What the bindings are called and what they take: the source of suggestions, `check` and the reference.
+
+use std::path::Path;
+
+use rhai::Dynamic;
+
+use super::arguments::{Argument, Form};
+use crate::model::{Error, Kind, Result};
+
+/// Which kinds have a member.
+pub type Applies = fn(&Kind) -> bool;
+
+#[derive(Clone, Copy)]
+pub struct Parameter {
+    pub name: &'static str,
+    pub form: Form,
+    pub check: fn(&Dynamic, Option<&Path>) -> Result<()>,
+}
+
+impl Parameter {
+    pub fn of<T: Argument>(name: &'static str) -> Self {
+        Self { name, form: T::FORM, check: T::check }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Style {
+    Function,
+    Property(Applies),
+    /// A method of one handle.
+    Reader(Applies),
+    /// A method of a handle, or of an array of handles.
+    Action(Applies),
+}
+
+/// One overload of a binding.
+pub struct Signature {
+    pub name: &'static str,
+    pub style: Style,
+    /// Without the handle that a member is called on.
+    pub parameters: Vec<Parameter>,
+}
+
+impl Signature {
+    pub fn applies(&self) -> Option<Applies> {
+        match self.style {
+            Style::Function => None,
+            Style::Property(applies) | Style::Reader(applies) | Style::Action(applies) => Some(applies),
+        }
+    }
+
+    pub fn is_property(&self) -> bool {
+        matches!(self.style, Style::Property(_))
+    }
+
+    /// The name, with `()` unless it is a property.
+    pub fn member(&self) -> String {
+        format!("{}{}", self.name, if self.is_property() { "" } else { "()" })
+    }
+}
+
+#[derive(Default)]
+pub struct Catalogue {
+    pub signatures: Vec<Signature>,
+}
+
+impl Catalogue {
+    /// The overloads of functions and methods.
+    pub fn calls(&self) -> impl Iterator<Item = &Signature> {
+        self.signatures.iter().filter(|own| !own.is_property())
+    }
+
+    pub fn property(&self, name: &str) -> Option<&Signature> {
+        self.signatures.iter().find(|own| own.is_property() && own.name == name)
+    }
+
+    /// The forms of a function or method, as a script would write them.
+    pub fn forms(&self, name: &str) -> Vec<String> {
+        let form = |own: &Signature| {
+            let parameters: Vec<&str> = own.parameters.iter().map(|parameter| parameter.name).collect();
+            format!("{}{name}({})", if own.applies().is_some() { "handle." } else { "" }, parameters.join(", "))
+        };
+        self.calls().filter(|own| own.name == name).map(form).collect()
+    }
+
+    /// The error for a property or method that a handle does not have. Its kind may be unknown.
+    pub fn no_member(&self, kind: Option<&Kind>, member: &str) -> Error {
+        let members = || self.signatures.iter().filter_map(|own| Some((own.member(), own.applies()?)));
+        let mut own: Vec<String> =
+            members().filter(|(_, applies)| kind.is_none_or(applies)).map(|(name, _)| name).collect();
+        own.dedup();
+        let error = Error::usage(format!("a {} has no `{member}`", kind.map_or("handle".into(), Kind::to_string)));
+        // A member of another kind is no typo, however much it looks like one of these.
+        if members().any(|(name, _)| name == member) {
+            error.help(format!("it has: {}", own.join(", ")))
+        } else {
+            error.suggest(member, own.iter().map(String::as_str))
+        }
+    }
+}

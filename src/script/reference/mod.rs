@@ -1,0 +1,128 @@
+//! The reference: each binding's signatures, joined with its description and example from the YAML files here.
+
+mod definitions;
+mod page;
+
+use std::collections::HashMap;
+
+pub use definitions::{of_bindings as binding_definitions, of_rhai as standard_definitions};
+pub use page::render as page;
+use serde::Deserialize;
+
+use super::{
+    catalogue::{Catalogue, Signature, Style},
+    types::{KINDS, Type},
+};
+use crate::model::{Error, Kind, Result};
+
+const SOURCES: [&str; 4] = [
+    include_str!("cluster.yaml"),
+    include_str!("looking.yaml"),
+    include_str!("changing.yaml"),
+    include_str!("checking.yaml"),
+];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Section {
+    title: String,
+    entries: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    /// As [`key`] gives it.
+    name: String,
+    /// `check` relies on this. A result that may be absent has the type that it has when it is there.
+    #[serde(default)]
+    gives: Type,
+    text: String,
+    example: String,
+}
+
+/// `function()`, `.method()` or `.property`.
+pub(super) fn key(signature: &Signature) -> String {
+    format!("{}{}", if signature.applies().is_some() { "." } else { "" }, signature.member())
+}
+
+fn sections() -> Result<Vec<Section>> {
+    let parsed: Result<Vec<Vec<Section>>, _> = SOURCES.into_iter().map(serde_yaml::from_str).collect();
+    Ok(parsed
+        .map_err(|error| Error::usage(format!("the reference is malformed: {error}")))?
+        .into_iter()
+        .flatten()
+        .collect())
+}
+
+/// What each binding gives, by its [`key`].
+pub(super) fn results() -> Result<HashMap<String, Type>> {
+    Ok(sections()?.into_iter().flat_map(|section| section.entries).map(|entry| (entry.name, entry.gives)).collect())
+}
+
+/// The sections, once it is sure that every binding has exactly one entry and every entry a binding.
+fn matched(sections: Vec<Section>, catalogue: &Catalogue) -> Result<Vec<Section>> {
+    let entries = || sections.iter().flat_map(|section| &section.entries);
+    let count = |name: &str| entries().filter(|entry| entry.name == name).count();
+    let undocumented = catalogue.signatures.iter().map(key).filter(|name| count(name) != 1);
+    let unbound = entries().filter(|entry| entry.signatures(catalogue).is_empty());
+    let mut problems: Vec<String> = undocumented.map(|name| format!("{name} has {} entries", count(&name))).collect();
+    problems.extend(unbound.map(|entry| format!("{} has no binding", entry.name)));
+    problems.dedup();
+    if problems.is_empty() {
+        return Ok(sections);
+    }
+    Err(Error::usage(format!("the reference does not match the bindings: {}", problems.join("; "))))
+}
+
+impl Entry {
+    fn signatures<'a>(&self, catalogue: &'a Catalogue) -> Vec<&'a Signature> {
+        catalogue.signatures.iter().filter(|signature| key(signature) == self.name).collect()
+    }
+}
+
+fn kinds(signature: &Signature) -> Vec<&'static Kind> {
+    KINDS.into_iter().filter(|kind| signature.applies().is_some_and(|applies| applies(kind))).collect()
+}
+
+/// A name for the handle that a member is called on.
+fn receiver(signature: &Signature) -> Option<String> {
+    match &kinds(signature)[..] {
+        [] => None,
+        [only] if **only == crate::model::kind::BUDGET => Some("pdb".into()),
+        [only] => Some(only.to_string()),
+        several if several.iter().all(|kind| kind.is_workload()) => Some("workload".into()),
+        _ => Some("handle".into()),
+    }
+}
+
+/// A sentence on the handles that have a member.
+fn owners(signature: &Signature) -> Option<String> {
+    let names: Vec<&str> = kinds(signature).into_iter().map(|kind| &*kind.name).collect();
+    let owner = match names.split_last()? {
+        _ if names.len() == KINDS.len() => "any handle".into(),
+        (only, []) => format!("a {only}"),
+        (last, others) => format!("a {} or {last}", others.join(", ")),
+    };
+    Some(format!(
+        "On {owner}{}.",
+        if matches!(signature.style, Style::Action(_)) { ", or an array of them" } else { "" }
+    ))
+}
+
+fn parameters(signature: &Signature) -> impl Iterator<Item = String> {
+    signature.parameters.iter().map(|parameter| format!("{}: {}", parameter.name, parameter.form.name()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_binding_without_an_entry_and_an_entry_without_a_binding_are_refused() {
+        let mut sections = sections().unwrap();
+        sections[0].entries[0].name = "clusters()".into();
+        let error = matched(sections, &crate::script::bindings::all().catalogue).err().unwrap();
+        assert!(error.message.ends_with("cluster() has 0 entries; clusters() has no binding"), "{error}");
+    }
+}
