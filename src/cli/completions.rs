@@ -1,0 +1,21 @@
+//! `kubedrill completions`.
+
+use clap::{Args, CommandFactory};
+use clap_complete::Shell;
+
+use super::console;
+use crate::{model::Result, suite::Exit};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The shell to complete in
+    shell: Shell,
+}
+
+pub fn execute(Arguments { shell }: Arguments) -> Result<Exit> {
+    // Written straight to a closed pipe, it would panic.
+    let mut script = vec![];
+    clap_complete::generate(shell, &mut super::Arguments::command(), "kubedrill", &mut script);
+    console::say(String::from_utf8_lossy(&script).trim_end());
+    Ok(Exit::Passed)
+}
