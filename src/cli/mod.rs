@@ -1,8 +1,12 @@
 //! The command line: the only place that prints or exits.
 
 mod backends;
+mod check;
+mod completions;
 mod console;
 mod fetch;
+mod init;
+mod reference;
 mod reports;
 mod run;
 mod runbooks;
@@ -40,6 +44,14 @@ enum Command {
     Snapshot(snapshot::Command),
     /// Fetch the control plane ahead of a run, and print its folder
     Fetch(fetch::Arguments),
+    /// Start a suite: an example that passes, options, and definitions for editors
+    Init(init::Arguments),
+    /// Find mistakes in scripts and their manifests, without a cluster
+    Check(check::Arguments),
+    /// Print every script function and property, as Markdown
+    Reference,
+    /// Print the completion script for a shell
+    Completions(completions::Arguments),
 }
 
 /// Runs the `kubedrill` command with this process's arguments.
@@ -48,6 +60,10 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::execute(arguments),
         Command::Snapshot(command) => snapshot::execute(command),
         Command::Fetch(arguments) => fetch::execute(arguments),
+        Command::Init(arguments) => init::execute(arguments),
+        Command::Check(arguments) => check::execute(arguments),
+        Command::Reference => reference::execute(),
+        Command::Completions(arguments) => completions::execute(arguments),
     };
     let exit = result.unwrap_or_else(|error| {
         console::complain(&report::diagnostic(&error));

@@ -2,11 +2,14 @@
 
 mod api;
 mod bad_input;
+mod check;
 mod checks;
 mod explain;
 mod fetch;
+mod init;
 mod manifests;
 mod processes;
 mod project;
+mod reference;
 mod reports;
 mod snapshots;
