@@ -85,7 +85,7 @@ fn every_mistake_is_found_in_one_pass_at_its_own_line() {
     let lines: Vec<&str> = MISTAKES.iter().map(|(line, _)| *line).collect();
     project.write("scenarios/drill.rhai", format!("{PRELUDE}\n{}\n", lines.join("\n")));
     project.write("scenarios/_helpers.rhai", "const SIZE = 1;\nfn twice(n) { 2 * n }\nprivate fn secret() { }\n");
-    project.write("scenarios/broken.yaml", "apiVersion: v1\nkind: Pod\n\tmetadata: {}\n");
+    project.write("scenarios/broken.yaml", "apiVersion: v1\nkind: Pod\nmetadata: a: b\n");
     let run = check(&project, &[]).exits(2).says(&format!("{} mistakes in 2 scripts", MISTAKES.len()));
     for (index, (finding, (line, expected))) in run.stdout.split("\n\n").zip(MISTAKES).enumerate() {
         let place = format!("scenarios/drill.rhai:{}:", index + 2);
