@@ -13,3 +13,4 @@ mod project;
 mod reference;
 mod reports;
 mod snapshots;
+mod tutorial;
