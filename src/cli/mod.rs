@@ -2,21 +2,27 @@
 
 mod backends;
 mod check;
+mod clean;
 mod completions;
+mod config;
+mod consent;
 mod console;
+mod doctor;
 mod fetch;
 mod init;
+mod recover;
 mod reference;
+mod rehearsal;
 mod reports;
 mod run;
 mod runbooks;
 mod snapshot;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{report, suite::Exit};
+use crate::{model::Result, report, suite::Exit};
 
 /// A scriptable chaos and test harness for Kubernetes
 #[derive(Parser)]
@@ -24,6 +30,9 @@ use crate::{report, suite::Exit};
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    /// Take options from this file [default: the nearest kubedrill.yaml]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Configuration")]
+    config: Option<PathBuf>,
 }
 
 const EXIT_STATUSES: &str = "Exit status:
@@ -39,33 +48,47 @@ enum Command {
     /// Run scenarios
     #[command(after_help = EXIT_STATUSES)]
     Run(run::Arguments),
-    /// Handle pending snapshots
-    #[command(subcommand)]
-    Snapshot(snapshot::Command),
-    /// Fetch the control plane ahead of a run, and print its folder
-    Fetch(fetch::Arguments),
     /// Start a suite: an example that passes, options, and definitions for editors
     Init(init::Arguments),
     /// Find mistakes in scripts and their manifests, without a cluster
     Check(check::Arguments),
     /// Print every script function and property, as Markdown
     Reference,
+    /// Handle pending snapshots
+    #[command(subcommand)]
+    Snapshot(snapshot::Command),
+    /// Fetch the control plane ahead of a run, and print its folder
+    Fetch(fetch::Arguments),
+    /// Finish the rollback of a run that died
+    Recover(recover::Arguments),
+    /// Say which backends work on this machine, and what the others need
+    Doctor(doctor::Arguments),
+    /// Remove what killed or kept runs have left, and the cached programs
+    Clean(clean::Arguments),
     /// Print the completion script for a shell
     Completions(completions::Arguments),
 }
 
-/// Runs the `kubedrill` command with this process's arguments.
-pub fn main() -> ExitCode {
-    let result = match Arguments::parse().command {
-        Command::Run(arguments) => run::execute(arguments),
-        Command::Snapshot(command) => snapshot::execute(command),
-        Command::Fetch(arguments) => fetch::execute(arguments),
+fn execute() -> Result<Exit> {
+    let given: Vec<_> = std::env::args_os().collect();
+    let (matches, config) = config::parse(Arguments::command(), &given)?.unwrap_or_else(|error| error.exit());
+    match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
+        Command::Run(arguments) => run::execute(arguments, &config),
         Command::Init(arguments) => init::execute(arguments),
         Command::Check(arguments) => check::execute(arguments),
         Command::Reference => reference::execute(),
+        Command::Snapshot(command) => snapshot::execute(command, &config),
+        Command::Fetch(arguments) => fetch::execute(arguments),
+        Command::Recover(arguments) => recover::execute(arguments),
+        Command::Doctor(arguments) => doctor::execute(arguments),
+        Command::Clean(arguments) => clean::execute(arguments),
         Command::Completions(arguments) => completions::execute(arguments),
-    };
-    let exit = result.unwrap_or_else(|error| {
+    }
+}
+
+/// Runs the `kubedrill` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let exit = execute().unwrap_or_else(|error| {
         console::complain(&report::diagnostic(&error));
         Exit::for_error(&error)
     });

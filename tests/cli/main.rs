@@ -4,6 +4,7 @@ mod api;
 mod bad_input;
 mod check;
 mod checks;
+mod configuration;
 mod explain;
 mod fetch;
 mod init;
