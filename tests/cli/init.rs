@@ -40,6 +40,17 @@ fn a_second_time_refreshes_only_the_definitions() {
 }
 
 #[test]
+fn every_commented_option_is_a_real_one() {
+    let project = Project::new();
+    project.kubedrill(&["init"]).exits(0);
+    let commented = project.read("kubedrill.yaml");
+    let options: Vec<&str> = commented.lines().filter(|line| line.contains(": ")).map(|line| &line[2..]).collect();
+    assert!(options.contains(&"jobs: 2"), "{options:?}");
+    project.write("kubedrill.yaml", options.join("\n"));
+    project.kubedrill(&["check"]).exits(0);
+}
+
+#[test]
 fn a_users_files_are_kept() {
     let project = Project::new();
     let own = ["scenarios/example.rhai", "kubedrill.yaml", DEFINITIONS];

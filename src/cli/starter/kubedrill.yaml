@@ -11,8 +11,8 @@
 # timeout: 10m
 
 # Reports, for CI and for people.
-# junit: kubedrill-artifacts/junit.xml
-# html: kubedrill-artifacts/report.html
+# junit: reports/junit.xml
+# html: reports/report.html
 
 # Write a runbook for each scenario into this folder.
 # runbook: runbooks
