@@ -60,6 +60,10 @@ pub fn from_runtime(cause: &EvalAltResult, catalogue: &Catalogue) -> Error {
     }
 }
 
+pub fn or_help(error: Error, help: &str) -> Error {
+    if error.help.is_some() { error } else { error.help(help) }
+}
+
 pub fn no_variable(name: &str) -> Error {
     Error::usage(format!("there is no variable `{name}`"))
         .help("declare it with `let`; a `fn` sees only its own parameters")

@@ -51,7 +51,7 @@ const MISTAKES: &[(&str, &str)] = &[
     (r#"fn any(host) { host.has_taint("a:Never") }"#, r#""Never" is not an effect"#),
     (r#"workers().label("tier");"#, "it neither sets nor removes a key"),
     (r#"n.annotate("a b=c");"#, "cannot annotate"),
-    (r#"pods("app in (web");"#, "selector"),
+    (r#"pods("app in (web");"#, "write it as for `kubectl -l`"),
     (r#"web.get("{.spec[}");"#, "bad JSONPath"),
     (r#"n.pressure("memroy");"#, "did you mean `memory`?"),
     (r#"requires("real-pod");"#, "did you mean `real-pods`?"),

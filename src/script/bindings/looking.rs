@@ -14,10 +14,13 @@ use crate::{
         selector::Selector,
         taint::{Taint, TaintPattern},
     },
-    script::{binder::Binder, fields::lenient, host::Call},
+    script::{binder::Binder, errors, fields::lenient, host::Call},
 };
 
-checked_text!(Selection, |selector, _| Selector::parse(&selector.0).map(drop));
+checked_text!(Selection, |selector, _| {
+    let example = r#"write it as for `kubectl -l`, like "app=web,tier in (a, b)""#;
+    Selector::parse(&selector.0).map(drop).map_err(|error| errors::or_help(error, example))
+});
 checked_text!(JsonPath, |path, _| jsonpath::query(&Value::Null, &path.0).map(drop));
 checked_text!(LabelKey, |key, _| metadata::check_key(&key.0));
 parsed!(Taint, Taint::parse);

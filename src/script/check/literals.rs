@@ -14,7 +14,7 @@ use crate::{
     script::{
         arguments::Form,
         catalogue::{Parameter, Signature},
-        options,
+        errors, options,
         types::Type,
     },
 };
@@ -64,9 +64,9 @@ impl Walk<'_> {
             // A mistake in an outer key, such as a pool's name, shows in each option below it.
             let mut found = self.findings.split_off(earlier);
             found.dedup_by(|a, b| a.message == b.message);
-            for mut error in found {
-                error.help = error.help.take().or_else(|| Some(self.general_help(signature, parameter, &error)));
-                self.findings.push(error);
+            for error in found {
+                let help = self.general_help(signature, parameter, &error);
+                self.findings.push(errors::or_help(error, &help));
             }
         }
     }

@@ -10,7 +10,11 @@ use rhai::{AST, Engine, ImmutableString, Position};
 use super::facts::Facts;
 use crate::{
     model::{Error, Location},
-    script::{self, engine::module_file, errors},
+    script::{
+        self,
+        engine::module_file,
+        errors::{self, or_help},
+    },
 };
 
 #[derive(Default)]
@@ -36,10 +40,6 @@ impl Script {
     pub fn is_module(&self) -> bool {
         self.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"))
     }
-}
-
-fn or_help(error: Error, help: &str) -> Error {
-    if error.help.is_some() { error } else { error.help(help) }
 }
 
 struct Loader<'a> {
