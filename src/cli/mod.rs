@@ -2,14 +2,18 @@
 
 mod backends;
 mod capture;
+mod check;
 mod clean;
+mod completions;
 mod config;
 mod consent;
 mod console;
 mod doctor;
 mod fetch;
+mod init;
 mod list;
 mod recover;
+mod reference;
 mod rehearsal;
 mod replay;
 mod reports;
@@ -50,8 +54,14 @@ enum Command {
     Run(Box<run::Arguments>),
     /// List scenarios with their titles and tags
     List(selection::Selection),
-    /// Handle pending and unused snapshots
 
+    /// Start a suite: an example that passes, options, and definitions for editors
+    Init(init::Arguments),
+    /// Find mistakes in scripts and their manifests, without a cluster
+    Check(check::Arguments),
+    /// Print every script function and property, as Markdown
+    Reference,
+    /// Handle pending and unused snapshots
     #[command(subcommand)]
     Snapshot(snapshot::Command),
     /// Copy a cluster's shape to a file, read-only, for `cluster(#{ capture })`
@@ -64,6 +74,8 @@ enum Command {
     Doctor(doctor::Arguments),
     /// Remove what killed or kept runs have left, and the cached programs
     Clean(clean::Arguments),
+    /// Print the completion script for a shell
+    Completions(completions::Arguments),
 }
 
 fn execute() -> Result<Exit> {
@@ -72,12 +84,17 @@ fn execute() -> Result<Exit> {
     match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Run(arguments) => run::execute(*arguments, &config),
         Command::List(selection) => list::execute(&selection),
+
+        Command::Init(arguments) => init::execute(arguments),
+        Command::Check(arguments) => check::execute(arguments),
+        Command::Reference => reference::execute(),
         Command::Snapshot(command) => snapshot::execute(command, &config),
         Command::Fetch(arguments) => fetch::execute(arguments),
         Command::Capture(arguments) => capture::execute(arguments),
         Command::Recover(arguments) => recover::execute(arguments),
         Command::Doctor(arguments) => doctor::execute(arguments),
         Command::Clean(arguments) => clean::execute(arguments),
+        Command::Completions(arguments) => completions::execute(arguments),
     }
 }
 

@@ -53,7 +53,6 @@ impl Config {
     }
 
     /// The section under the top-level `key`, which must be one of [`SECTIONS`]. An empty one is `None`.
-    #[allow(dead_code, reason = "the local backend has no section")]
     pub fn section<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         Ok(self.document.get::<Option<T>>(key)?.flatten())
     }

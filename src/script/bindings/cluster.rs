@@ -9,11 +9,34 @@ use crate::{
         capture::Capture,
         spec::{ClusterSpec, Pool},
         taint::Taint,
+        version::Version,
     },
-    script::{binder::Binder, host::Call, options::Options, values},
+    script::{
+        arguments::{self, Form},
+        binder::Binder,
+        host::Call,
+        options::Options,
+        values,
+    },
 };
 
-fn read_spec(call: &Call, value: &Dynamic) -> Result<ClusterSpec> {
+/// A capture is still a path here, since only the caller knows what it is relative to.
+struct Wanted {
+    spec: ClusterSpec,
+    capture: Option<String>,
+}
+
+fn start(call: &Call, Wanted { mut spec, capture }: Wanted) -> Result<()> {
+    if let Some(file) = capture {
+        let capture = Capture::read(&call.drill().resolve(file.as_ref()))?;
+        call.drill().requires("simulated").map_err(|skip| skip.context("it starts from a capture"))?;
+        let ClusterSpec { node_grace, default_toleration, .. } = spec;
+        spec = ClusterSpec { node_grace, default_toleration, ..ClusterSpec::twin_of(capture.into()) };
+    }
+    call.drill().start(spec)
+}
+
+fn read_spec(value: &Dynamic) -> Result<Wanted> {
     let options = Options::new(value, &["workers", "pools", "control_plane", "timings", "capture"])?;
     let mut spec = ClusterSpec { control_plane: options.flag("control_plane", true)?, ..ClusterSpec::default() };
     let workers = options.get("workers", values::count)?.map(Pool::of);
@@ -24,13 +47,11 @@ fn read_spec(call: &Call, value: &Dynamic) -> Result<ClusterSpec> {
         }
     }
     spec.pools.extend(workers.map(|pool| ("worker".into(), pool)));
-    if let Some(file) = options.get("capture", values::string)? {
+    let capture = options.get("capture", values::string)?;
+    if capture.is_some() {
         Options::new(value, &["capture", "timings"]).map_err(|_| {
             Error::usage("a capture brings its own nodes").help("leave out `workers`, `pools` and `control_plane`")
         })?;
-        let capture = Capture::read(&call.drill().resolve(file.as_ref()))?;
-        call.drill().requires("simulated").map_err(|skip| skip.context("it starts from a capture"))?;
-        spec = ClusterSpec::twin_of(capture.into());
     }
     if let Some(timings) =
         options.get("timings", |timings| Options::new(timings, &["node_grace", "default_toleration"]))?
@@ -38,7 +59,7 @@ fn read_spec(call: &Call, value: &Dynamic) -> Result<ClusterSpec> {
         spec.node_grace = timings.get("node_grace", values::duration)?;
         spec.default_toleration = timings.get("default_toleration", values::duration)?;
     }
-    Ok(spec)
+    Ok(Wanted { spec, capture })
 }
 
 fn read_pool(value: &Dynamic) -> Result<Pool> {
@@ -58,6 +79,18 @@ fn read_pool(value: &Dynamic) -> Result<Pool> {
     Ok(pool)
 }
 
+argument!(Wanted, Form::Options, read_spec, |Wanted { spec, capture }, folder| {
+    let file = capture.and_then(|file| arguments::resolve(folder, &file));
+    spec.validate().and_then(|()| file.map_or(Ok(()), |file| Capture::read(&file).map(drop)))
+});
+
+checked_text!(Requirement, |Requirement(need), _| {
+    if ["real-pods", "simulated"].contains(&&*need) || Version::default().satisfies(&need).is_some() {
+        return Ok(());
+    }
+    Err(Error::usage(format!("{need:?} is not a requirement")).suggest(&need, ["real-pods", "simulated", ">=1.31"]))
+});
+
 /// A parameter has the type of its fallback.
 fn param(call: &Call, name: &str, fallback: Option<Dynamic>) -> Result<Dynamic> {
     let Some(text) = call.host.parameters.get(name) else {
@@ -76,17 +109,17 @@ fn param(call: &Call, name: &str, fallback: Option<Dynamic>) -> Result<Dynamic> 
 }
 
 pub fn bind(binder: &mut Binder) {
-    function!(binder, "cluster", |call, spec: Dynamic| call.drill().start(read_spec(call, &spec)?));
-    function!(binder, "requires", |call, need: &str| call.drill().requires(need));
+    function!(binder, "cluster", |call, spec: Wanted| start(call, spec));
+    function!(binder, "requires", |call, need: Requirement| call.drill().requires(&need.0));
     function!(binder, "server_version", |call| {
         let version = call.drill().server_version()?;
         Ok(json!({ "major": version.major, "minor": version.minor, "text": version.to_string() }))
     });
     function!(binder, "backend", |call| Ok(call.drill().settings().launcher.name()));
     function!(binder, "context", |call| call.drill().context());
-    function!(binder, "can_i", |call, verb: &str, kind: &str| call.drill().can_i(verb, kind));
-    function!(binder, "param", |call, name: &str| param(call, name, None));
-    function!(binder, "param", |call, name: &str, fallback: Dynamic| param(call, name, Some(fallback)));
+    function!(binder, "can_i", |call, verb: String, kind: String| call.drill().can_i(&verb, &kind));
+    function!(binder, "param", |call, name: String| param(call, &name, None));
+    function!(binder, "param", |call, name: String, fallback: Dynamic| param(call, &name, Some(fallback)));
     function!(binder, "pick", |call, array: Array| Ok(call.drill().pick(array, 1)?.pop()));
-    function!(binder, "pick", |call, array: Array, count: Dynamic| call.drill().pick(array, values::count(&count)?));
+    function!(binder, "pick", |call, array: Array, count: usize| call.drill().pick(array, count));
 }
