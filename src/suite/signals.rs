@@ -1,6 +1,9 @@
 //! Ctrl-C, SIGTERM and SIGHUP, as calls.
 
-use std::io;
+use std::{io, time::{Duration, Instant}};
+
+/// `timeout`, and runners like it, signal both the process and its group. That is one request, not two.
+const ECHO: Duration = Duration::from_millis(100);
 
 /// Calls `on_signal` from a thread of its own, with how many signals have come so far.
 pub fn listen(on_signal: impl Fn(usize) + Send + 'static) -> io::Result<()> {
@@ -8,10 +11,16 @@ pub fn listen(on_signal: impl Fn(usize) + Send + 'static) -> io::Result<()> {
     // Registered before this returns, so that no signal finds the default handler.
     let mut signals = runtime.block_on(async { Signals::register() })?;
     let listen = async move {
-        for count in 1.. {
-            signals.next().await;
-            on_signal(count);
-        }
+        signals.next().await;
+let first = Instant::now();
+on_signal(1);
+for count in 2.. {
+    signals.next().await;
+    while first.elapsed() < ECHO {
+        signals.next().await;
+    }
+    on_signal(count);
+}
     };
     std::thread::Builder::new().name("signals".into()).spawn(move || runtime.block_on(listen)).map(drop)
 }

@@ -16,8 +16,17 @@ pub struct Background {
 }
 
 impl Background {
-    pub fn start(mut command: Command) -> Self {
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    pub fn start(command: Command) -> Self {
+        Self::spawn(command, Stdio::piped())
+    }
+
+    /// For a program whose complaints would fill a pipe. It cannot be finished, only dropped.
+    pub fn start_quietly(command: Command) -> Self {
+        Self::spawn(command, Stdio::null())
+    }
+
+    fn spawn(mut command: Command, stderr: Stdio) -> Self {
+        let mut child = command.stdout(Stdio::piped()).stderr(stderr).spawn().unwrap();
         Self { stdout: BufReader::new(child.stdout.take().unwrap()), child, said: String::new() }
     }
 
@@ -33,8 +42,24 @@ impl Background {
         }
     }
 
+    pub fn await_file(&mut self, path: &std::path::Path) {
+        self.await_that(|| path.exists());
+    }
+
+    #[track_caller]
+    pub fn await_that(&mut self, holds: impl Fn() -> bool) {
+        while !holds() {
+            assert!(self.child.try_wait().unwrap().is_none(), "it ended first");
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     pub fn interrupt(self) -> Run {
-        kill_process(Pid::from_child(&self.child), Signal::INT).unwrap();
+        self.signal(Signal::INT);
         self.finish()
     }
 

@@ -25,3 +25,5 @@ mod snapshot_upkeep;
 mod snapshots;
 mod suites;
 mod tutorial;
+mod docker;
+mod staging;

@@ -66,8 +66,15 @@ impl Project {
     pub fn command(&self, arguments: &[&str]) -> Command {
         // Fetched first, so that no run's output tells of it.
         LazyLock::force(&CONTROL_PLANE);
-        let mut command = Command::new(BINARY);
-        command.args(arguments).current_dir(self.0.path()).env("TMPDIR", self.path("tmp"));
+        let mut command = self.program(BINARY);
+command.args(arguments);
+command
+}
+
+/// Any program, in the project's folder and with kubectl on its PATH.
+pub fn program(&self, name: &str) -> Command {
+let mut command = Command::new(name);
+command.current_dir(self.0.path()).env("TMPDIR", self.path("tmp"));
         command.env("PATH", &*PATH_WITH_KUBECTL).env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
         for name in ["GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITHUB_WORKSPACE"] {
             command.env_remove(name);
@@ -113,6 +120,12 @@ impl Run {
         assert_eq!(self.code, Some(code), "{}", self.all());
         assert!(!self.stderr.contains("panicked"), "{}", self.all());
         self
+    }
+
+    #[track_caller]
+    pub fn exits_with_one_of(self, codes: &[i32], when: &str) -> i32 {
+        let code = self.code.filter(|code| codes.contains(code) && !self.stderr.contains("panicked"));
+        code.unwrap_or_else(|| panic!("{when}: exit {:?}\n{}", self.code, self.all()))
     }
 
     #[track_caller]

@@ -1,0 +1,104 @@
+//! The Lease, the stored journal and `recover`.
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::{SECRET, Staging};
+use crate::{background::Background, project::Run};
+
+const OPTIONS: &str = "--yes --namespace lent --allow-nodes drill=yes --allow-namespace shop --allow-exec";
+const WAITING: &str = r#"
+    node("worker-1").taint("drill:NoSchedule");
+    node("worker-1").label("owner=drill");
+    node("worker-1").stop_kubelet();
+    resource("Secret", "shop/card").label("seen=yes");
+    apply(#{ apiVersion: "v1", kind: "Secret", metadata: #{ name: "own" }, stringData: #{ a: "tenant-secret-4711" } });
+    resource("Secret", "own").patch(#{ stringData: #{ a: "other" } });
+    exec(["true"], #{ undo: ["sh", "-c", param("undo", "echo undone >> log")] });
+    print("waiting");
+    consistently("1h", || true);"#;
+const FAULTS: &str = "faults: { stop_kubelet: { inject: ['true'], cure: [sh, -c, 'echo cured $0 >> log', '{node}'] } }";
+
+fn start_waiting(staging: &Staging, more: &str) -> Background {
+    staging.project.write("waiting.rhai", WAITING);
+    let mut run = Background::start(staging.command(&format!("run waiting.rhai {OPTIONS} {more}")));
+    run.await_line("  waiting");
+    run
+}
+
+#[test]
+fn one_run_at_a_time_and_any_machine_can_finish_a_dead_one() {
+    let staging = Staging::start();
+    staging.project.write("kubedrill.yaml", FAULTS);
+    staging.project.write("elsewhere/kubedrill.yaml", "");
+    let mut start = staging.state();
+    let recover_elsewhere = |line| Run::from(staging.command(line).current_dir(staging.project.path("elsewhere")).output().unwrap());
+
+    let live = start_waiting(&staging, "");
+    staging.run("assert(true);", "").exits(2).says("another run is live");
+    staging.kubedrill("recover --yes").exits(2).says("another run is live");
+    let stored = staging.kubectl("get configmap kubedrill-journal -o json");
+    assert!(SECRET.iter().all(|secret| !stored.contains(secret)) && stored.contains(r#"\"format\":1"#), "{stored}");
+    live.signal(Signal::KILL);
+    live.finish();
+    staging.kubectl("label node worker-1 owner=colleague --overwrite");
+
+    // This one waits out the real Lease.
+    let shown = recover_elsewhere("recover").exits(2).says("--yes").says("kubectl taint node worker-1 drill:NoSchedule-");
+    shown.says("RUNS HERE: sh -c 'echo undone >> log'").says("RUNS HERE: sh -c 'echo cured $0 >> log' worker-1");
+    assert!(!staging.project.path("elsewhere/log").exists());
+    staging.run("assert(true);", "").exits(2).says("did not finish its rollback").says("kubedrill recover --context staging");
+    recover_elsewhere("recover --yes").exits(0).says("left labels.owner of node/worker-1 alone");
+    assert_eq!(staging.project.read("elsewhere/log"), "cured worker-1\nundone\n");
+    start.get_mut("Node /worker-1").unwrap()[1]["owner"] = json!("colleague");
+    staging.assert_is(&start, "after recover");
+    staging.kubectl("label node worker-1 owner-");
+    let start = staging.state();
+
+    // The first rollback hangs in its command, and the second signal ends it.
+    let mut slow = start_waiting(&staging, "--set 'undo=[ -e stuck ] || { touch stuck; sleep 600; }'");
+    slow.signal(Signal::INT);
+    slow.await_file(&staging.project.path("stuck"));
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    slow.interrupt().exits(130).says("finish it with: kubedrill recover --context staging");
+    staging.expire_lease();
+    staging.kubedrill("recover --yes").exits(0).never_says("cured");
+    staging.assert_is(&start, "after the second signal");
+
+    // A run that was only asleep finds that it has been replaced, and touches nothing more.
+    let sleeper = start_waiting(&staging, "");
+    sleeper.signal(Signal::STOP);
+    staging.expire_lease();
+    staging.kubedrill("recover --yes").exits(0);
+    staging.kubectl("taint node worker-1 drill:NoSchedule");
+    sleeper.signal(Signal::CONT);
+    sleeper.finish().exits(4).says("lost its Lease");
+    staging.kubectl("taint node worker-1 drill-");
+    staging.assert_is(&start, "after a takeover");
+
+    stored_journals_open(&staging);
+    staging.assert_is(&start, "after the sample journal");
+}
+
+/// The sample is what format 1 wrote, and every later release must finish it.
+fn stored_journals_open(staging: &Staging) {
+    let store = |text: &str| {
+        let journal = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "kubedrill-journal" }, "data": { "journal.json": text } });
+        staging.project.write("journal.json", journal.to_string());
+        staging.kubectl("apply -f journal.json");
+    };
+    for (text, complaint) in [("{", "is damaged"), (r#"{"format":2}"#, "has format 2"), (r#"{"format":1,"holder":"","entries":[1]}"#, "is damaged")] {
+        store(text);
+        staging.kubedrill("recover --yes").exits(2).says(complaint);
+    }
+    // The patch is the change that never arrived: without its stamp, the same value is a colleague's.
+    staging.kubectl("taint node worker-1 drill:NoSchedule");
+    staging.kubectl("create configmap made -n lent");
+    staging.kubectl("label configmap made -n lent kubedrill/change=arrived");
+    let uid = |object: &str| staging.kubectl(&format!("get {object} -o jsonpath={{.metadata.uid}}"));
+    let sample = include_str!("../../formats/journal-1.json").replace("NODE-UID", &uid("node worker-1"));
+    let sample = sample.replace("DEPLOYMENT-UID", &uid("deployment till -n shop"));
+    store(&serde_json::from_str::<Value>(&sample).unwrap().to_string());
+    staging.kubedrill("recover --yes").exits(0).says("rolled back 4 changes");
+    assert!(staging.project.path("sample-cured").exists() && staging.project.path("sample-undone").exists());
+}
