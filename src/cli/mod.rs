@@ -1,6 +1,7 @@
 //! The command line: the only place that prints or exits.
 
 mod backends;
+mod capture;
 mod check;
 mod clean;
 mod completions;
@@ -10,12 +11,15 @@ mod console;
 mod doctor;
 mod fetch;
 mod init;
+mod list;
 mod recover;
 mod reference;
 mod rehearsal;
+mod replay;
 mod reports;
 mod run;
 mod runbooks;
+mod selection;
 mod snapshot;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -47,16 +51,21 @@ const EXIT_STATUSES: &str = "Exit status:
 enum Command {
     /// Run scenarios
     #[command(after_help = EXIT_STATUSES)]
-    Run(run::Arguments),
+    Run(Box<run::Arguments>),
+    /// List scenarios with their titles and tags
+    List(selection::Selection),
     /// Start a suite: an example that passes, options, and definitions for editors
     Init(init::Arguments),
     /// Find mistakes in scripts and their manifests, without a cluster
     Check(check::Arguments),
     /// Print every script function and property, as Markdown
     Reference,
-    /// Handle pending snapshots
+    /// Handle pending and unused snapshots
+
     #[command(subcommand)]
     Snapshot(snapshot::Command),
+    /// Copy a cluster's shape to a file, read-only, for `cluster(#{ capture })`
+    Capture(capture::Arguments),
     /// Fetch the control plane ahead of a run, and print its folder
     Fetch(fetch::Arguments),
     /// Finish the rollback of a run that died
@@ -73,12 +82,14 @@ fn execute() -> Result<Exit> {
     let given: Vec<_> = std::env::args_os().collect();
     let (matches, config) = config::parse(Arguments::command(), &given)?.unwrap_or_else(|error| error.exit());
     match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
-        Command::Run(arguments) => run::execute(arguments, &config),
+        Command::Run(arguments) => run::execute(*arguments, &config),
+        Command::List(selection) => list::execute(&selection),
         Command::Init(arguments) => init::execute(arguments),
         Command::Check(arguments) => check::execute(arguments),
         Command::Reference => reference::execute(),
         Command::Snapshot(command) => snapshot::execute(command, &config),
         Command::Fetch(arguments) => fetch::execute(arguments),
+        Command::Capture(arguments) => capture::execute(arguments),
         Command::Recover(arguments) => recover::execute(arguments),
         Command::Doctor(arguments) => doctor::execute(arguments),
         Command::Clean(arguments) => clean::execute(arguments),

@@ -1,8 +1,11 @@
 //! One run of one scenario: its cluster, waits, checks, changes and rollback. It knows nothing of Rhai.
 
+mod aftermath;
 mod apply;
+mod artifacts;
 mod changes;
 mod checks;
+mod conceal;
 mod diagnose;
 mod drain;
 mod feed;
@@ -27,6 +30,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use aftermath::{Aftermath, Announce, Held, Hold};
 pub use drain::DrainOptions;
 pub use handle::Handle;
 use live::Live;
@@ -39,6 +43,7 @@ use crate::{
     model::{
         Error, ErrorKind, Result, duration,
         event::{Event, Outcome, Sink},
+        secrets::Secrets,
     },
     snapshot::Store,
 };
@@ -58,6 +63,7 @@ pub struct Settings {
     /// Real time allowed, apart from fetching and starting the cluster. The default depends on the clock.
     pub timeout: Option<Duration>,
     pub sink: Sink,
+    pub aftermath: Aftermath,
 }
 
 #[derive(Default)]
@@ -71,6 +77,9 @@ struct State {
     finishing: bool,
     /// Real time spent on getting the cluster, which the timeout does not count.
     launch_time: Duration,
+    /// Real time spent waiting for a person, which is not the scenario's.
+    held_for: Duration,
+    has_artifacts: bool,
     checks: usize,
     /// Failures that let the script go on.
     deferred: Vec<Error>,
@@ -83,6 +92,7 @@ struct Inner {
     live: OnceLock<Live>,
     state: Mutex<State>,
     random: Mutex<fastrand::Rng>,
+    secrets: Mutex<Secrets>,
 }
 
 /// A scenario in progress. Its calls block, and belong on the thread that called [`Drill::run`].
@@ -93,15 +103,19 @@ impl Drill {
     /// Runs `scenario` and then, however it ended, the rollback.
     pub fn run(settings: Settings, scenario: impl FnOnce(&Self) -> Result<()>) -> Outcome {
         let started = Instant::now();
+        settings.aftermath.artifacts.iter().for_each(|folder| artifacts::clear(folder));
         let random = Mutex::new(fastrand::Rng::with_seed(settings.seed));
-        let drill = Self(Arc::new(Inner { settings, started, live: OnceLock::new(), state: Mutex::default(), random }));
+        let (state, secrets) = Default::default();
+        let drill = Self(Arc::new(Inner { settings, started, live: OnceLock::new(), state, random, secrets }));
         let guarded = std::panic::AssertUnwindSafe(|| drill.scoped(|| scenario(&drill)));
         let result = std::panic::catch_unwind(guarded)
             .unwrap_or_else(|_| Err(Error::cluster("kubedrill itself crashed; please report this")));
         let cluster_time = drill.now();
-        let errors = drill.conclude(result);
+        let mut errors = drill.conclude(result);
+        drill.close_record(&mut errors);
+        let held_for = drill.state().held_for;
         drop(drill);
-        Outcome::new(errors, started.elapsed(), cluster_time)
+        Outcome::new(errors, started.elapsed().saturating_sub(held_for), cluster_time)
     }
 
     fn conclude(&self, result: Result<()>) -> Vec<Error> {
@@ -119,13 +133,25 @@ impl Drill {
             Ok(()) => {}
             Err(error) => errors.push(self.diagnosed(error)),
         }
+        // A crash in either must not cost the rollback.
+        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            self.keep_artifacts(&mut errors);
+            self.hold(&errors);
+        }));
         errors.extend(self.roll_back_everything().err());
         // Whatever else went wrong with a dead cluster only follows from its death.
         if let Some(Err(mut death)) = self.0.live.get().map(|live| live.backend.check()) {
             let followers = errors.extract_if(.., |error| error.kind == ErrorKind::Cluster);
-            death.locations.extend(followers.flat_map(|error| error.locations));
+            for follower in followers {
+                death.locations.extend(follower.locations);
+                death
+                    .details
+                    .extend(follower.details.into_iter().filter(|detail| detail.title == aftermath::ARTIFACTS));
+            }
             errors.push(death);
         }
+        // For a failure that came only with the rollback.
+        self.keep_artifacts(&mut errors);
         errors
     }
 
@@ -158,7 +184,8 @@ impl Drill {
         self.0.live.get().map_or(Duration::ZERO, |live| live.api.clock.now().saturating_sub(live.origin))
     }
 
-    pub fn emit(&self, event: Event) {
+    pub fn emit(&self, mut event: Event) {
+        self.secrets().hide_in_event(&mut event);
         (self.0.settings.sink)(self.now(), &event);
     }
 

@@ -1,6 +1,7 @@
 //! Plain data and pure rules. Nothing here does I/O.
 
 pub mod behaviour;
+pub mod capture;
 pub mod duration;
 pub mod error;
 pub mod event;
@@ -17,10 +18,12 @@ pub mod pod;
 pub mod quantity;
 pub mod rollout;
 pub mod roster;
+pub mod secrets;
 pub mod selector;
 pub mod spec;
 pub mod taint;
 pub mod text;
+pub mod tokens;
 pub mod version;
 
 pub use error::{Error, ErrorKind, Location, Result};

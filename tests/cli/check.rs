@@ -69,6 +69,8 @@ const MISTAKES: &[(&str, &str)] = &[
     (r#"apply_yaml("a: [");"#, "malformed YAML"),
     (r#"helm("./chart");"#, "chart does not exist"),
     (r#"helm("repo/chart", #{ values: "large.yaml" });"#, "large.yaml does not exist"),
+    (r#"cluster(#{ capture: "staging.json" });"#, "scenarios/staging.json does not exist"),
+    (r#"cluster(#{ capture: "../web.yaml", workers: 2 });"#, "a capture brings its own nodes"),
     (r#"kustomize("overlay");"#, "overlay does not exist"),
     (r#"import "_helper" as gone; gone::anything();"#, "did you mean `_helpers.rhai`?"),
     ("helper::twice(1);", "did you mean `helpers`?"),

@@ -6,15 +6,29 @@ use serde_json::json;
 use crate::{
     model::{
         Error, Result,
+        capture::Capture,
         spec::{ClusterSpec, Pool},
         taint::Taint,
         version::Version,
     },
-    script::{arguments::Form, binder::Binder, host::Call, options::Options, values},
+    script::{
+        arguments::{Form, must_exist},
+        binder::Binder,
+        host::Call,
+        options::Options,
+        values,
+    },
 };
 
-fn read_spec(value: &Dynamic) -> Result<ClusterSpec> {
-    let options = Options::new(value, &["workers", "pools", "control_plane", "timings"])?;
+/// What `cluster()` was given.
+struct Wanted {
+    spec: ClusterSpec,
+    /// The file whose nodes replace those of `spec`.
+    capture: Option<String>,
+}
+
+fn read_spec(value: &Dynamic) -> Result<Wanted> {
+    let options = Options::new(value, &["workers", "pools", "control_plane", "timings", "capture"])?;
     let mut spec = ClusterSpec { control_plane: options.flag("control_plane", true)?, ..ClusterSpec::default() };
     let workers = options.get("workers", values::count)?.map(Pool::of);
     if let Some(pools) = options.get("pools", |pools| values::entries(pools, read_pool))? {
@@ -30,7 +44,21 @@ fn read_spec(value: &Dynamic) -> Result<ClusterSpec> {
         spec.node_grace = timings.get("node_grace", values::duration)?;
         spec.default_toleration = timings.get("default_toleration", values::duration)?;
     }
-    Ok(spec)
+    let capture = options.get("capture", values::string)?;
+    if capture.is_some() && Options::new(value, &["capture", "timings"]).is_err() {
+        return Err(
+            Error::usage("a capture brings its own nodes").help("leave out `workers`, `pools` and `control_plane`")
+        );
+    }
+    Ok(Wanted { spec, capture })
+}
+
+fn start(call: &Call, Wanted { spec, capture }: Wanted) -> Result<()> {
+    let Some(file) = capture else { return call.drill().start(spec) };
+    let capture = Capture::read(&call.drill().resolve(file.as_ref()))?;
+    call.drill().requires("simulated").map_err(|skip| skip.context("it starts from a capture"))?;
+    let ClusterSpec { node_grace, default_toleration, .. } = spec;
+    call.drill().start(ClusterSpec { node_grace, default_toleration, ..ClusterSpec::twin_of(capture.into()) })
 }
 
 fn read_pool(value: &Dynamic) -> Result<Pool> {
@@ -50,7 +78,11 @@ fn read_pool(value: &Dynamic) -> Result<Pool> {
     Ok(pool)
 }
 
-argument!(ClusterSpec, Form::Options, read_spec, |spec, _| spec.validate());
+// A capture may be too large to read in the time that a check has.
+argument!(Wanted, Form::Options, read_spec, |wanted, folder| {
+    wanted.capture.iter().try_for_each(|file| must_exist(folder, file))?;
+    wanted.spec.validate()
+});
 
 checked_text!(Requirement, |Requirement(need), _| {
     if ["real-pods", "simulated"].contains(&&*need) || Version::default().satisfies(&need).is_some() {
@@ -77,7 +109,7 @@ fn param(call: &Call, name: &str, fallback: Option<Dynamic>) -> Result<Dynamic> 
 }
 
 pub fn bind(binder: &mut Binder) {
-    function!(binder, "cluster", |call, spec: ClusterSpec| call.drill().start(spec));
+    function!(binder, "cluster", |call, spec: Wanted| start(call, spec));
     function!(binder, "requires", |call, need: Requirement| call.drill().requires(&need.0));
     function!(binder, "server_version", |call| {
         let version = call.drill().server_version()?;
