@@ -54,6 +54,7 @@ enum Command {
     Run(Box<run::Arguments>),
     /// List scenarios with their titles and tags
     List(selection::Selection),
+
     /// Start a suite: an example that passes, options, and definitions for editors
     Init(init::Arguments),
     /// Find mistakes in scripts and their manifests, without a cluster
@@ -61,7 +62,6 @@ enum Command {
     /// Print every script function and property, as Markdown
     Reference,
     /// Handle pending and unused snapshots
-
     #[command(subcommand)]
     Snapshot(snapshot::Command),
     /// Copy a cluster's shape to a file, read-only, for `cluster(#{ capture })`
@@ -84,6 +84,7 @@ fn execute() -> Result<Exit> {
     match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Run(arguments) => run::execute(*arguments, &config),
         Command::List(selection) => list::execute(&selection),
+
         Command::Init(arguments) => init::execute(arguments),
         Command::Check(arguments) => check::execute(arguments),
         Command::Reference => reference::execute(),

@@ -25,22 +25,22 @@ pub struct Rehearsal {
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
     /// The kubeconfig [default: KUBECONFIG's files, else ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, requires = "context", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// Use this existing namespace, which is never deleted, in place of a fresh one
-    #[arg(long, value_name = "NS", value_parser = parse_namespace)]
+    #[arg(long, requires = "context", value_name = "NS", value_parser = parse_namespace)]
     namespace: Option<String>,
     /// Allow changes to the workers that this label selector matches [default: none]
-    #[arg(long, value_name = "SELECTOR", value_parser = parse_selector)]
+    #[arg(long, requires = "context", value_name = "SELECTOR", value_parser = parse_selector)]
     allow_nodes: Option<(String, Selector)>,
     /// How many nodes may be changed at once
-    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(long, requires = "context", value_name = "N", default_value_t = 1)]
     max_nodes: usize,
     /// Also allow changes in this namespace, and disruption of its pods
-    #[arg(long, value_name = "NS", value_delimiter = ',', value_parser = parse_namespace)]
+    #[arg(long, requires = "context", value_name = "NS", value_delimiter = ',', value_parser = parse_namespace)]
     allow_namespace: Vec<String>,
     /// Allow exec(), which no guard can look into
-    #[arg(long)]
+    #[arg(long, requires = "context")]
     allow_exec: bool,
     /// Change nothing: run on a simulated copy, and print what would be sent and which pods would move
     #[arg(long, requires = "context", conflicts_with = "update")]
@@ -64,7 +64,7 @@ fn parse_selector(text: &str) -> Result<(String, Selector)> {
 }
 
 impl Rehearsal {
-    /// Without --context there is none. The other options may stand in a configuration that serves all backends.
+    /// Without --context there is none.
     pub fn launcher(
         &self,
         config: &Config,

@@ -12,7 +12,7 @@ use crate::{
         version::Version,
     },
     script::{
-        arguments::{Form, must_exist},
+        arguments::{self, Form},
         binder::Binder,
         host::Call,
         options::Options,
@@ -20,11 +20,20 @@ use crate::{
     },
 };
 
-/// What `cluster()` was given.
+/// A capture is still a path here, since only the caller knows what it is relative to.
 struct Wanted {
     spec: ClusterSpec,
-    /// The file whose nodes replace those of `spec`.
     capture: Option<String>,
+}
+
+fn start(call: &Call, Wanted { mut spec, capture }: Wanted) -> Result<()> {
+    if let Some(file) = capture {
+        let capture = Capture::read(&call.drill().resolve(file.as_ref()))?;
+        call.drill().requires("simulated").map_err(|skip| skip.context("it starts from a capture"))?;
+        let ClusterSpec { node_grace, default_toleration, .. } = spec;
+        spec = ClusterSpec { node_grace, default_toleration, ..ClusterSpec::twin_of(capture.into()) };
+    }
+    call.drill().start(spec)
 }
 
 fn read_spec(value: &Dynamic) -> Result<Wanted> {
@@ -38,27 +47,19 @@ fn read_spec(value: &Dynamic) -> Result<Wanted> {
         }
     }
     spec.pools.extend(workers.map(|pool| ("worker".into(), pool)));
+    let capture = options.get("capture", values::string)?;
+    if capture.is_some() {
+        Options::new(value, &["capture", "timings"]).map_err(|_| {
+            Error::usage("a capture brings its own nodes").help("leave out `workers`, `pools` and `control_plane`")
+        })?;
+    }
     if let Some(timings) =
         options.get("timings", |timings| Options::new(timings, &["node_grace", "default_toleration"]))?
     {
         spec.node_grace = timings.get("node_grace", values::duration)?;
         spec.default_toleration = timings.get("default_toleration", values::duration)?;
     }
-    let capture = options.get("capture", values::string)?;
-    if capture.is_some() && Options::new(value, &["capture", "timings"]).is_err() {
-        return Err(
-            Error::usage("a capture brings its own nodes").help("leave out `workers`, `pools` and `control_plane`")
-        );
-    }
     Ok(Wanted { spec, capture })
-}
-
-fn start(call: &Call, Wanted { spec, capture }: Wanted) -> Result<()> {
-    let Some(file) = capture else { return call.drill().start(spec) };
-    let capture = Capture::read(&call.drill().resolve(file.as_ref()))?;
-    call.drill().requires("simulated").map_err(|skip| skip.context("it starts from a capture"))?;
-    let ClusterSpec { node_grace, default_toleration, .. } = spec;
-    call.drill().start(ClusterSpec { node_grace, default_toleration, ..ClusterSpec::twin_of(capture.into()) })
 }
 
 fn read_pool(value: &Dynamic) -> Result<Pool> {
@@ -78,10 +79,9 @@ fn read_pool(value: &Dynamic) -> Result<Pool> {
     Ok(pool)
 }
 
-// A capture may be too large to read in the time that a check has.
-argument!(Wanted, Form::Options, read_spec, |wanted, folder| {
-    wanted.capture.iter().try_for_each(|file| must_exist(folder, file))?;
-    wanted.spec.validate()
+argument!(Wanted, Form::Options, read_spec, |Wanted { spec, capture }, folder| {
+    let file = capture.and_then(|file| arguments::resolve(folder, &file));
+    spec.validate().and_then(|()| file.map_or(Ok(()), |file| Capture::read(&file).map(drop)))
 });
 
 checked_text!(Requirement, |Requirement(need), _| {
