@@ -70,7 +70,8 @@ const MISTAKES: &[(&str, &str)] = &[
     (r#"helm("./chart");"#, "chart does not exist"),
     (r#"helm("repo/chart", #{ values: "large.yaml" });"#, "large.yaml does not exist"),
     (r#"cluster(#{ capture: "staging.json" });"#, "scenarios/staging.json does not exist"),
-    (r#"cluster(#{ capture: "../web.yaml", workers: 2 });"#, "a capture brings its own nodes"),
+    (r#"cluster(#{ capture: "../web.yaml" });"#, "is not a capture"),
+    ("cluster(#{ workers: 2, pools: #{ worker: #{} } });", "are the same pool"),
     (r#"kustomize("overlay");"#, "overlay does not exist"),
     (r#"import "_helper" as gone; gone::anything();"#, "did you mean `_helpers.rhai`?"),
     ("helper::twice(1);", "did you mean `helpers`?"),
@@ -127,6 +128,8 @@ fn deep_and_large_scripts_are_refused_or_checked_without_a_crash() {
 fn working_scripts_raise_no_alarm() {
     let project = Project::new();
     let [scenarios, scripts] = ["scenarios", "tests/scripts"].map(|folder| format!("{REPOSITORY}/{folder}"));
-    check(&project, &[&scenarios, &scripts]).exits(0).says("no mistakes in ");
+    check(&project, &[&scenarios]).exits(0).says("no mistakes in ");
+    // That one is true: the capture exists only while its own test runs.
+    check(&project, &[&scripts]).exits(2).says("capture/capture.json does not exist").says("\n1 mistake in ");
     project.kubedrill(&["run", &format!("{scripts}/ordinary-rhai.rhai")]).exits(0);
 }
