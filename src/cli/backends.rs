@@ -59,35 +59,38 @@ pub struct Backends {
 impl Backends {
     /// One for each Kubernetes version. Each must be [finished](Launcher::finish).
     pub fn launchers(&self, config: &Config, console: &Console, stop: &Stop) -> Result<Vec<Arc<dyn Launcher>>> {
-        let notify: Notify = &|event| console.show(std::time::Duration::ZERO, &event);
-        let mut versions = &self.binaries.versions[..];
-        if let Some(launcher) = self.rehearsal.launcher(config, self.binaries.supply(), console, stop)? {
-            return Ok(vec![launcher]);
-        }
-        if let Some(name) = &self.kind_cluster {
-            if self.backend.is_some_and(|backend| backend != BackendChoice::Kind) {
-                return Err(Error::usage("--kind-cluster goes only with --backend kind"));
-            }
-            return Ok(vec![borrowed_kind(name, stop)?]);
-        }
         let default = if cfg!(target_os = "linux") { BackendChoice::Local } else { BackendChoice::Container };
         let backend = self.backend.unwrap_or(default);
-        if backend == BackendChoice::Kind && self.node_image.is_some() {
-            versions = &versions[..1];
+        let launcher = |version| self.launcher(backend, version, &|event| console.notify(&event), stop);
+        if let Some(rehearsal) = self.rehearsal.launcher(config, &launcher, console, stop)? {
+            return Ok(vec![rehearsal]);
         }
-        let launcher = |version: &Version| -> Result<Arc<dyn Launcher>> {
-            match backend {
-                BackendChoice::Local => Ok(Arc::new(Local::new(self.binaries.supply(), *version, self.real_time))),
-                BackendChoice::Container => self.container(*version, notify, stop),
-                BackendChoice::Kind => {
-                    let image = self.node_image.clone().unwrap_or_else(|| kind::stock_image(*version));
-                    let options =
-                        KindOptions { image, may_pull: !self.no_pull, loads: self.load_image.clone(), keep: self.keep };
-                    Ok(Arc::new(Kind::prepare(options, notify, stop)?))
-                }
+        match (&self.kind_cluster, self.backend) {
+            (Some(name), None | Some(BackendChoice::Kind)) => Ok(vec![borrowed_kind(name, stop)?]),
+            (Some(_), _) => Err(Error::usage("--kind-cluster goes only with --backend kind")),
+            // The image decides the version.
+            _ if backend == BackendChoice::Kind && self.node_image.is_some() => Ok(vec![launcher(Version::default())?]),
+            _ => self.binaries.versions.iter().copied().map(launcher).collect(),
+        }
+    }
+
+    fn launcher(
+        &self,
+        backend: BackendChoice,
+        version: Version,
+        notify: Notify,
+        stop: &Stop,
+    ) -> Result<Arc<dyn Launcher>> {
+        match backend {
+            BackendChoice::Local => Ok(Arc::new(Local::new(self.binaries.supply(), version, self.real_time))),
+            BackendChoice::Container => self.container(version, notify, stop),
+            BackendChoice::Kind => {
+                let image = self.node_image.clone().unwrap_or_else(|| kind::stock_image(version));
+                let options =
+                    KindOptions { image, may_pull: !self.no_pull, loads: self.load_image.clone(), keep: self.keep };
+                Ok(Arc::new(Kind::prepare(options, notify, stop)?))
             }
-        };
-        versions.iter().map(launcher).collect()
+        }
     }
 
     #[cfg(feature = "container")]

@@ -3,7 +3,6 @@
 use std::{
     io::{IsTerminal, Write},
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use clap::Args;
@@ -52,7 +51,7 @@ pub fn execute(arguments: Arguments) -> Result<Exit> {
     let connection = Connection::open(arguments.kubeconfig.as_deref(), &arguments.context)?;
     let console = Console::new(false, console::complain);
     let stop = console.stop_on_signal()?;
-    let capture = Capture::take(&connection.api, &|event| console.show(Duration::ZERO, &event), &stop);
+    let capture = Capture::take(&connection.api, &|event| console.notify(&event), &stop);
     console.close();
     let capture = capture?;
     capture.write(output)?;

@@ -148,6 +148,11 @@ impl Console {
         listening.map(|()| stop).map_err(|error| Error::cluster(format!("cannot listen for signals: {error}")))
     }
 
+    /// For an event outside any scenario.
+    pub fn notify(&self, event: &Event) {
+        self.show(Duration::ZERO, event);
+    }
+
     pub fn on_second_signal(&self, remedy: String) {
         *lock(&self.remedy) = Some(remedy);
     }

@@ -1,6 +1,6 @@
 //! `kubedrill fetch`, and the options that say which binaries to use.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use clap::Args;
 
@@ -45,7 +45,7 @@ pub fn execute(arguments: Arguments) -> Result<Exit> {
     let stop = console.stop_on_signal()?;
     let bundle = if arguments.kubectl { Bundle::Kubectl } else { Bundle::ControlPlane };
     let provide = |version: &Version| {
-        arguments.binaries.supply().provide(bundle, *version, &|event| console.show(Duration::ZERO, &event), &stop)
+        arguments.binaries.supply().provide(bundle, *version, &|event| console.notify(&event), &stop)
     };
     let folders: Result<Vec<PathBuf>> = arguments.binaries.versions.iter().map(provide).collect();
     console.close();

@@ -73,7 +73,7 @@ fn recover(arguments: &Arguments, console: &Console, stop: &Stop) -> Result<()> 
     let recovered = Visit::to_recover(&site, ledger.clone()).and_then(|visit| {
         let (journal, folder) = (&Mutex::new(journal), Path::new("."));
         let actor = Actor { backend: &visit, journal, namespace: "default", folder, meanwhile: &|| stop.check() };
-        if entries.is_empty() { Ok(()) } else { actor.recover(&|event| console.show(Duration::ZERO, &event)) }
+        if entries.is_empty() { Ok(()) } else { actor.recover(&|event| console.notify(&event)) }
     });
     recovered.and(ledger.release())?;
     console.tell(if entries.is_empty() {
@@ -88,7 +88,7 @@ fn recover(arguments: &Arguments, console: &Console, stop: &Stop) -> Result<()> 
 fn await_expiry(api: &Api, console: &Console, stop: &Stop) -> Result<()> {
     let Some(first) = lease::current_claim(api)? else { return Ok(()) };
     let text = format!("waiting up to {} s for the Lease of {} to expire", lease::DURATION.as_secs(), first.holder);
-    console.show(Duration::ZERO, &Event::Note { text });
+    console.notify(&Event::Note { text });
     while let Some(claim) = lease::current_claim(api)? {
         if claim.renewed != first.renewed {
             return Err(claim.refusal());

@@ -8,11 +8,10 @@ use super::{config::Config, consent, console::Console};
 use crate::{
     backend::{
         Launcher,
-        binaries::Supply,
-        existing::{self, Allowance, ConfiguredFaults, Existing, Ledger, Machines, Site, Survey},
+        existing::{self, Allowance, ConfiguredFaults, DryRun, Existing, Ledger, Machines, Site, Survey},
     },
     clock::Stop,
-    model::{Error, Result, fault::Fault, metadata, selector::Selector},
+    model::{Error, Result, fault::Fault, metadata, selector::Selector, version::Version},
     report::printable,
 };
 
@@ -64,11 +63,11 @@ fn parse_selector(text: &str) -> Result<(String, Selector)> {
 }
 
 impl Rehearsal {
-    /// Without --context there is none.
+    /// Without --context there is none. A dry run gets its cluster from `simulator`.
     pub fn launcher(
         &self,
         config: &Config,
-        supply: Supply,
+        simulator: &dyn Fn(Version) -> Result<Arc<dyn Launcher>>,
         console: &Console,
         stop: &Stop,
     ) -> Result<Option<Arc<dyn Launcher>>> {
@@ -86,8 +85,8 @@ impl Rehearsal {
         let survey = Survey::take(&site, allowance, !self.dry_run)?;
         console.tell(&self.preflight(context, &survey, &faults));
         if self.dry_run {
-            let _ = supply;
-            return Err(Error::usage("DRYRUN"));
+            let (simulator, notify) = (simulator(survey.version.nearest_tested())?, |event| console.notify(&event));
+            return Ok(Some(Arc::new(DryRun::prepare(&site, survey, Arc::new(faults), simulator, &notify, stop)?)));
         }
         if !survey.lacks_vital.is_empty() {
             return Err(Error::usage("this account lacks permissions that every scenario needs")

@@ -133,7 +133,7 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
     let runs = suite.run(&scenarios);
     let flaky = suite::flaky(&runs);
     let outcomes: Vec<Outcome> = runs.into_iter().map(|(_, outcome)| outcome).collect();
-    let notify = |event| console.show(Duration::ZERO, &event);
+    let notify = |event| console.notify(&event);
     let mut errors: Vec<Error> = suite.launchers.iter().filter_map(|launcher| launcher.finish(&notify).err()).collect();
     console.close();
     let unstarted = suite.planned(&scenarios) - outcomes.len();

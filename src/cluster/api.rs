@@ -77,7 +77,9 @@ impl ApiError {
     fn is_rejection(&self) -> bool {
         // Server-side apply reports a schema violation as an internal error.
         matches!(self.code(), Some(400 | 413 | 415 | 422))
-            || self.to_string().contains("failed to create typed patch object")
+            || ["failed to create typed patch object", "failed to convert new object"]
+                .iter()
+                .any(|words| self.to_string().contains(words))
     }
 
     /// Whether the same request may succeed in a moment.

@@ -64,6 +64,16 @@ impl Live {
             && !view.workload_of(object).is_some_and(|(_, workload)| is_system(&workload))
     }
 
+    /// The namespaces outside its scope whose pods the scenario has leave to disturb.
+    pub fn allowed_namespaces(&self) -> impl Iterator<Item = &String> {
+        self.backend.terms().and_then(|terms| terms.guards.as_ref()).into_iter().flat_map(|guards| &guards.namespaces)
+    }
+
+    /// Whether what happens to an object may be the scenario's doing.
+    pub fn concerns(&self, view: &View, object: &Object) -> bool {
+        self.covers(view, object) || self.allowed_namespaces().any(|name| name == object.namespace())
+    }
+
     fn note_system_objects(&self) {
         let is_system = |object: &Object| {
             let namespace = object.namespace();
@@ -135,6 +145,7 @@ impl Drill {
             nodes: live.view().all(&kind::NODE).len(),
             virtual_clock: live.api.clock.is_virtual(),
         });
+        self.observe_scope(live);
         live.backend.fleet().iter().flat_map(|fleet| fleet.caveats()).for_each(|caveat| self.warn(caveat));
         Ok(())
     }

@@ -51,7 +51,7 @@ fn timeline_event(live: &Live, kind: &Kind, before: Option<&Object>, after: Opti
     }
     if *kind == POD {
         let summary = |pod: &Object| (pod::state(pod), pod.node_name().to_owned());
-        return (before.map(summary) != after.map(summary) && live.covers(&view, object)).then(|| Event::Pod {
+        return (before.map(summary) != after.map(summary) && live.concerns(&view, object)).then(|| Event::Pod {
             namespace: object.namespace().into(),
             name,
             node: Some(object.node_name().to_owned()).filter(|node| !node.is_empty()),
@@ -61,9 +61,8 @@ fn timeline_event(live: &Live, kind: &Kind, before: Option<&Object>, after: Opti
     }
     let is_outermost = LASTING.contains(&kind) && object.controller()["kind"] != *DEPLOYMENT.name;
     let desired = |workload: &Object| rollout::desired_replicas(workload).unsigned_abs() as usize;
-    (is_outermost && before.map(desired) != after.map(desired) && live.covers(&view, object)).then(|| Event::Workload {
-        name: kind.target(object).relative_to(&live.namespace),
-        desired: after.map_or(0, desired),
+    (is_outermost && before.map(desired) != after.map(desired) && live.concerns(&view, object)).then(|| {
+        Event::Workload { name: kind.target(object).relative_to(&live.namespace), desired: after.map_or(0, desired) }
     })
 }
 
@@ -89,7 +88,8 @@ impl Drill {
 
     /// A namespace that the scenario has begun to write to may have workloads running in it already.
     pub(super) fn observe_scope(&self, live: &Live) {
-        let scope = lock(&live.scope).clone();
+        let mut scope = lock(&live.scope).clone();
+        scope.extend(live.allowed_namespaces().cloned());
         let known = std::mem::replace(&mut lock(&live.observed).namespaces, scope.clone());
         for namespace in scope.difference(&known) {
             for kind in LASTING.into_iter().chain([&POD]) {

@@ -11,7 +11,7 @@ use crate::{
     change::{self, Actor, Reversal, Subject, Undo, VERIFY_PATIENCE},
     clock::lock,
     model::{
-        Error, ErrorKind, Object, Result, duration,
+        Error, ErrorKind, Result, duration,
         event::Event,
         kind::{NAMESPACE, NODE},
     },
@@ -43,14 +43,10 @@ impl Live {
     /// The workloads that were healthy at `baseline`, could have been hurt by the scenario, and are not now.
     fn ailing(&self, baseline: &Baseline) -> Vec<String> {
         let view = self.view();
-        let guards = self.backend.terms().and_then(|terms| terms.guards.as_ref());
-        let is_ours = |workload: &Object| {
-            self.covers(&view, workload)
-                || guards.is_some_and(|guards| guards.namespaces.contains(workload.namespace()))
-        };
+
         let ails = |subject: &&Subject| {
             view.get(&subject.target)
-                .is_some_and(|now| subject.means(&now) && is_ours(&now) && !is_healthy(&view, &now))
+                .is_some_and(|now| subject.means(&now) && self.concerns(&view, &now) && !is_healthy(&view, &now))
         };
         baseline.healthy.iter().filter(ails).map(|subject| subject.target.relative_to(&self.namespace)).collect()
     }

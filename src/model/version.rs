@@ -56,6 +56,12 @@ impl Version {
         }
     }
 
+    /// The tested release that is most like this one.
+    pub(crate) fn nearest_tested(self) -> Self {
+        let nearest = TESTED.iter().min_by_key(|(minor, _)| minor.abs_diff(self.minor));
+        nearest.map_or(self, |&(minor, patch)| Self { major: 1, minor, patch })
+    }
+
     /// Judges `>=1.31` and the like; `None` if that is no such bound. A bound without a patch ignores ours.
     pub(crate) fn satisfies(self, bound: &str) -> Option<bool> {
         let operator = [">=", "<=", "==", "!=", ">", "<"].into_iter().find(|operator| bound.starts_with(operator))?;

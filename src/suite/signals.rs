@@ -1,6 +1,9 @@
 //! Ctrl-C, SIGTERM and SIGHUP, as calls.
 
-use std::{io, time::{Duration, Instant}};
+use std::{
+    io,
+    time::{Duration, Instant},
+};
 
 /// `timeout`, and runners like it, signal both the process and its group. That is one request, not two.
 const ECHO: Duration = Duration::from_millis(100);
@@ -12,15 +15,15 @@ pub fn listen(on_signal: impl Fn(usize) + Send + 'static) -> io::Result<()> {
     let mut signals = runtime.block_on(async { Signals::register() })?;
     let listen = async move {
         signals.next().await;
-let first = Instant::now();
-on_signal(1);
-for count in 2.. {
-    signals.next().await;
-    while first.elapsed() < ECHO {
-        signals.next().await;
-    }
-    on_signal(count);
-}
+        let first = Instant::now();
+        on_signal(1);
+        for count in 2.. {
+            signals.next().await;
+            while first.elapsed() < ECHO {
+                signals.next().await;
+            }
+            on_signal(count);
+        }
     };
     std::thread::Builder::new().name("signals".into()).spawn(move || runtime.block_on(listen)).map(drop)
 }

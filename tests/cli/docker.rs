@@ -39,7 +39,10 @@ fn recorded(project: &Project, backend: &str) -> Vec<String> {
 }
 
 fn containers_of(cluster: &str) -> Vec<String> {
-    docker(&format!("ps --all --filter name={cluster} --format '{{{{.Names}}}} {{{{.Ports}}}}'")).lines().map(Into::into).collect()
+    docker(&format!("ps --all --filter name={cluster} --format '{{{{.Names}}}} {{{{.Ports}}}}'"))
+        .lines()
+        .map(Into::into)
+        .collect()
 }
 
 /// Removes what a failed test would leave running.
@@ -60,22 +63,34 @@ fn what_is_missing_is_exit_3_with_its_remedy_and_doctor_says_the_same() {
     };
     let run = |line: &str| {
         let mut command = kubedrill(&project, line);
-        command.env("PATH", project.path("bin")).env("DOCKER_HOST", format!("unix://{}", project.path("nothing").display()));
+        command
+            .env("PATH", project.path("bin"))
+            .env("DOCKER_HOST", format!("unix://{}", project.path("nothing").display()));
         command.env_remove("KUBEDRILL_NO_PULL");
         finished(command)
     };
     let kind = "run drill.rhai --backend kind";
     run(kind).exits(3).says("cannot run docker").says("install Docker");
     run("run drill.rhai --backend container").exits(3).says("Docker does not answer");
-    run("doctor").exits(0).says("✓ local").says("the virtual clock works").says("✗ kind").says("✗ container").says("install Docker");
+    run("doctor")
+        .exits(0)
+        .says("✓ local")
+        .says("the virtual clock works")
+        .says("✗ kind")
+        .says("✗ container")
+        .says("install Docker");
     run("doctor --bin-dir bin").exits(3).says("✗ local");
     tool("docker", "echo 'Cannot connect to the Docker daemon' >&2; exit 1");
     run(kind).exits(3).says("start Docker").says("Cannot connect to the Docker daemon");
-    let engine = "case $1 in info) echo 2 8000000000 27.0;; run) echo v1.33.4;; pull) echo 'manifest unknown' >&2; exit 1;;";
+    let engine =
+        "case $1 in info) echo 2 8000000000 27.0;; run) echo v1.33.4;; pull) echo 'manifest unknown' >&2; exit 1;;";
     tool("docker", &format!("{engine} image) exit 1;; esac"));
     run(kind).exits(3).says("cannot run kind").says("install kind");
     tool("kind", "case $1 in version) echo kind v0.30.0;; create) echo 'ERROR: no space left' >&2; exit 1;; esac");
-    run(&format!("{kind} --k8s 1.33")).exits(3).says("cannot pull the image kindest/node:v1.33.4").says("manifest unknown");
+    run(&format!("{kind} --k8s 1.33"))
+        .exits(3)
+        .says("cannot pull the image kindest/node:v1.33.4")
+        .says("manifest unknown");
     run(&format!("{kind} --no-pull --node-image mine:1")).exits(3).says("does not have the image mine:1");
     run(&format!("{kind} --load-image app:1")).exits(3).says("does not have the image app:1");
     run("run drill.rhai --kind-cluster absent").exits(3).says("there is no kind cluster");
@@ -111,15 +126,23 @@ fn containers_are_on_loopback_sealed_and_gone_however_the_run_ends() {
         sleep("1h");"#,
     );
     let _tidy = Tidy(&project);
-    finished(kubedrill(&project, "run LIBRARY/field/noexecute-ignores-budget.rhai --backend container")).exits(0).says("container 1.34");
-    finished(kubedrill(&project, "run drill.rhai --backend container --k8s 1.34.999")).exits(3).says("does not have the image");
+    finished(kubedrill(&project, "run LIBRARY/field/noexecute-ignores-budget.rhai --backend container"))
+        .exits(0)
+        .says("container 1.34");
+    finished(kubedrill(&project, "run drill.rhai --backend container --k8s 1.34.999"))
+        .exits(3)
+        .says("does not have the image");
     for ending in ["a death", "SIGKILL"] {
         let mut run = Background::start(kubedrill(&project, "run drill.rhai --backend container"));
         run.await_line("  waiting");
         let [name] = &recorded(&project, "container")[..] else { panic!("there is not exactly one cluster") };
         let containers = containers_of(name);
-        let published: Vec<&str> = containers.iter().flat_map(|line| line.split([' ', ','])).filter(|word| word.contains("->")).collect();
-        assert!(containers.len() == 4 && published.len() == 1 && published[0].starts_with("127.0.0.1:"), "{containers:?}");
+        let published: Vec<&str> =
+            containers.iter().flat_map(|line| line.split([' ', ','])).filter(|word| word.contains("->")).collect();
+        assert!(
+            containers.len() == 4 && published.len() == 1 && published[0].starts_with("127.0.0.1:"),
+            "{containers:?}"
+        );
         if ending == "SIGKILL" {
             run.signal(Signal::KILL);
             let mut looks = (0..600).inspect(|_| std::thread::sleep(Duration::from_millis(200)));
@@ -138,7 +161,10 @@ fn kind_has_real_faults_and_is_deleted_at_the_end() {
     require_sealed_network();
     let project = Project::new();
     let _tidy = Tidy(&project);
-    let mut run = Background::start(kubedrill(&project, &format!("run {REPOSITORY}/tests/scripts/real-faults.rhai --backend kind")));
+    let mut run = Background::start(kubedrill(
+        &project,
+        &format!("run {REPOSITORY}/tests/scripts/real-faults.rhai --backend kind"),
+    ));
     run.await_that(|| !recorded(&project, "kind").is_empty());
     let name = recorded(&project, "kind").remove(0);
     finished(kubedrill(&project, "clean")).exits(0).says("nothing to remove");
@@ -169,8 +195,11 @@ fn the_library_a_rehearsal_and_a_twin_hold_on_one_kind_cluster() {
     require_sealed_network();
     let project = Project::new();
     let _tidy = Tidy(&project);
-    let scenarios = "LIBRARY/taints/no-execute.rhai LIBRARY/drains/eviction-refused.rhai LIBRARY/labels/requests-fail.rhai";
-    finished(kubedrill(&project, &format!("run {scenarios} --backend kind --keep --load-image busybox:1.37"))).exits(0).says("3 passed");
+    let scenarios =
+        "LIBRARY/taints/no-execute.rhai LIBRARY/drains/eviction-refused.rhai LIBRARY/labels/requests-fail.rhai";
+    finished(kubedrill(&project, &format!("run {scenarios} --backend kind --keep --load-image busybox:1.37")))
+        .exits(0)
+        .says("3 passed");
     let [name] = &recorded(&project, "kind")[..] else { panic!("the scenarios did not share one cluster") };
     let kubeconfig = project.path("cache/clusters/kind").join(name).join("kubeconfig");
     let staging = Staging::furnish(Project::new(), kubeconfig.to_str().unwrap());
@@ -190,7 +219,10 @@ fn the_library_a_rehearsal_and_a_twin_hold_on_one_kind_cluster() {
 
     // An outage at upstream's timings, through the user's own commands, by a run that then dies.
     let command = |verb| format!("[docker, exec, '{{instance}}', systemctl, {verb}, kubelet]");
-    staging.project.write("kubedrill.yaml", format!("faults: {{ stop_kubelet: {{ inject: {}, cure: {} }} }}", command("stop"), command("start")));
+    staging.project.write(
+        "kubedrill.yaml",
+        format!("faults: {{ stop_kubelet: {{ inject: {}, cure: {} }} }}", command("stop"), command("start")),
+    );
     let outage = r#"let host = node("worker-1");
         host.stop_kubelet();
         eventually("90s", || host.has_taint("node.kubernetes.io/unreachable:NoExecute"));
@@ -198,7 +230,9 @@ fn the_library_a_rehearsal_and_a_twin_hold_on_one_kind_cluster() {
         sleep("1h");"#;
     staging.project.write("drill.rhai", outage);
     let allowed = "--allow-nodes drill=yes --allow-namespace shop --allow-namespace kube-system";
-    staging.kubedrill(&format!("run drill.rhai --dry-run {allowed} --timeout 5s")).says(&format!("docker exec {name}-worker systemctl stop kubelet"));
+    staging
+        .kubedrill(&format!("run drill.rhai --dry-run {allowed} --timeout 5s"))
+        .says(&format!("docker exec {name}-worker systemctl stop kubelet"));
     let mut run = Background::start(staging.command(&format!("run drill.rhai --yes {allowed}")));
     run.await_line("  it is down");
     run.signal(Signal::KILL);
@@ -210,11 +244,16 @@ fn the_library_a_rehearsal_and_a_twin_hold_on_one_kind_cluster() {
 
     staging.kubedrill("capture -o staging.json").exits(0);
     let placement = r#"snapshot("placement", nodes().map(|host| [host.name, host.all_pods().map(|own| own.name)]));"#;
-    staging.project.write("drill.rhai", format!(r#"if backend() == "local" {{ cluster(#{{ capture: "staging.json" }}); }} {placement}"#));
+    staging.project.write(
+        "drill.rhai",
+        format!(r#"if backend() == "local" {{ cluster(#{{ capture: "staging.json" }}); }} {placement}"#),
+    );
     staging.kubedrill("run drill.rhai --yes --namespace lent --update --json out/a.json --html out/a.html --junit out/a.xml --runbook out").exits(0);
     staging.project.run(&[]).exits(0);
-    let key = staging.project.json("admin.json")["users"][0]["user"]["client-key-data"].as_str().unwrap()[40..80].to_owned();
-    let outputs = walkdir::WalkDir::new(staging.project.path("out")).into_iter().map(|entry| entry.unwrap().into_path());
+    let key =
+        staging.project.json("admin.json")["users"][0]["user"]["client-key-data"].as_str().unwrap()[40..80].to_owned();
+    let outputs =
+        walkdir::WalkDir::new(staging.project.path("out")).into_iter().map(|entry| entry.unwrap().into_path());
     for file in outputs.chain([staging.project.path("staging.json")]).filter(|path| path.is_file()) {
         let text = fs::read_to_string(&file).unwrap();
         assert!(SECRET.iter().chain([&key.as_str()]).all(|secret| !text.contains(secret)), "{file:?}");
@@ -222,7 +261,9 @@ fn the_library_a_rehearsal_and_a_twin_hold_on_one_kind_cluster() {
 
     // A cluster of the user's that merely looks like ours.
     let lookalike = format!("{name}x");
-    docker(&format!("create --pull never --name {lookalike}-control-plane --label io.x-k8s.kind.cluster={lookalike} busybox:1.36"));
+    docker(&format!(
+        "create --pull never --name {lookalike}-control-plane --label io.x-k8s.kind.cluster={lookalike} busybox:1.36"
+    ));
     let cleaned = finished(kubedrill(&project, "clean"));
     let left = containers_of(name);
     docker(&format!("rm {lookalike}-control-plane"));

@@ -67,14 +67,14 @@ impl Project {
         // Fetched first, so that no run's output tells of it.
         LazyLock::force(&CONTROL_PLANE);
         let mut command = self.program(BINARY);
-command.args(arguments);
-command
-}
+        command.args(arguments);
+        command
+    }
 
-/// Any program, in the project's folder and with kubectl on its PATH.
-pub fn program(&self, name: &str) -> Command {
-let mut command = Command::new(name);
-command.current_dir(self.0.path()).env("TMPDIR", self.path("tmp"));
+    /// Any program, in the project's folder and with kubectl on its PATH.
+    pub fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(name);
+        command.current_dir(self.0.path()).env("TMPDIR", self.path("tmp"));
         command.env("PATH", &*PATH_WITH_KUBECTL).env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
         for name in ["GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITHUB_WORKSPACE"] {
             command.env_remove(name);

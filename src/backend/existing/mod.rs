@@ -1,5 +1,6 @@
 //! A cluster that is someone else's: used under guards, with the journal stored in it.
 
+mod dry_run;
 pub mod lease;
 mod ledger;
 mod machines;
@@ -11,6 +12,7 @@ use std::{
     sync::Arc,
 };
 
+pub use dry_run::DryRun;
 pub use ledger::{Ledger, StoredJournal};
 pub use machines::{ConfiguredFaults, Machines};
 pub use survey::{Allowance, Survey};
@@ -20,7 +22,7 @@ use crate::{
     clock::Stop,
     cluster::{Api, Connection},
     model::{
-        Result,
+        Error, Result,
         fault::{Fault, FaultCommands},
         guards::Guards,
         kind::NODE,
@@ -88,6 +90,9 @@ pub struct Terms {
 impl Terms {
     /// Skips the scenario unless the cluster meets `spec`.
     fn settle(api: &Api, spec: &ClusterSpec, namespace: &Option<String>, guards: &Option<Guards>) -> Result<Self> {
+        if spec.capture.is_some() {
+            return Err(Error::skipped("it starts from a capture of its own"));
+        }
         timings::require(api, spec)?;
         let allowed = guards.as_ref().and_then(|guards| guards.nodes.as_ref());
         let roster = Roster::cast(spec, &api.list(&NODE, "")?, allowed)?;

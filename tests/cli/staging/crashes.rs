@@ -56,13 +56,21 @@ fn setting(name: &str, default: u64) -> u64 {
 
 /// Runs the scenario, and calls `strike` with its process id while the moment's request is held up.
 /// Returns how it ended, and how many requests and writes it made.
-fn run_until(staging: &Staging, gateway: &Gateway, options: &str, moment: Option<Moment>, strike: impl Fn(Pid) -> bool) -> (Run, [usize; 2]) {
+fn run_until(
+    staging: &Staging,
+    gateway: &Gateway,
+    options: &str,
+    moment: Option<Moment>,
+    strike: impl Fn(Pid) -> bool,
+) -> (Run, [usize; 2]) {
     let counts = Arc::new([AtomicUsize::new(0), AtomicUsize::new(0)]);
     let (tell, told) = channel::<Option<Sender<bool>>>();
     let (own_counts, own_tell) = (counts.clone(), Mutex::new(tell.clone()));
     gateway.route(staging, move |exchange: Exchange| {
-        let indices = [Some(own_counts[0].fetch_add(1, SeqCst)), exchange.is_write().then(|| own_counts[1].fetch_add(1, SeqCst))];
-        let Some(moment) = moment.filter(|moment| indices[usize::from(moment.writes_only)] == Some(moment.index)) else {
+        let indices =
+            [Some(own_counts[0].fetch_add(1, SeqCst)), exchange.is_write().then(|| own_counts[1].fetch_add(1, SeqCst))];
+        let Some(moment) = moment.filter(|moment| indices[usize::from(moment.writes_only)] == Some(moment.index))
+        else {
             return exchange.pass();
         };
         let answer = moment.arrived.then(|| exchange.send());
@@ -74,7 +82,8 @@ fn run_until(staging: &Staging, gateway: &Gateway, options: &str, moment: Option
         }
     });
     let line = "run drill.rhai --yes --kubeconfig proxied.json --allow-nodes drill=yes --allow-namespace shop";
-    let child = staging.command(&format!("{line} {options}")).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let child =
+        staging.command(&format!("{line} {options}")).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let pid = Pid::from_child(&child);
     let waiter = std::thread::spawn(move || (child.wait_with_output().unwrap(), tell.send(None)).0);
     while let Some(resume) = told.recv().unwrap() {
@@ -90,7 +99,8 @@ fn after_any_crash_recover_restores_the_cluster_and_keeps_a_colleagues_edits() {
     let gateway = Gateway::start(&staging);
     staging.project.write("drill.rhai", SCENARIO);
     staging.kubectl("taint node worker-1 team=shop:PreferNoSchedule");
-    let colleague = |undo: bool| COLLEAGUE.iter().for_each(|(edit, back)| drop(staging.kubectl(if undo { back } else { edit })));
+    let colleague =
+        |undo: bool| COLLEAGUE.iter().for_each(|(edit, back)| drop(staging.kubectl(if undo { back } else { edit })));
     colleague(false);
     let expected = staging.state();
     let homes = ["", "--namespace lent"].map(|options| {

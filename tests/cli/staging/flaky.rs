@@ -97,7 +97,8 @@ fn through_a_bad_connection_runs_end_right_or_say_that_they_could_not() {
     // From the script's last change on, the node and the Service cannot be written.
     let broken = Arc::new(AtomicBool::new(false));
     gateway.route(&staging, move |exchange| {
-        let is_blocked = exchange.is_write() && ["/nodes/", "/services/"].iter().any(|part| exchange.line.contains(part));
+        let is_blocked =
+            exchange.is_write() && ["/nodes/", "/services/"].iter().any(|part| exchange.line.contains(part));
         broken.fetch_or(exchange.line.contains("configmaps/last"), SeqCst);
         if is_blocked && broken.load(SeqCst) { exchange.answer(403) } else { exchange.pass() }
     });

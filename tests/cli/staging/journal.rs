@@ -32,7 +32,8 @@ fn one_run_at_a_time_and_any_machine_can_finish_a_dead_one() {
     staging.project.write("kubedrill.yaml", FAULTS);
     staging.project.write("elsewhere/kubedrill.yaml", "");
     let mut start = staging.state();
-    let recover_elsewhere = |line| Run::from(staging.command(line).current_dir(staging.project.path("elsewhere")).output().unwrap());
+    let recover_elsewhere =
+        |line| Run::from(staging.command(line).current_dir(staging.project.path("elsewhere")).output().unwrap());
 
     let live = start_waiting(&staging, "");
     staging.run("assert(true);", "").exits(2).says("another run is live");
@@ -44,10 +45,15 @@ fn one_run_at_a_time_and_any_machine_can_finish_a_dead_one() {
     staging.kubectl("label node worker-1 owner=colleague --overwrite");
 
     // This one waits out the real Lease.
-    let shown = recover_elsewhere("recover").exits(2).says("--yes").says("kubectl taint node worker-1 drill:NoSchedule-");
+    let shown =
+        recover_elsewhere("recover").exits(2).says("--yes").says("kubectl taint node worker-1 drill:NoSchedule-");
     shown.says("RUNS HERE: sh -c 'echo undone >> log'").says("RUNS HERE: sh -c 'echo cured $0 >> log' worker-1");
     assert!(!staging.project.path("elsewhere/log").exists());
-    staging.run("assert(true);", "").exits(2).says("did not finish its rollback").says("kubedrill recover --context staging");
+    staging
+        .run("assert(true);", "")
+        .exits(2)
+        .says("did not finish its rollback")
+        .says("kubedrill recover --context staging");
     recover_elsewhere("recover --yes").exits(0).says("left labels.owner of node/worker-1 alone");
     assert_eq!(staging.project.read("elsewhere/log"), "cured worker-1\nundone\n");
     start.get_mut("Node /worker-1").unwrap()[1]["owner"] = json!("colleague");
@@ -87,7 +93,11 @@ fn stored_journals_open(staging: &Staging) {
         staging.project.write("journal.json", journal.to_string());
         staging.kubectl("apply -f journal.json");
     };
-    for (text, complaint) in [("{", "is damaged"), (r#"{"format":2}"#, "has format 2"), (r#"{"format":1,"holder":"","entries":[1]}"#, "is damaged")] {
+    for (text, complaint) in [
+        ("{", "is damaged"),
+        (r#"{"format":2}"#, "has format 2"),
+        (r#"{"format":1,"holder":"","entries":[1]}"#, "is damaged"),
+    ] {
         store(text);
         staging.kubedrill("recover --yes").exits(2).says(complaint);
     }

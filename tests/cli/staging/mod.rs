@@ -52,7 +52,9 @@ impl Staging {
     /// Any program, with the administrator's kubeconfig.
     pub fn program(&self, name: &str) -> Command {
         let mut command = self.project.program(name);
-        command.env("KUBECONFIG", self.project.path("admin.json")).env("KUBECACHEDIR", self.project.path("kubectl-cache"));
+        command
+            .env("KUBECONFIG", self.project.path("admin.json"))
+            .env("KUBECACHEDIR", self.project.path("kubectl-cache"));
         command
     }
 
@@ -81,7 +83,8 @@ impl Staging {
 
     /// Writes a kubeconfig for a ServiceAccount, and returns its token.
     pub fn account(&self, file: &str, namespace: &str, name: &str) -> String {
-        let token = self.kubectl(&format!("create token {name} --namespace {namespace} --duration 24h")).trim().to_owned();
+        let token =
+            self.kubectl(&format!("create token {name} --namespace {namespace} --duration 24h")).trim().to_owned();
         let mut config = self.project.json("admin.json");
         config["users"][0]["user"] = json!({ "token": token });
         self.project.write(file, config.to_string());
@@ -97,7 +100,8 @@ impl Staging {
 
     /// Everything that a drill could leave changed, by object. Pods that a controller replaces are only counted.
     pub fn state(&self) -> BTreeMap<String, Value> {
-        let kinds = "nodes,namespaces,deployments,daemonsets,services,configmaps,secrets,poddisruptionbudgets,leases,pods";
+        let kinds =
+            "nodes,namespaces,deployments,daemonsets,services,configmaps,secrets,poddisruptionbudgets,leases,pods";
         let all: Value = serde_json::from_str(&self.kubectl(&format!("get {kinds} --all-namespaces -o json"))).unwrap();
         let mut state = BTreeMap::new();
         for object in all["items"].as_array().unwrap() {
@@ -112,10 +116,15 @@ impl Staging {
                 *count = json!(count.as_u64().unwrap() + 1);
                 continue;
             }
-            let (mut spec, mut annotations) = (object["spec"].clone(), about["annotations"].as_object().cloned().unwrap_or_default());
+            let (mut spec, mut annotations) =
+                (object["spec"].clone(), about["annotations"].as_object().cloned().unwrap_or_default());
             annotations.remove("deployment.kubernetes.io/revision");
-            spec.get_mut("taints").and_then(Value::as_array_mut).into_iter().for_each(|taints| taints.sort_by_key(Value::to_string));
-            let facts = json!([about["uid"], about["labels"], annotations, spec, object["data"], about["deletionTimestamp"]]);
+            spec.get_mut("taints")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .for_each(|taints| taints.sort_by_key(Value::to_string));
+            let facts =
+                json!([about["uid"], about["labels"], annotations, spec, object["data"], about["deletionTimestamp"]]);
             state.insert(format!("{kind} {namespace}/{name}"), facts);
         }
         state
@@ -125,7 +134,8 @@ impl Staging {
     pub fn assert_is(&self, expected: &BTreeMap<String, Value>, when: &str) {
         let now = self.state();
         let differs = |name: &&String| now.get(*name) != expected.get(*name);
-        let describe = |name: &String| format!("{name}:\n  was {}\n  is  {}", json!(expected.get(name)), json!(now.get(name)));
+        let describe =
+            |name: &String| format!("{name}:\n  was {}\n  is  {}", json!(expected.get(name)), json!(now.get(name)));
         let names: std::collections::BTreeSet<_> = now.keys().chain(expected.keys()).filter(differs).collect();
         assert!(names.is_empty(), "{when}\n{}", names.into_iter().map(describe).collect::<Vec<_>>().join("\n"));
     }

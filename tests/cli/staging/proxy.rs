@@ -63,7 +63,7 @@ pub struct Gateway {
 impl Gateway {
     pub fn start(staging: &Staging) -> Self {
         let mut command = staging.program("kubectl");
-        
+
         command.args(["proxy", "--port=0"]);
         let mut kubectl = Background::start_quietly(command);
         Self { address: kubectl.await_line("Starting to serve on "), _kubectl: kubectl }

@@ -1,0 +1,126 @@
+//! A rehearsal on a twin of the cluster, under the same terms. The real one is only read.
+
+use std::{path::PathBuf, sync::Arc};
+
+use super::{Machines, Site, Survey, Terms, any_cluster, timings};
+use crate::{
+    backend::{Backend, Launcher, Notify},
+    clock::Stop,
+    cluster::{Api, Connection},
+    model::{
+        Result,
+        capture::Capture,
+        fault::{Fault, FaultCommands},
+        spec::ClusterSpec,
+        version::Version,
+    },
+    sim::Fleet,
+};
+
+/// What the scenarios of a dry run share.
+struct Original {
+    connection: Connection,
+    survey: Survey,
+    machines: Arc<dyn Machines>,
+}
+
+pub struct DryRun {
+    original: Arc<Original>,
+    twin: ClusterSpec,
+    simulator: Arc<dyn Launcher>,
+}
+
+impl DryRun {
+    /// Captures the cluster. `simulator` builds the twins.
+    pub fn prepare(
+        site: &Site,
+        survey: Survey,
+        machines: Arc<dyn Machines>,
+        simulator: Arc<dyn Launcher>,
+        notify: Notify,
+        stop: &Stop,
+    ) -> Result<Self> {
+        let connection = site.connect()?;
+        let capture = Capture::take(&connection.api, notify, stop)?;
+        let (node_grace, default_toleration) = timings::stated(&connection.api)?;
+        let twin = ClusterSpec { node_grace, default_toleration, ..ClusterSpec::twin_of(capture.into()) };
+        Ok(Self { original: Arc::new(Original { connection, survey, machines }), twin, simulator })
+    }
+}
+
+impl Launcher for DryRun {
+    fn name(&self) -> &'static str {
+        "dry-run"
+    }
+
+    fn version(&self) -> Version {
+        self.simulator.version()
+    }
+
+    fn has_real_pods(&self) -> bool {
+        false
+    }
+
+    fn supports(&self, fault: Fault) -> Result<()> {
+        self.original.machines.supports(fault)
+    }
+
+    fn default_spec(&self) -> ClusterSpec {
+        any_cluster()
+    }
+
+    fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>> {
+        let Original { connection, survey, .. } = &*self.original;
+        let terms = Terms::settle(&connection.api, spec, &survey.namespace, &Some(survey.guards.clone()))?;
+        Ok(Box::new(Twin {
+            copy: self.simulator.launch(&self.twin, notify, stop)?,
+            original: self.original.clone(),
+            terms,
+        }))
+    }
+
+    fn finish(&self, notify: Notify) -> Result<()> {
+        self.simulator.finish(notify)
+    }
+}
+
+struct Twin {
+    copy: Box<dyn Backend>,
+    original: Arc<Original>,
+    terms: Terms,
+}
+
+impl Backend for Twin {
+    fn api(&self) -> &Api {
+        self.copy.api()
+    }
+
+    fn context(&self) -> String {
+        self.original.connection.context.clone()
+    }
+
+    fn check(&self) -> Result<()> {
+        self.copy.check()
+    }
+
+    fn write_kubeconfig(&self, namespace: &str) -> Result<PathBuf> {
+        self.copy.write_kubeconfig(namespace)
+    }
+
+    fn fleet(&self) -> Option<&Fleet> {
+        self.copy.fleet()
+    }
+
+    /// They are only shown. A capture has no addresses, so the real node fills them in.
+    fn fault_commands(&self, node: &str, fault: Fault) -> Result<Option<FaultCommands>> {
+        self.original.machines.commands_for(&self.original.connection.api, node, fault).map(Some)
+    }
+
+    fn terms(&self) -> Option<&Terms> {
+        Some(&self.terms)
+    }
+
+    fn component_logs(&self) -> Vec<(String, String)> {
+        self.copy.component_logs()
+    }
+}
