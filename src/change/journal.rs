@@ -124,7 +124,12 @@ impl Journal {
             Undo::Run(_) => true,
             Undo::RemoveNode(_) | Undo::Behave(_) | Undo::Impossible => false,
         };
-        self.entries.iter().filter(is_needed).map(|entry| json!(entry)).collect()
+        // Only the undo of a command is needed, and the command's own arguments may be secret.
+        let stored = |entry: &Entry| match entry.undo {
+            Undo::Run(_) => json!(Entry { description: "run a command".into(), ..entry.clone() }),
+            _ => json!(entry),
+        };
+        self.entries.iter().filter(is_needed).map(stored).collect()
     }
 
     pub fn from_stored(stored: &[Value]) -> Result<Self> {

@@ -40,7 +40,7 @@ pub fn complain(text: &str) {
 
 /// One line of input, or `None` at its end.
 pub fn ask(question: &str) -> io::Result<Option<String>> {
-    let _ = write!(anstream::stdout(), "{question}").and_then(|()| io::stdout().flush());
+    let _ = write!(anstream::stdout(), "{}", inert(question)).and_then(|()| io::stdout().flush());
     let answer = io::stdin().lines().next().transpose()?;
     // Only a terminal echoes the end of the line.
     if answer.is_none() || !io::stdin().is_terminal() {

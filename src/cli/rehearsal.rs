@@ -82,7 +82,8 @@ impl Rehearsal {
             namespaces: self.allow_namespace.iter().cloned().collect(),
             exec: self.allow_exec,
         };
-        let survey = Survey::take(&site, allowance, !self.dry_run)?;
+        // A credential plugin may need the terminal.
+        let survey = console.aside(|| Survey::take(&site, allowance, !self.dry_run))?;
         console.tell(&self.preflight(context, &survey, &faults));
         if self.dry_run {
             let (simulator, notify) = (simulator(survey.version.nearest_tested())?, |event| console.notify(&event));

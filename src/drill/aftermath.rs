@@ -48,7 +48,8 @@ impl Drill {
             return;
         }
         self.emit(Event::Progress { activity: "saving artifacts".into() });
-        match artifacts::write(live, folder) {
+        let secrets = self.secrets().clone();
+        match artifacts::write(live, folder, &secrets) {
             Ok(()) => *error = error.clone().detail(ARTIFACTS, vec![folder.display().to_string()]),
             Err(cause) => self.warn(format!("the artifacts were not kept: {cause}")),
         }
@@ -68,7 +69,9 @@ impl Drill {
             Ok(kubeconfig) => kubeconfig,
             Err(cause) => return self.warn(format!("the cluster cannot be held: {cause}")),
         };
-        (hold.announce)(&Held { kubeconfig, namespace: &live.namespace, errors });
+        let mut errors = errors.to_vec();
+        errors.iter_mut().for_each(|error| self.secrets().hide_in_error(error));
+        (hold.announce)(&Held { kubeconfig, namespace: &live.namespace, errors: &errors });
         let since = Instant::now();
         while goes_on() {
             // Unread events would pile up. If reading fails for good, the rollback will say so.

@@ -10,6 +10,7 @@ use crate::{
         Error, Json, Kind, Object, Result,
         kind::{CLAIM, EVENT, NAMESPACE, NODE, SECRET},
         object::without_secrets,
+        secrets::Secrets,
     },
 };
 
@@ -23,8 +24,8 @@ pub fn clear(folder: &Path) {
     }
 }
 
-pub(super) fn write(live: &Live, folder: &Path) -> Result<()> {
-    let write = |name: &str, text: &str| files::write_whole(&folder.join(name), text);
+pub(super) fn write(live: &Live, folder: &Path, secrets: &Secrets) -> Result<()> {
+    let write = |name: &str, text: &str| files::write_whole(&folder.join(name), &secrets.hidden(text));
     if fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(Error::usage(format!("{} holds other files", folder.display())));
     }

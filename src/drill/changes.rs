@@ -52,6 +52,7 @@ impl Drill {
             live.watch(&target.kind)?;
         }
         self.note_secrets_sent(change);
+        self.keep_secrets_out_of_journal(live, change)?;
         let effect = self.act(live, |actor| actor.perform(change)).map_err(|error| match change.target() {
             Some(_) => error.context(format_args!("cannot {change}")),
             None => error,

@@ -6,7 +6,7 @@ use super::{Drill, live::Live};
 use crate::{
     change::{Change, Edit, Effect},
     clock::lock,
-    model::{Kind, Object, event::Event, kind::SECRET, secrets::Secrets},
+    model::{Error, Kind, Object, Result, event::Event, kind::SECRET, secrets::Secrets},
 };
 
 impl Drill {
@@ -37,6 +37,22 @@ impl Drill {
                 undo.iter().chain([command]).for_each(|words| self.secrets().learn_from_command(words));
             }
             _ => {}
+        }
+    }
+
+    /// An undo command is stored word for word, where whoever may read ConfigMaps can see it.
+    pub(super) fn keep_secrets_out_of_journal(&self, live: &Live, change: &Change) -> Result<()> {
+        let is_stored = live.backend.terms().is_some();
+        match change {
+            Change::Exec { undo: Some(words), .. }
+                if is_stored && words.iter().any(|word| self.secrets().hidden(word) != *word) =>
+            {
+                Err(Error::usage(
+                    "refused: the undo command holds a secret value, and would be stored in the cluster's journal",
+                )
+                .help("have the command read the value from a file or the environment"))
+            }
+            _ => Ok(()),
         }
     }
 

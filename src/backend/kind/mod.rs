@@ -6,7 +6,10 @@ mod faults;
 mod shelf;
 mod tools;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use cluster::Cluster;
 use faults::Containers;
@@ -19,7 +22,7 @@ use super::{
     workspace::Workspace,
 };
 use crate::{
-    clock::Stop,
+    clock::{Stop, lock},
     model::{
         Error, ErrorKind, Result, event::Event, fault::Fault, spec::ClusterSpec, text::shell_line, version::Version,
     },
@@ -62,6 +65,13 @@ impl Kind {
 
     fn create(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Cluster> {
         let config = config::for_spec(spec, &self.host)?;
+        // Creating one takes every core for a while; several at once would starve each other and those that run.
+        static CREATING: Mutex<()> = Mutex::new(());
+        let _turn = lock(&CREATING);
+        stop.check()?;
+        if let Some(freed) = self.shelf.take(spec) {
+            return Ok(freed);
+        }
         let mut cluster = Cluster::plan(spec)?;
         match cluster.create(&config, &self.image, &self.loads, notify, stop) {
             Ok(()) => Ok(cluster),

@@ -7,7 +7,7 @@ const ALLOWED: &str = "--allow-nodes drill=yes --allow-namespace shop";
 const FAULTS: &str = "faults:\n  partition:\n    inject: [touch, 'cut-{node}']\n    cure: [rm, 'cut-{node}']\n";
 
 /// A script, the options that are not enough for it, and what the refusal says.
-const REFUSED: [(&str, &str, &[&str]); 19] = [
+const REFUSED: [(&str, &str, &[&str]); 20] = [
     (r#"node("worker-1").cordon()"#, "", &["node/worker-1 is not among the allowed nodes", "--allow-nodes"]),
     (r#"assert_fails(|| node("worker-2").label("drill=yes"))"#, ALLOWED, &["--allow-nodes"]),
     (r#"node("control-plane").label("a=b")"#, "--allow-nodes kubernetes.io/hostname", &["control plane"]),
@@ -39,6 +39,11 @@ const REFUSED: [(&str, &str, &[&str]); 19] = [
         &["kubedrill's own journal"],
     ),
     (r#"exec(["touch", "ran"])"#, ALLOWED, &["--allow-exec"]),
+    (
+        r#"exec(["touch", "ran"], #{ undo: ["echo", resource("Secret", "shop/card").object.data.number] })"#,
+        "--allow-exec",
+        &["holds a secret value"],
+    ),
 ];
 
 #[test]

@@ -20,7 +20,7 @@ spec:
   template:
     metadata: {labels: {app: till}}
     spec:
-      containers: &containers
+      containers:
         - name: main
           image: busybox:1.36
           command: [sh, -c, 'trap "exit 0" TERM; sleep 86400 & wait']
@@ -44,4 +44,7 @@ spec:
     metadata: {labels: {app: vault}}
     spec:
       nodeSelector: {kubernetes.io/hostname: worker-3}
-      containers: *containers
+      containers:
+        - name: main
+          image: busybox:1.36
+          command: [sh, -c, 'trap "exit 0" TERM; sleep 86400 & wait']
