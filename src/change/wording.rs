@@ -55,6 +55,7 @@ impl Edit {
             Self::Scale(replicas) => owned(&["scale", object, &format!("--replicas={replicas}")]),
             Self::SetImage { container, image } => owned(&["set", "image", object, &format!("{container}={image}")]),
             Self::Restart => owned(&["rollout", "restart", object]),
+            Self::RolloutUndo(0) => owned(&["rollout", "undo", object]),
             Self::RolloutUndo(revision) => owned(&["rollout", "undo", object, &format!("--to-revision={revision}")]),
         }
     }
@@ -65,7 +66,7 @@ fn owned(words: &[&str]) -> Vec<String> {
 }
 
 /// With the group, where another group could have a kind of that name.
-pub(super) fn qualified(target: &Target) -> String {
+pub fn qualified(target: &Target) -> String {
     if target.kind.group.contains('.') {
         format!("{}.{}/{}", target.kind, target.kind.group, target.name)
     } else {
@@ -74,7 +75,7 @@ pub(super) fn qualified(target: &Target) -> String {
 }
 
 /// A kubectl command about `target`, for a shell whose default namespace is `home`.
-pub(super) fn kubectl<S: AsRef<str>>(target: &Target, home: &str, words: &[S]) -> String {
+pub fn kubectl<S: AsRef<str>>(target: &Target, home: &str, words: &[S]) -> String {
     let elsewhere = !["", home].contains(&&*target.namespace);
     let start: &[&str] = if elsewhere { &["kubectl", "--namespace", &target.namespace] } else { &["kubectl"] };
     format!("{} {}", shell_line(start), shell_line(words))

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::Drill;
-use crate::model::{Error, ErrorKind, Result, duration, event::Event};
+use crate::model::{Error, ErrorKind, Result, duration, event::Event, procedure::Timing};
 
 /// Holds by returning `Ok`. An [`ErrorKind::Assertion`] means "not now"; any other error ends the check.
 pub trait Condition: Fn() -> Result<()> {}
@@ -48,7 +48,9 @@ impl Drill {
         let took = self.now() - start;
         let result = last
             .map_or(Ok(()), |error| Err(error.context(format_args!("not true within {}", duration::format(timeout)))));
-        self.checked(|| format!("true after {}", duration::format(took)), result).map(|()| took)
+        self.checked(|| format!("true after {}", duration::format(took)), result)?;
+        self.note_verified(Timing::Within(timeout));
+        Ok(took)
     }
 
     pub fn consistently(&self, period: Duration, condition: &dyn Condition) -> Result<()> {
@@ -61,10 +63,11 @@ impl Drill {
         });
         self.state().holding -= 1;
         waited?;
+        let timing = Timing::Throughout(period);
         let (held, period) = (duration::format(self.now() - start), duration::format(period));
         let result =
             broken.map_or(Ok(()), |error| Err(error.context(format_args!("held for only {held} of {period}"))));
-        self.checked(|| format!("held for {period}"), result)
+        self.checked(|| format!("held for {period}"), result).map(|()| self.note_verified(timing))
     }
 
     /// `condition` must hold from now to the end of the enclosing step.
@@ -73,7 +76,7 @@ impl Drill {
         self.refresh()?;
         self.state().checks += 1;
         self.state().invariants.push(Arc::new(Invariant { name: name.into(), condition: Box::new(condition) }));
-        self.check_invariants()
+        self.check_invariants().map(|()| self.note_verified(Timing::Always(name.into())))
     }
 
     pub(super) fn check_invariants(&self) -> Result<()> {
@@ -114,6 +117,7 @@ impl Drill {
 
     /// `body` must be refused or fail an assertion, with `expected` in the message, which is returned.
     pub fn assert_fails(&self, expected: &str, body: impl FnOnce() -> Result<()>) -> Result<String> {
+        let start = self.next_entry();
         let (result, message) = match body() {
             Ok(()) => (Err(Error::assertion("this was expected to fail, and it succeeded")), String::new()),
             Err(error) if !error.kind.is_catchable() => return Err(error),
@@ -123,6 +127,8 @@ impl Drill {
                 (Err(error.into_kind(ErrorKind::Assertion)), String::new())
             }
         };
-        self.checked(|| format!("failed as expected: {message}"), result).map(|()| message)
+        self.checked(|| format!("failed as expected: {message}"), result)?;
+        self.note_expected_failure(start, expected);
+        Ok(message)
     }
 }

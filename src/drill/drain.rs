@@ -78,13 +78,20 @@ enum Progress {
 impl Drill {
     /// Cordons all, then empties one after the other. The error names each pod that stayed, and why.
     pub fn drain(&self, nodes: &[Handle], options: &DrainOptions) -> Result<()> {
-        nodes.iter().try_for_each(|node| node.edit(Edit::Cordon(true)))?;
+        self.forbid_in_condition("change the cluster")?;
+        // A lone node's cordon is part of its `kubectl drain`.
+        let (ahead, lone) = if let [node] = nodes { (&[][..], Some(node)) } else { (nodes, None) };
+        ahead.iter().try_for_each(|node| node.edit(Edit::Cordon(true)))?;
         let mut failures = vec![];
         for node in nodes {
-            let (outcome, held) = self.drain_one(node, options)?;
-            if !held.is_empty() {
-                failures.push(format!("the drain of {} {outcome}:\n  {}", node.name(), held.join("\n  ")));
-            }
+            self.as_one_drain(node, options, || {
+                lone.iter().try_for_each(|node| node.edit(Edit::Cordon(true)))?;
+                let (outcome, held) = self.drain_one(node, options)?;
+                if !held.is_empty() {
+                    failures.push(format!("the drain of {} {outcome}:\n  {}", node.name(), held.join("\n  ")));
+                }
+                Ok(held.is_empty())
+            })?;
         }
         if failures.is_empty() { Ok(()) } else { Err(Error::refused(failures.join("\n"))) }
     }

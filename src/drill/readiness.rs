@@ -62,6 +62,10 @@ fn are_counted(view: &View, namespace: &str, pods: &[Object]) -> bool {
 impl Handle {
     /// Fails at once if it never can be: past its progress deadline, or ended.
     pub fn wait_ready(&self, timeout: Duration) -> Result<()> {
+        self.transcribed_wait(timeout, self.await_ready(timeout))
+    }
+
+    fn await_ready(&self, timeout: Duration) -> Result<()> {
         let mut state = Rollout::Progressing("it does not exist".into());
         self.drill.wait_until(timeout, &mut || {
             let Some(slot) = self.slot()? else { return Ok(false) };

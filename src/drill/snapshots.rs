@@ -34,6 +34,7 @@ impl Drill {
                 return self.checked(String::new, Err(error));
             }
         }
+        self.note_state(name, &serde_json::json!(self.where_pods_are()?), STILLNESS);
         self.judge_snapshot(name, &text)
     }
 
@@ -47,6 +48,10 @@ impl Drill {
     }
 
     fn placement(&self) -> Result<String> {
+        snapshot::render(&self.where_pods_are()?)
+    }
+
+    fn where_pods_are(&self) -> Result<impl serde::Serialize + use<>> {
         let live = self.live()?;
         let (view, names) = (live.view(), lock(&live.names));
         let lens = Lens {
@@ -54,7 +59,7 @@ impl Drill {
             covers: &|object| live.covers(&view, object),
             class_of: &|node| names.class_of(node),
         };
-        snapshot::render(&snapshot::placement(&view, &lens))
+        Ok(snapshot::placement(&view, &lens))
     }
 
     fn judge_snapshot(&self, name: &str, text: &str) -> Result<()> {

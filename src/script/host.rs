@@ -14,11 +14,17 @@ use std::{
 
 use rhai::{AST, Dynamic, Engine, EvalAltResult, FnPtr, NativeCallContext, Position};
 
-use super::{binder::Catalogue, captures::Captures, errors, values};
+use super::{
+    binder::Catalogue,
+    captures::Captures,
+    errors,
+    evidence::{self, Seen, Sightings},
+    values,
+};
 use crate::{
     clock::lock,
-    drill::Drill,
-    model::{Error, ErrorKind, Location, Result},
+    drill::{Drill, Handle},
+    model::{Error, ErrorKind, Kind, Location, Result},
 };
 
 const READS_SHOWN: usize = 8;
@@ -41,6 +47,7 @@ pub struct Host {
     sources: Mutex<HashMap<String, String>>,
     latch: Mutex<Option<Error>>,
     reads: Mutex<Vec<Read>>,
+    sightings: Mutex<Sightings>,
     assertions: AtomicUsize,
 }
 
@@ -55,12 +62,17 @@ impl Host {
             sources: Mutex::default(),
             latch: Mutex::default(),
             reads: Mutex::default(),
+            sightings: Mutex::default(),
             assertions: AtomicUsize::new(0),
         }
     }
 
     pub fn compile(&self, engine: &Engine, path: &Path, text: &str) -> Result<AST> {
         let name = path.display().to_string();
+        // The first file is the scenario; the others are its modules.
+        if lock(&self.sources).is_empty() {
+            self.drill.note_purpose(evidence::purpose(text));
+        }
         lock(&self.sources).insert(name.clone(), text.into());
         let mut ast =
             engine.compile(text).map_err(|error| self.place(errors::from_syntax(&error), &name, error.position()))?;
@@ -105,6 +117,10 @@ impl Host {
         }
         let error = latched.unwrap_or_else(|| errors::from_runtime(cause, &lock(&self.catalogue)));
         Err(self.place(error, source, position))
+    }
+
+    fn criterion(&self, source: &str, position: Position) -> String {
+        lock(&self.sources).get(source).map(|script| evidence::criterion(script, position)).unwrap_or_default()
     }
 
     fn last_reads(&self, from_line: usize) -> Vec<String> {
@@ -165,12 +181,40 @@ impl Call<'_> {
         reads.push(Read { what, value: value.clone(), line: self.line() });
     }
 
+    /// Reads a member of a handle, and keeps the value for the check that it may be part of.
+    pub fn witness<T: values::IntoScript>(
+        &self,
+        handle: &Handle,
+        member: &str,
+        read: impl FnOnce() -> Result<T>,
+    ) -> Result<Dynamic> {
+        if ["name", "evict()"].contains(&member) {
+            handle.note_use();
+        }
+        let value = read()?.into_script();
+        if !["name", "kind", "namespace", "evict()"].contains(&member) {
+            handle.note_exposure();
+            lock(&self.host.sightings).add(Seen::Member(handle.clone(), member.into()), &value, self.line());
+        }
+        Ok(value)
+    }
+
+    pub fn note_list(&self, kind: &Kind, selector: &str, handles: &Dynamic) {
+        lock(&self.host.sightings).add(Seen::List(kind.clone(), selector.into()), handles, self.line());
+    }
+
     /// Counts an assertion. `objection` is why it does not hold.
     pub fn assertion(&self, objection: Option<Error>) -> Result<()> {
         self.note_assertion();
         let result =
             objection.map_or(Ok(()), |error| Err(error.detail("last read", self.host.last_reads(self.line()))));
         lock(&self.host.reads).clear();
+        // Inside a condition it is the condition that counts.
+        if result.is_ok() && !self.drill().is_in_condition() {
+            let criterion = self.host.criterion(self.source(), self.context.call_position());
+            let sightings = std::mem::take(&mut *lock(&self.host.sightings));
+            self.drill().note_asserted(sightings.into_evidence(self.line(), criterion));
+        }
         self.drill().checked(|| format!("{} on line {}", self.context.fn_name(), self.line()), result)
     }
 
@@ -186,6 +230,7 @@ impl Call<'_> {
     pub fn judge(&self, condition: &FnPtr) -> Result<()> {
         // An invariant can run in the middle of another check's reads.
         let outer_reads = std::mem::take(&mut *lock(&self.host.reads));
+        let outer_sightings = std::mem::take(&mut *lock(&self.host.sightings));
         let outer_assertions = self.host.assertions.swap(0, Relaxed);
         let result = self.invoke(condition, []);
         let asserted = self.host.assertions.swap(outer_assertions, Relaxed) > 0;
@@ -197,6 +242,11 @@ impl Call<'_> {
                 .help("a condition must end in a comparison that gives true or false, or call an assertion")),
         });
         *lock(&self.host.reads) = outer_reads;
+        let sightings = std::mem::replace(&mut *lock(&self.host.sightings), outer_sightings);
+        if result.is_ok() {
+            let (host, source, position) = (self.host.clone(), self.source().to_owned(), self.context.call_position());
+            self.drill().offer_evidence(move || sightings.into_evidence(0, host.criterion(&source, position)));
+        }
         result.map_err(|error| self.host.place(error, self.source(), self.context.call_position()))
     }
 }

@@ -1,0 +1,267 @@
+//! Changes, as what a person does to make them.
+
+use std::path::{Component, Path, PathBuf};
+
+use serde_json::json;
+
+use super::{Scribe, secrets};
+use crate::{
+    change::{Change, Edit, Effect, Undo},
+    clock::lock,
+    drill::{DrainOptions, Drill, Handle},
+    model::{
+        Result, Target, duration,
+        fault::Fault,
+        kind::{NODE, POD},
+        procedure::{Act, Action, Means},
+        taint::NO_EXECUTE,
+        text::shell_line,
+    },
+};
+
+const EVICTIONS: &str = "Evicted pods are replaced, not brought back. What they held in memory or in an emptyDir is \
+                         lost, and nothing moves the new pods to where the old ones were.";
+
+fn cause(node: &str, fault: Fault) -> String {
+    match fault {
+        Fault::Partition => format!("cut {node} off from the network, and leave it running"),
+        Fault::StopKubelet => format!("stop the kubelet on {node}"),
+        Fault::PowerOff => format!("switch {node} off, without a shutdown"),
+        Fault::Pressure(pressure) => {
+            format!("put {node} under {} pressure, until its kubelet reports it", pressure.word())
+        }
+        Fault::ReportNotReady => {
+            format!("make the kubelet on {node} report NotReady, as by stopping the container runtime")
+        }
+    }
+}
+
+pub(super) fn cure(node: &str, fault: Fault) -> String {
+    match fault {
+        Fault::Partition => format!("reconnect {node} to the network"),
+        Fault::StopKubelet => format!("start the kubelet on {node}"),
+        Fault::PowerOff => format!("switch {node} on"),
+        Fault::Pressure(pressure) => format!("relieve the {} pressure on {node}", pressure.word()),
+        Fault::ReportNotReady => format!("repair what makes the kubelet on {node} report NotReady"),
+    }
+}
+
+fn eviction(pod: &Target, grace_seconds: Option<i64>) -> String {
+    let mut body = json!({ "apiVersion": "policy/v1", "kind": "Eviction", "metadata": { "name": pod.name } });
+    if let Some(seconds) = grace_seconds {
+        body["deleteOptions"] = json!({ "gracePeriodSeconds": seconds });
+    }
+    let path = format!("/api/v1/namespaces/{}/pods/{}/eviction", pod.namespace, pod.name);
+    format!(
+        "{} | {}",
+        shell_line(&["echo", &body.to_string()]),
+        shell_line(&["kubectl", "create", "--raw", &path, "-f", "-"])
+    )
+}
+
+fn drain(node: &str, options: &DrainOptions) -> String {
+    let mut words: Vec<String> = ["kubectl", "drain", node].map(Into::into).into();
+    let (skip, selector) = (options.skip_wait_for_delete_timeout.as_secs(), options.pod_selector.to_string());
+    let flags = [
+        options.ignore_daemonsets.then(|| "--ignore-daemonsets".into()),
+        options.delete_emptydir_data.then(|| "--delete-emptydir-data".into()),
+        options.force.then(|| "--force".into()),
+        options.disable_eviction.then(|| "--disable-eviction".into()),
+        options.grace_seconds.map(|seconds| format!("--grace-period={seconds}")),
+        (skip > 0).then(|| format!("--skip-wait-for-delete-timeout={skip}")),
+        (!selector.is_empty()).then(|| format!("--pod-selector={selector}")),
+        (!options.timeout.is_zero()).then(|| format!("--timeout={}", duration::format(options.timeout))),
+    ];
+    words.extend(flags.into_iter().flatten());
+    shell_line(&words)
+}
+
+/// Without `.`, and without `..` where it can be resolved; with forward slashes.
+fn tidy(path: &Path) -> String {
+    let mut tidy = PathBuf::new();
+    for part in path.components().filter(|part| *part != Component::CurDir) {
+        if part == Component::ParentDir && tidy.file_name().is_some() {
+            tidy.pop();
+        } else {
+            tidy.push(part);
+        }
+    }
+    tidy.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}
+
+impl Scribe<'_> {
+    /// A path that starts at the script, as seen from where the script's own path starts.
+    fn beside_script(&self, path: &Path) -> String {
+        tidy(&Path::new(self.drill.settings().snapshots.source()).with_file_name("").join(path))
+    }
+
+    /// `exec` runs in the script's folder, with the scenario's namespace as the default.
+    pub(super) fn program(&mut self, words: &[String]) -> String {
+        let mut words = self.notes.secrets.hidden_in(words);
+        let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
+        let names_one = |word: &String| word.starts_with("-n") || word.starts_with("--namespace");
+        let is_client = words.first().is_some_and(|program| ["kubectl", "helm"].contains(&&**program));
+        if is_client && !words[..end].iter().any(names_one) {
+            words.splice(end..end, ["--namespace".to_owned(), self.live.namespace.clone()]);
+        }
+        let names_a_file = |word: &String| {
+            let path = word.rsplit('=').next().unwrap_or_default();
+            !path.is_empty() && self.drill.settings().folder.join(path).exists()
+        };
+        match self.beside_script(Path::new("")) {
+            folder if folder.is_empty() || (is_client && !words.iter().any(names_a_file)) => shell_line(&words),
+            folder => format!("({} && {})", shell_line(&["cd", &folder]), shell_line(&words)),
+        }
+    }
+
+    fn means(&mut self, change: &Change) -> Means {
+        match change {
+            Change::Apply { object, file, .. } => {
+                let folder = &self.drill.settings().folder;
+                let within = |file: &Path| {
+                    let prefixes = [folder.as_path(), folder.strip_prefix(".").unwrap_or(folder)];
+                    self.beside_script(
+                        prefixes.iter().find_map(|prefix| file.strip_prefix(prefix).ok()).unwrap_or(file),
+                    )
+                };
+                Means::Apply { object: secrets::with_gaps(object), file: file.as_deref().map(Path::new).map(within) }
+            }
+            Change::Evict { subject, grace_seconds } => Means::Command(eviction(&subject.target, *grace_seconds)),
+            Change::Fault { node, fault } => Means::ByHand(cause(node, *fault)),
+            Change::Heal { node } => {
+                let cures = self.open_faults(node).into_iter().map(|fault| cure(node, fault)).collect::<Vec<_>>();
+                Means::ByHand(if cures.is_empty() { format!("see that {node} is sound") } else { cures.join(", and ") })
+            }
+            Change::AddNode(node) => Means::ByHand(format!("add the node {} to the pool {}", node.name, node.pool)),
+            Change::Exec { command, .. } => Means::Command(self.program(command)),
+            other => Means::Command(other.command("").unwrap_or_default()),
+        }
+    }
+
+    fn action(&mut self, change: &Change) -> Action {
+        let (means, mut description) = (self.means(change), change.to_string());
+
+        let lasting = match (change, &means) {
+            (Change::Exec { undo, .. }, Means::Command(line)) => {
+                description = format!("run {line}");
+                undo.is_none().then(|| "The scenario gives no command that undoes the program it runs.".into())
+            }
+            (Change::Delete { subject, .. } | Change::Evict { subject, .. }, _) if subject.target.kind == POD => {
+                Some(format!("{} is gone. A controller may replace it.", subject.target))
+            }
+            (Change::Delete { subject, .. }, _) => Some(format!("{} is gone, with whatever it owned.", subject.target)),
+            (Change::Edit(_, Edit::Taint { taint, .. }), _) if taint.effect == NO_EXECUTE => Some(EVICTIONS.into()),
+            (Change::Fault { .. }, _) => Some(EVICTIONS.into()),
+            _ => None,
+        };
+        let node = match change {
+            Change::Fault { node, .. } | Change::Heal { node } => Some(NODE.named("", node)),
+            _ => None,
+        };
+        Action { target: change.target().cloned().or(node), lasting, ..Action::new(description, means) }
+    }
+
+    /// Adds the entry, and returns its place.
+    pub(super) fn perform(&mut self, action: Action) -> usize {
+        match &action.means {
+            Means::Command(text) | Means::ByHand(text) => self.need_names_in(text),
+            Means::Apply { object, file: None } => self.need_names_in(&object.to_string()),
+            Means::Apply { .. } => {}
+        }
+        self.add(Act::Do(action));
+        self.notes.entries.len() - 1
+    }
+
+    fn refuse(&mut self, entry: usize, words: &str) {
+        if let Act::Do(action) = &mut self.notes.entries[entry].act {
+            action.refusal = Some(words.into());
+        }
+    }
+
+    fn changed(&mut self, change: &Change, result: &Result<Effect>) {
+        self.notes.secrets.learn_from(change);
+        let journal = lock(&self.live.journal);
+        let recorded = journal.to_undo(std::mem::replace(&mut self.notes.position, journal.position()));
+        drop(journal);
+        let refusal = match result {
+            Ok(Effect { eviction: Some(answer), .. }) if !answer.evicted => {
+                Some(if answer.status == 429 { "TooManyRequests" } else { "" })
+            }
+            Ok(Effect { output: Some(output), .. }) if output.code != 0 => Some(""),
+            Ok(_) => None,
+            Err(_) => Some(""),
+        };
+        let entry = match (change, self.notes.umbrella) {
+            (Change::Simulate(rule), _) => {
+                return self.add(Act::Assume(format!("containers of {} end up as {}", rule.image, rule.fate.word())));
+            }
+            (_, Some(_)) if refusal.is_some() => return,
+            (_, Some(entry)) => {
+                self.add(Act::Detail(change.to_string()));
+                entry
+            }
+            (_, None) => {
+                if let Change::AddNode(node) = change {
+                    self.notes.cast.expect(self.drill.follow_name(NODE.named("", &node.name)));
+                }
+                let action = self.action(change);
+                self.perform(Action {
+                    creates: recorded.iter().any(|entry| matches!(entry.undo, Undo::Remove(..))),
+                    lasting: action.lasting.filter(|_| refusal.is_none() || !recorded.is_empty()),
+                    refusal: refusal.map(Into::into),
+                    ..action
+                })
+            }
+        };
+        self.owe(entry, change, recorded);
+    }
+}
+
+impl Drill {
+    /// Takes down a change, made or refused, and passes on what came of it.
+    pub(in crate::drill) fn transcribed(&self, change: &Change, result: Result<Effect>) -> Result<Effect> {
+        self.transcribe(|scribe| scribe.changed(change, &result));
+        result
+    }
+
+    /// Whatever `body` changes is part of one `kubectl drain`. It returns whether that emptied the node.
+    pub(in crate::drill) fn as_one_drain(
+        &self,
+        node: &Handle,
+        options: &DrainOptions,
+        body: impl FnOnce() -> Result<bool>,
+    ) -> Result<()> {
+        let name = node.name();
+        let entry = self.transcribe(|scribe| {
+            let entry = scribe.perform(Action {
+                target: Some(node.target.clone()),
+                lasting: Some(EVICTIONS.into()),
+                ..Action::new(format!("drain {node}"), Means::Command(drain(name, options)))
+            });
+            *scribe.notes.umbrella.insert(entry)
+        });
+        let emptied = body();
+        self.transcribe(|scribe| {
+            scribe.notes.umbrella = None;
+            entry.filter(|_| !matches!(emptied, Ok(true))).into_iter().for_each(|entry| scribe.refuse(entry, ""));
+        });
+        emptied.map(drop)
+    }
+
+    /// The place of the next entry.
+    pub(in crate::drill) fn next_entry(&self) -> usize {
+        lock(&self.notes()).entries.len()
+    }
+
+    /// An `assert_fails` that began at the entry `start` got the failure that it wanted.
+    pub(in crate::drill) fn note_expected_failure(&self, start: usize, words: &str) {
+        self.transcribe(|scribe| {
+            let failed = |entry: &usize| {
+                matches!(&scribe.notes.entries[*entry].act, Act::Do(Action { refusal: Some(own), .. }) if own.is_empty())
+            };
+            if let Some(entry) = (start..scribe.notes.entries.len()).rfind(failed) {
+                scribe.refuse(entry, words);
+            }
+        });
+    }
+}

@@ -1,0 +1,217 @@
+//! A run retold as what a person would do and see. Names and times are the real ones; Secret values are not in it.
+
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Target, spec::ClusterSpec, version::Version};
+
+/// A run with more entries than this gets no page.
+pub const MOST_ENTRIES: usize = 20_000;
+/// Stands for a Secret's value in a text.
+pub const HIDDEN: &str = "<hidden>";
+/// Stands for a Secret's value in an object. It is not base64, so the server refuses it until it is filled in.
+pub const SECRET_GAP: &str = "<the value, in base64>";
+
+#[derive(Clone, Debug)]
+pub struct Procedure {
+    /// The script's path from the folder that holds `scenarios`, or else just its name.
+    pub source: String,
+    /// The paragraphs of the script's description.
+    pub purpose: Vec<String>,
+    pub setting: Setting,
+    /// In the order in which they can be set.
+    pub variables: Vec<Variable>,
+    /// Other names that came about by chance, each with the words that stand for it.
+    pub stand_ins: Vec<(String, String)>,
+    pub entries: Vec<Entry>,
+    /// How many of the first entries only build what a real cluster already has.
+    pub fixture: usize,
+    /// In the order of undoing. Each field is restored once, to the value that it had at first.
+    pub reversals: Vec<Reversal>,
+    /// The rollout of each workload that is ready again after a rollback.
+    pub health: Vec<Probe>,
+    /// What kubedrill's own last rollback did, in words. A program is not named there.
+    pub rolled_back: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Setting {
+    pub version: Version,
+    pub spec: ClusterSpec,
+    pub real_pods: bool,
+    pub namespace: String,
+    pub context: String,
+    /// Who the API server takes us for. Asked only of an existing cluster.
+    pub user: Option<String>,
+    /// When cluster time was zero.
+    pub started: Timestamp,
+}
+
+/// A name that differs from run to run, or from cluster to cluster.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    pub value: String,
+    /// What to look for: `a node that runs a pod of deployment/web`.
+    pub meaning: String,
+    /// The command that prints a fitting name. Without one, the script gave `value` itself.
+    pub pick: Option<String>,
+    /// The entry before which it is chosen; 0 if it can be chosen before the first real change.
+    pub moment: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub at: Duration,
+    pub act: Act,
+}
+
+#[derive(Clone, Debug)]
+pub enum Act {
+    Step(String),
+    StepEnd,
+    Note(String),
+    Do(Action),
+    /// A change that is part of the last action, such as one eviction of a drain.
+    Detail(String),
+    Verify(Check),
+    Pause(Duration),
+    /// The placement in sentences, and how long it was only watched for stillness.
+    State {
+        name: String,
+        facts: Vec<String>,
+        idle: Duration,
+    },
+    /// How simulated containers were told to behave.
+    Assume(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Action {
+    pub description: String,
+    pub means: Means,
+    /// The object that it writes, or the node that it makes fail.
+    pub target: Option<Target>,
+    /// Whether that object was not there before.
+    pub creates: bool,
+    /// The scenario expects it to fail, with these words if it names any.
+    pub refusal: Option<String>,
+    /// What of it no rollback takes back.
+    pub lasting: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Means {
+    /// A shell command that names its namespace.
+    Command(String),
+    /// `file` is written from the same folder as [`Procedure::source`].
+    Apply { object: Value, file: Option<String> },
+    /// Instructions for what kubectl cannot do.
+    ByHand(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Reversal {
+    /// The entry that it undoes.
+    pub entry: usize,
+    pub means: Means,
+    /// The later entry after which there is nothing left for it to do.
+    pub done_by: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub timing: Timing,
+    /// The condition as the script has it. Empty if there is none to show.
+    pub criterion: String,
+    pub probes: Vec<Probe>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Timing {
+    Now,
+    Within(Duration),
+    Throughout(Duration),
+    /// The command itself waits.
+    Blocking,
+    /// An invariant, by its name.
+    Always(String),
+}
+
+/// A command that shows something that a check read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Probe {
+    /// `the ready replicas of deployment/web`.
+    pub subject: String,
+    pub command: String,
+    pub output: Output,
+}
+
+/// As much of what a command prints as is the same in every run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// These lines, in any order.
+    Lines(Vec<String>),
+    /// A line that has this in it.
+    Including(String),
+    /// No line that matches this pattern, in which `*` is any text.
+    Without(String),
+    /// A number, with the words that bound it: `at least`.
+    Bounded(&'static str, i64),
+    Something,
+    /// Only the check's criterion can say.
+    Unstated,
+}
+
+impl Means {
+    /// The command or the instructions.
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Command(text) | Self::ByHand(text) => Some(text),
+            Self::Apply { .. } => None,
+        }
+    }
+}
+
+impl Action {
+    pub fn new(description: String, means: Means) -> Self {
+        Self { description, means, target: None, creates: false, refusal: None, lasting: None }
+    }
+}
+
+/// The journal's words for a change, less a program's arguments, which may hold a Secret's value.
+pub fn without_program(change: &str) -> &str {
+    if change.starts_with("run ") { "the run of a program" } else { change }
+}
+
+/// Splits `text` into the runs of characters that a Kubernetes name can have, and what lies between them.
+pub fn name_runs(text: &str) -> impl Iterator<Item = &str> {
+    let in_name = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '.';
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        let first = rest.chars().next()?;
+        let length = if first.is_ascii_alphanumeric() {
+            // A full stop ends a sentence, and a dash removes a label.
+            rest[..rest.find(|c| !in_name(c)).unwrap_or(rest.len())].trim_end_matches(['.', '-']).len()
+        } else {
+            first.len_utf8()
+        };
+        let (run, tail) = rest.split_at(length);
+        rest = tail;
+        Some(run)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_found_only_as_a_whole() {
+        let text = "node/worker-1, worker-10 and é worker-1.example or worker-1.";
+        assert_eq!(name_runs(text).filter(|run| *run == "worker-1").count(), 2);
+        assert_eq!(name_runs(text).collect::<String>(), text);
+    }
+}

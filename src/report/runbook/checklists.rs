@@ -1,0 +1,127 @@
+//! What to do before the first change, and after the last.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{commands::by_variable, markdown::Document, page::Page};
+use crate::{
+    change::{kubectl, qualified},
+    model::{Target, kind::NODE, procedure::Means, text::shell_line},
+};
+
+/// What a drill may leave changed on a node, without the times that always differ.
+const NODE_STATE: &str = "kubectl get nodes -o 'custom-columns=NAME:.metadata.name,CORDONED:.spec.unschedulable,\
+                          TAINTS:.spec.taints[*].key,LABELS:.metadata.labels'";
+
+impl Page<'_> {
+    /// Whether its name is known before the first step.
+    fn is_known(&self, target: &Target) -> bool {
+        !self.procedure.variables.iter().any(|variable| variable.moment > 0 && variable.value == target.name)
+    }
+
+    fn in_each_namespace(&self, words: &str) -> Vec<String> {
+        let home = &self.procedure.setting.namespace;
+        let written = self.actions().filter_map(|action| Some(&action.target.as_ref()?.namespace));
+        let others: BTreeSet<&String> = written.filter(|own| !own.is_empty() && *own != home).collect();
+        let command = |namespace: &String| format!("{} {words}", shell_line(&["kubectl", "--namespace", namespace]));
+        [home].into_iter().chain(others).map(|namespace| self.names.shell(&command(namespace))).collect()
+    }
+
+    fn sorted(&self, commands: impl Iterator<Item = String>) -> Vec<String> {
+        let mut lines: Vec<String> = commands.map(|command| self.names.shell(&command)).collect();
+        lines.sort_by_cached_key(|line| by_variable(line));
+        lines.dedup();
+        lines
+    }
+
+    /// Each object that the steps write, with what they do to it.
+    fn blast_radius(&self) -> Vec<String> {
+        let mut verbs = BTreeMap::<_, Vec<String>>::new();
+        for action in self.actions().filter(|action| action.description != "roll back") {
+            let (subject, verb) = match &action.target {
+                Some(target) => {
+                    let (verb, _) = action.description.split_once(&target.to_string()).unwrap_or_default();
+                    let verb = verb.trim_end().trim_end_matches(" of").trim_end_matches(" on");
+                    (
+                        target.relative_to(&self.procedure.setting.namespace),
+                        if action.creates { "create" } else { verb },
+                    )
+                }
+                None if action.description.starts_with("run ") => {
+                    ("the programs that the steps run".into(), "whatever they reach")
+                }
+                None if action.description.starts_with("add ") => ("a new node".into(), "add"),
+                None => continue,
+            };
+            let subject = self.names.prose(&subject);
+            let known = verbs.entry((by_variable(&subject), subject)).or_default();
+            if !known.iter().any(|own| own == verb) {
+                known.push(verb.into());
+            }
+        }
+        verbs.into_iter().map(|((_, subject), verbs)| format!("{subject}: {}", verbs.join(", "))).collect()
+    }
+
+    fn backup(&self) -> Vec<String> {
+        let edited = self.actions().filter(|action| !action.creates).filter_map(|action| action.target.as_ref());
+        let save = |target: &Target| {
+            let words = ["get", &qualified(target), "--ignore-not-found", "-o", "yaml"];
+            let home = &self.procedure.setting.namespace;
+            let file =
+                format!("{}.yaml", self.names.plain(&target.relative_to(home)).replace('$', "").replace('/', "-"));
+            format!("{} > \"$BACKUP\"/{}", kubectl(target, "", &words), shell_line(&[file]))
+        };
+        let start = [
+            "BACKUP=$(mktemp -d \"$PWD/backup-XXXXXX\")".to_owned(),
+            "kubectl get nodes -o yaml > \"$BACKUP\"/nodes.yaml".into(),
+            format!("{NODE_STATE} > \"$BACKUP\"/nodes.txt"),
+        ];
+        [start.into(), self.sorted(edited.filter(|target| target.kind != NODE && self.is_known(target)).map(save))]
+            .concat()
+    }
+
+    pub(super) fn write_before(&self, document: &mut Document) {
+        document.add("## Before you start");
+        document.shell("- [ ] This is the cluster that you mean.", &["kubectl config current-context".into()]);
+        let inventory =
+            self.in_each_namespace("get deployments,statefulsets,daemonsets,poddisruptionbudgets,pods -o wide");
+        let lead = "- [ ] You have taken inventory, and know of anything that is unhealthy already.";
+        document.shell(lead, &[vec!["kubectl get nodes --show-labels".into()], inventory].concat());
+        document.shell("- [ ] You have a backup of what the steps change.", &self.backup());
+        let radius = self.blast_radius();
+        if radius.is_empty() {
+            return document.add("The blast radius is nil: the steps change nothing.");
+        }
+        let items: String = radius.iter().map(|item| format!("\n  - {item}")).collect();
+        document.add(format!(
+            "- [ ] You accept the blast radius, and [what cannot be undone](#what-cannot-be-undone).{items}"
+        ));
+        let nodes = self
+            .actions()
+            .filter_map(|action| action.target.as_ref())
+            .filter(|own| own.kind == NODE && self.is_known(own));
+        let tenants =
+            |node: &Target| format!("kubectl get pods -A -o wide --field-selector spec.nodeName={}", node.name);
+        let lead = "- [ ] You know whose pods are on those nodes. A change to a node reaches every namespace.";
+        document.shell(lead, &self.sorted(nodes.map(tenants)));
+    }
+
+    pub(super) fn write_after(&self, document: &mut Document) {
+        document.add("## Afterwards");
+        document.add("After the last step, or after a rollback:");
+        document.shell("- [ ] Every node is Ready.", &["kubectl get nodes".into()]);
+        let lead = "- [ ] The nodes' labels, taints and cordons differ from the backup only where you mean them to.";
+        document.shell(lead, &[format!("{NODE_STATE} | diff \"$BACKUP\"/nodes.txt -")]);
+        let health = self.sorted(self.procedure.health.iter().map(|probe| probe.command.clone()));
+        document.shell("- [ ] The workloads are ready.", &health);
+        document.shell("- [ ] No pod is stuck Pending or Terminating.", &self.in_each_namespace("get pods -o wide"));
+        let left: Vec<_> = self.undoing(false).into_iter().filter(|reversal| reversal.done_by.is_none()).collect();
+        if !left.is_empty() {
+            let is_fault = left.iter().any(|reversal| matches!(reversal.means, Means::ByHand(_)));
+            let what = if is_fault { "a fault" } else { "changes" };
+            document.add(format!(
+                "- [ ] The steps leave {what} in place. You have [rolled back](#roll-back), or mean to keep it so."
+            ));
+        }
+        document.add("- [ ] You have noted what was done, when and by whom, and kept or deleted `$BACKUP`.");
+    }
+}

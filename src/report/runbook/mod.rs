@@ -1,0 +1,91 @@
+//! Runbooks, their index and change records, as Markdown.
+
+mod checklists;
+mod commands;
+mod index;
+mod markdown;
+mod names;
+mod page;
+mod record;
+mod rollback;
+mod steps;
+mod verify;
+mod waits;
+
+use std::{sync::Arc, time::Duration};
+
+pub use index::{INDEX, index};
+
+use crate::model::{
+    event::{Event, Outcome},
+    procedure::{MOST_ENTRIES, Procedure},
+};
+
+/// The first line of a page. Only a file that starts with one of these marks is ever replaced.
+const PAGE_MARK: &str = "<!-- kubedrill runbook, format 1. Edit the scenario, not this page. -->";
+const INDEX_MARK: &str = "<!-- kubedrill runbook index, format 1. It is written anew with each page. -->";
+
+/// Whether kubedrill wrote this page or index.
+pub fn is_generated(text: &str) -> bool {
+    text.starts_with("<!-- kubedrill runbook")
+}
+
+/// One finished run of a scenario.
+pub struct Rehearsal {
+    /// As the user gave it.
+    pub path: String,
+    pub title: String,
+    pub backend: String,
+    /// Absent if the scenario never had a cluster.
+    pub procedure: Option<Arc<Procedure>>,
+    pub outcome: Outcome,
+    /// The cluster time at which its rollback was over.
+    ended: Duration,
+}
+
+/// Gathers the events of one scenario after another.
+#[derive(Default)]
+pub struct Rehearsals {
+    started: [String; 3],
+    procedure: Option<(Duration, Arc<Procedure>)>,
+}
+
+impl Rehearsals {
+    /// Returns the rehearsal that this event ends, if it ends one.
+    pub fn record(&mut self, at: Duration, event: &Event) -> Option<Rehearsal> {
+        match event {
+            Event::Started { path, title, backend, .. } => self.started = [path, title, backend].map(String::clone),
+            Event::Procedure { procedure } => self.procedure = Some((at, procedure.clone())),
+            Event::Finished(outcome) => {
+                let [path, title, backend] = std::mem::take(&mut self.started);
+                let (ended, procedure) = self.procedure.take().unzip();
+                let (outcome, ended) = (outcome.clone(), ended.unwrap_or(at));
+                return Some(Rehearsal { path, title, backend, procedure, outcome, ended });
+            }
+            _ => {}
+        }
+        None
+    }
+}
+
+impl Procedure {
+    /// The script's path under `scenarios`, without its extension.
+    fn stem(&self) -> &str {
+        let path = self.source.strip_prefix("scenarios/").unwrap_or(&self.source);
+        path.rsplit_once('.').filter(|(_, extension)| !extension.contains('/')).map_or(path, |(stem, _)| stem)
+    }
+
+    /// Where its page goes, in the folder of runbooks.
+    pub fn page_name(&self) -> String {
+        format!("{}.md", self.stem())
+    }
+
+    pub fn is_cut_short(&self) -> bool {
+        self.entries.len() > MOST_ENTRIES
+    }
+
+    /// `committed` is the page as it stands. Its waiting times are kept where they are still about right.
+    pub fn page(&self, title: &str, committed: &str) -> String {
+        page::write(self, title, committed)
+    }
+}

@@ -1,0 +1,180 @@
+//! Putting variables in the place of the names that one run happened to have.
+
+use std::collections::HashMap;
+
+use super::markdown;
+use crate::model::procedure::{HIDDEN, Procedure, name_runs};
+
+pub const NAMESPACE: &str = "NAMESPACE";
+/// Where a command lacks a Secret's value. The shell refuses to run it until this has been replaced.
+pub const UNFILLED: &str = "${SECRET_VALUE:?put it in here}";
+
+/// The default replaces nothing.
+#[derive(Default)]
+pub struct Names<'a> {
+    variables: HashMap<&'a str, &'a str>,
+    stand_ins: HashMap<&'a str, &'a str>,
+    namespace: &'a str,
+}
+
+enum Piece<'a> {
+    Text(&'a str),
+    Variable(&'a str),
+}
+
+/// Whether kubedrill made the namespace's name up. One that the user gave may well name other things too.
+pub fn is_made_up(namespace: &str) -> bool {
+    namespace.starts_with("drill-")
+}
+
+impl<'a> Names<'a> {
+    pub fn of(procedure: &'a Procedure) -> Self {
+        Self {
+            variables: procedure.variables.iter().map(|variable| (&*variable.value, &*variable.name)).collect(),
+            stand_ins: procedure.stand_ins.iter().map(|(name, words)| (&**name, &**words)).collect(),
+            namespace: &procedure.setting.namespace,
+        }
+    }
+
+    fn pieces<'b>(&'b self, text: &'b str) -> Vec<Piece<'b>> {
+        let mut done = 0;
+        let piece = |run: &'b str| {
+            let before = &text[..done];
+            done += run.len();
+            let is_placed = || ["--namespace ", "namespaces/", "namespace/"].iter().any(|lead| before.ends_with(lead));
+            match self.variables.get(run) {
+                Some(name) => Piece::Variable(name),
+                None if run == self.namespace && (is_made_up(run) || is_placed()) => Piece::Variable(NAMESPACE),
+                None => Piece::Text(run),
+            }
+        };
+        name_runs(text).map(piece).collect()
+    }
+
+    /// Whether it needs a variable other than the namespace.
+    pub fn varies(&self, text: &str) -> bool {
+        name_runs(text).any(|run| self.variables.contains_key(run))
+    }
+
+    /// The text with one mark for every variable: what the same command for another node has in common with it.
+    pub fn outline(&self, text: &str) -> String {
+        name_runs(text).map(|run| if self.variables.contains_key(run) { "\0" } else { run }).collect()
+    }
+
+    /// With `$NAME`, for reading.
+    pub fn plain(&self, text: &str) -> String {
+        self.map(text, |run| self.stand_ins.get(run).unwrap_or(&run).to_string(), |name| format!("${name}"))
+    }
+
+    fn map(&self, text: &str, literal: impl Fn(&str) -> String, variable: impl Fn(&str) -> String) -> String {
+        let write = |piece| match piece {
+            Piece::Text(run) => literal(run),
+            Piece::Variable(name) => variable(name),
+        };
+        self.pieces(text).into_iter().map(write).collect()
+    }
+
+    /// As Markdown.
+    pub fn prose(&self, text: &str) -> String {
+        let escaped = |run: &str| markdown::escape(self.stand_ins.get(run).unwrap_or(&run));
+        // The variable's name says what kind of thing it is.
+        let text = self.map(text, escaped, |name| format!("`${name}`"));
+        text.replace("node/`$NODE", "`$NODE").replace("pod/`$POD", "`$POD")
+    }
+
+    pub fn code(&self, text: &str) -> String {
+        markdown::code(&self.plain(text))
+    }
+
+    /// A command in which each variable expands to one word, whatever quotes its name stood in.
+    pub fn shell(&self, command: &str) -> String {
+        let (mut line, mut quote, mut escaped) = (String::new(), None, false);
+        let expand = |line: &mut String, quote: Option<char>, bare: &str, braced: &str| match quote {
+            None => *line += &format!("\"{bare}\""),
+            Some('"') => *line += braced,
+            Some(_) => *line += &format!("'\"{bare}\"'"),
+        };
+        // An empty pair of quotes after a variable is only clutter.
+        let mut reopened = false;
+        // No word of a command can hold a NUL.
+        let command = command.replace(HIDDEN, "\0");
+        for piece in self.pieces(&command) {
+            match piece {
+                Piece::Text("\0") => expand(&mut line, quote, UNFILLED, UNFILLED),
+                Piece::Variable(name) => expand(&mut line, quote, &format!("${name}"), &format!("${{{name}}}")),
+                Piece::Text("'") if reopened => (_, quote) = (line.pop(), None),
+                Piece::Text(run) => {
+                    for c in run.chars() {
+                        match (c, quote) {
+                            // Pasted into a terminal, it would be a key.
+                            _ if c.is_control() && c != '\n' => {
+                                let bytes: String = c.to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect();
+                                let printed = format!("$(printf '{bytes}')");
+                                expand(&mut line, quote, &printed, &printed);
+                                continue;
+                            }
+                            _ if std::mem::take(&mut escaped) => {}
+                            ('\\', None | Some('"')) => escaped = true,
+                            ('\'' | '"', None) => quote = Some(c),
+                            (_, Some(open)) if c == open => quote = None,
+                            _ => {}
+                        }
+                        line.push(c);
+                    }
+                }
+            }
+            reopened = matches!(piece, Piece::Variable(_) | Piece::Text("\0")) && quote == Some('\'');
+        }
+        line.strip_prefix("kubectl --namespace ").map_or(line.clone(), |rest| format!("kubectl -n {rest}"))
+    }
+
+    /// `command`, which is for the shell already, reading `text`.
+    pub fn heredoc(&self, command: &str, text: &str) -> String {
+        let mut end = String::from("EOF");
+        while text.lines().any(|line| line == end) {
+            end.push('_');
+        }
+        let text = text.trim_end_matches('\n');
+        if self.pieces(text).iter().all(|piece| matches!(piece, Piece::Text(_))) {
+            return format!("{command} <<'{end}'\n{text}\n{end}");
+        }
+        let literal = |run: &str| if ["\\", "$", "`"].contains(&run) { format!("\\{run}") } else { run.into() };
+        format!("{command} <<{end}\n{}\n{end}", self.map(text, literal, |name| format!("${{{name}}}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::text::shell_line;
+
+    fn names(namespace: &str) -> Names<'_> {
+        Names { variables: [("worker-1", "NODE_1")].into(), namespace, ..Names::default() }
+    }
+
+    #[cfg(unix)]
+    fn printed(script: &str) -> String {
+        let output = std::process::Command::new("sh").args(["-c", script]).env("NODE_1", "a *b").output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn a_shell_expands_the_variables_and_nothing_else() {
+        let words =
+            ["worker-1", "{\"a\":\"worker-1\"}", "it's worker-1 \\ $(x) `y`", "$ worker-1", "worker-10\r\u{1b}\t\n"];
+        let expected: String = words.iter().map(|word| format!("[{}]", word.replace("worker-1", "a *b"))).collect();
+        let command = names("").shell(&format!("printf '[%s]' {}", shell_line(&words)));
+        assert_eq!(printed(&command), expected.replace("a *b0", "worker-10"), "{command}");
+        assert!(!command.contains(['\r', '\u{1b}']));
+        for text in ["EOF\n$(x) `y` \\", "EOF\n$(x) `y` \\ worker-1"] {
+            assert_eq!(printed(&names("").heredoc("cat", text)), text.replace("worker-1", "a *b") + "\n");
+        }
+    }
+
+    #[test]
+    fn a_given_namespace_is_replaced_only_where_it_is_one() {
+        let command = names("shop").shell("kubectl --namespace shop label deployment/shop team=shop");
+        assert_eq!(command, r#"kubectl -n "$NAMESPACE" label deployment/shop team=shop"#);
+    }
+}

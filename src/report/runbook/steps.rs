@@ -1,0 +1,194 @@
+//! The numbered steps of a page.
+
+use std::{ops::Range, time::Duration};
+
+use super::{
+    commands::{self, by_variable},
+    markdown::{Document, opening},
+    page::Page,
+    verify,
+    waits::Waits,
+};
+use crate::model::{
+    duration,
+    procedure::{Act, Action, Check, Entry, Probe, Procedure, Timing},
+};
+
+pub struct Step {
+    pub title: String,
+    pub entries: Range<usize>,
+}
+
+/// Whether it asks for nothing to be done just now.
+pub fn is_remark(entry: &Entry) -> bool {
+    matches!(entry.act, Act::Note(_) | Act::Assume(_) | Act::Verify(Check { timing: Timing::Always(_), .. }))
+}
+
+/// The scenario's steps one after the other, inner ones too, and what it does between them.
+pub fn divide(procedure: &Procedure, from: usize) -> Vec<Step> {
+    let entries = &procedure.entries;
+    let (mut steps, mut open, mut start) = (Vec::<Step>::new(), Vec::<&str>::new(), from);
+    let is_edge = |index: &usize| matches!(entries[*index].act, Act::Step(_) | Act::StepEnd);
+    for end in (from..entries.len()).filter(is_edge).chain([entries.len()]) {
+        let edge = entries.get(end).map(|entry| &entry.act);
+        let title = match (&open[..], edge, steps.is_empty()) {
+            ([], None, true) => "Carry it out".into(),
+            ([], Some(_), true) => "Prepare".into(),
+            ([], Some(_), false) => "Go on".into(),
+            ([], None, false) => "Finish".into(),
+            (titles, ..) => titles.join(": "),
+        };
+        // Notes and invariants between two steps lead in to the second.
+        let leads_in = open.is_empty() && edge.is_some() && entries[start..end].iter().all(is_remark);
+        if !leads_in && entries[start..end].iter().any(|entry| !matches!(entry.act, Act::Assume(_) | Act::Step(_))) {
+            steps.push(Step { title, entries: start..end });
+        }
+        match edge {
+            Some(Act::Step(title)) => open.push(title),
+            _ => drop(open.pop()),
+        }
+        start = if leads_in && start < end { start } else { end + 1 };
+    }
+    steps
+}
+
+/// Whether two neighbours are told as one. A pasted block runs on after a failure, so a drain is the end of its block.
+fn go_together(a: &Entry, b: &Entry) -> bool {
+    let is_drain = |action: &Action| action.description.starts_with("drain ");
+    match (&a.act, &b.act) {
+        (Act::Verify(a), Act::Verify(b)) => a.timing == Timing::Now && b.timing == Timing::Now,
+        (Act::Do(a), Act::Do(b)) => a.refusal.is_none() && b.refusal.is_none() && (is_drain(b) || !is_drain(a)),
+        (Act::Detail(_), Act::Do(b)) => b.refusal.is_none() && is_drain(b),
+        (Act::Do(a), Act::Detail(_)) => a.refusal.is_none(),
+        (Act::Detail(_), Act::Detail(_)) => true,
+        _ => false,
+    }
+}
+
+impl Page<'_> {
+    /// Without the time for which snapshots only watched.
+    fn time_of(&self, step: &Step) -> Duration {
+        let entries = &self.procedure.entries;
+        let at = |index: usize| entries[index.min(entries.len() - 1)].at;
+        let idle = |entry: &Entry| if let Act::State { idle, .. } = entry.act { idle } else { Duration::ZERO };
+        let idle = entries[step.entries.clone()].iter().map(idle).sum();
+        at(step.entries.end).saturating_sub(at(step.entries.start.saturating_sub(1))).saturating_sub(idle)
+    }
+
+    pub(super) fn write_steps(&self, document: &mut Document, waits: &mut Waits) {
+        let mut unset = self.procedure.variables.iter().filter(|variable| variable.moment > 0).peekable();
+        for (index, step) in self.steps.iter().enumerate() {
+            document.add(format!("## Step {}: {}", index + 1, self.names.prose(&step.title)));
+            document.add(waits.sentence(self.time_of(step)));
+            let entries = &self.procedure.entries[step.entries.clone()];
+            let shows = |entry: &Entry| matches!(&entry.act, Act::Verify(check) if !check.probes.is_empty());
+            let mut writer = StepWriter { page: self, document, shown: vec![], has_probes: entries.iter().any(shows) };
+            let mut start = 0;
+            while start < entries.len() {
+                let here = step.entries.start + start;
+                let due: Vec<_> = std::iter::from_fn(|| unset.next_if(|variable| variable.moment <= here)).collect();
+                self.write_choices(writer.document, "**Choose** now:", &due);
+                let room =
+                    unset.peek().map_or(entries.len(), |next| next.moment - step.entries.start).min(entries.len());
+
+                let run = entries[start..room].chunk_by(go_together).next().unwrap_or_default();
+                writer.write(here, run);
+                start += run.len();
+            }
+        }
+    }
+
+    /// For the invariant that is the entry at `index`.
+    pub(super) fn write_guard(&self, document: &mut Document, index: usize, name: &str, check: &Check) {
+        let mut depth = 0;
+        let ends_it = |entry: &Entry| {
+            depth += i32::from(matches!(entry.act, Act::Step(_))) - i32::from(matches!(entry.act, Act::StepEnd));
+            depth < 0
+        };
+        let span = match self.procedure.entries[index..].iter().position(ends_it) {
+            Some(length) => format!("Until the end of step {}", self.step_of(index + length)),
+            None => "From here on".into(),
+        };
+        document.add(format!(
+            "{span}, **stop and [roll back](#roll-back)** unless this holds: {}.",
+            self.names.prose(name)
+        ));
+        verify::write(document, check, &self.names);
+    }
+}
+
+struct StepWriter<'a> {
+    page: &'a Page<'a>,
+    document: &'a mut Document,
+    /// What has been verified since the last change.
+    shown: Vec<&'a Probe>,
+    has_probes: bool,
+}
+
+impl<'a> StepWriter<'a> {
+    /// Entries that share a block, or a single one, from `index` on.
+    fn write(&mut self, index: usize, run: &'a [Entry]) {
+        let names = &self.page.names;
+        let actions = run.iter().filter_map(|entry| if let Act::Do(action) = &entry.act { Some(action) } else { None });
+        let deeds: Vec<_> = actions.map(|action| action.deed()).collect();
+        match &run[0].act {
+            Act::Do(_) | Act::Detail(_) => {
+                let lead = match &run[0].act {
+                    Act::Do(action) if action.refusal.as_deref() == Some("") => {
+                        "**Run** this. It is meant to fail.".into()
+                    }
+                    Act::Do(Action { refusal: Some(words), .. }) => {
+                        format!("**Run** this. It is meant to fail: {}.", names.prose(words))
+                    }
+                    _ => "**Run**:".to_owned(),
+                };
+                commands::write(self.document, &lead, &deeds, names);
+                self.shown.clear();
+            }
+            Act::Note(text) => self.document.add(opening(&names.prose(text))),
+            Act::Pause(time) => self.document.add(format!("**Wait** {}.", duration::format(*time))),
+            Act::Verify(check @ Check { timing: Timing::Always(name), .. }) => {
+                self.page.write_guard(self.document, index, name, check)
+            }
+            Act::Verify(Check { timing: Timing::Now, .. }) => self.write_assertions(run),
+            Act::Verify(check) => {
+                verify::write(self.document, check, names);
+                self.shown = check.probes.iter().collect();
+            }
+            Act::State { name, facts, .. } => {
+                let listing = format!("kubectl --namespace {} get pods -o wide", self.page.procedure.setting.namespace);
+                let lead = format!(
+                    "**Compare** with the state {} of the rehearsal, once things have settled.",
+                    names.code(name)
+                );
+                self.document.shell(lead, &["kubectl get nodes".into(), names.shell(&listing)]);
+                self.document.list("-", facts.iter().map(|fact| names.prose(fact)));
+            }
+            Act::Step(_) | Act::StepEnd | Act::Assume(_) => {}
+        }
+    }
+
+    /// An assertion that kubectl cannot show is only worth telling in a step that has nothing else.
+    fn write_assertions(&mut self, run: &'a [Entry]) {
+        let (mut probes, mut unshown) = (vec![], vec![]);
+        for entry in run {
+            let Act::Verify(check) = &entry.act else { continue };
+            if check.probes.is_empty() && !self.has_probes && !check.criterion.is_empty() {
+                unshown.push(self.page.names.code(&check.criterion));
+            }
+            for probe in verify::telling(check) {
+                if !self.shown.contains(&probe) {
+                    self.shown.push(probe);
+                    probes.push((check, probe));
+                }
+            }
+        }
+        verify::write_probes(self.document, probes, &self.page.names);
+        unshown.sort_by_cached_key(|criterion| by_variable(criterion));
+        unshown.dedup();
+        if !unshown.is_empty() {
+            self.document
+                .add(format!("The scenario requires {}. No single kubectl command shows that.", unshown.join(" and ")));
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! A check, as commands with what they must print.
+
+use super::{commands::by_variable, markdown::Document, names::Names};
+use crate::model::{
+    duration,
+    procedure::{Check, Output, Probe, Timing},
+};
+
+/// The probes worth a reader's time. One that promises nothing is mostly just the way to one that does.
+pub fn telling(check: &Check) -> Vec<&Probe> {
+    let stated: Vec<&Probe> = check.probes.iter().filter(|probe| probe.output != Output::Unstated).collect();
+    if stated.is_empty() { check.probes.iter().collect() } else { stated }
+}
+
+fn when(timing: &Timing) -> String {
+    match timing {
+        Timing::Now => "This prints".into(),
+        Timing::Within(limit) => format!("Within {} this prints", duration::format(*limit)),
+        Timing::Throughout(period) => format!("For {} this keeps printing", duration::format(*period)),
+        Timing::Blocking => "This waits, then prints".into(),
+        Timing::Always(_) => "At all times this prints".into(),
+    }
+}
+
+fn requirement(check: &Check, names: &Names) -> String {
+    let timing = match &check.timing {
+        Timing::Within(limit) => format!(" within {}", duration::format(*limit)),
+        Timing::Throughout(period) => format!(" for {}", duration::format(*period)),
+        _ => String::new(),
+    };
+    let what = if check.criterion.is_empty() { "its check to hold".into() } else { names.code(&check.criterion) };
+    format!("The scenario requires {what}{timing}.")
+}
+
+/// Each probe with the check that it is part of.
+pub fn write_probes(document: &mut Document, mut probes: Vec<(&Check, &Probe)>, names: &Names) {
+    probes.sort_by_cached_key(|(_, probe)| (names.outline(&probe.subject), by_variable(&names.plain(&probe.subject))));
+    // Several nodes that must all print nothing share a block.
+    let are_alike = |(check, a): &(&Check, &Probe), (other, b): &(&Check, &Probe)| {
+        let is_silent = |probe: &Probe| probe.output == Output::Lines(vec![]);
+        check.timing == other.timing
+            && is_silent(a)
+            && is_silent(b)
+            && names.outline(&a.command) == names.outline(&b.command)
+    };
+    for group in probes.chunk_by(are_alike) {
+        let (check, probe) = group[0];
+        let (when, mut below) = (when(&check.timing), vec![]);
+        let promise = match &probe.output {
+            Output::Lines(lines) => match &lines[..] {
+                [] => format!("{when} nothing."),
+                [line] => format!("{when} {}.", names.code(line)),
+                _ => {
+                    below = lines.iter().map(|line| names.plain(line)).collect();
+                    below.sort();
+                    format!("{when} the lines below it, in any order.")
+                }
+            },
+            Output::Including(line) => format!("{when} a line with {}.", names.code(line)),
+            Output::Without(pattern) => format!("{when} no line like {}.", names.code(pattern)),
+            Output::Bounded(words, bound) => {
+                format!("{when} a number that is {words} {bound}.")
+            }
+            Output::Something => "This waits, and ends without an error.".into(),
+            Output::Unstated => requirement(check, names),
+        };
+        let subjects: Vec<String> = group.iter().map(|(_, probe)| names.prose(&probe.subject)).collect();
+        let commands: Vec<String> = group.iter().map(|(_, probe)| names.shell(&probe.command)).collect();
+        document.shell(format!("**Verify** {}. {promise}", subjects.join(", ")), &commands);
+        document.block("text", &below);
+    }
+}
+
+pub fn write(document: &mut Document, check: &Check, names: &Names) {
+    if check.probes.is_empty() {
+        document.add(format!("{} No single kubectl command shows that.", requirement(check, names)));
+    }
+    write_probes(document, telling(check).into_iter().map(|probe| (check, probe)).collect(), names);
+}
