@@ -13,6 +13,7 @@ pub use journal::{Entry, Journal};
 pub use perform::{Actor, Effect, Eviction, Trace};
 use serde_json::Value;
 pub use undo::Undo;
+pub use wording::{kubectl, qualified};
 
 use crate::model::{Target, behaviour::Behaviour, fault::Fault, spec::NodeSpec};
 

@@ -49,7 +49,8 @@ impl Drill {
         if let Some(target) = change.target().filter(|_| lock(&live.baselines).len() > 1) {
             live.watch(&target.kind)?;
         }
-        let effect = self.act(live, |actor| actor.perform(change)).map_err(|error| match change.target() {
+        let effect = self.transcribed(change, self.act(live, |actor| actor.perform(change)));
+        let effect = effect.map_err(|error| match change.target() {
             Some(_) => error.context(format_args!("cannot {change}")),
             None => error,
         })?;

@@ -1,8 +1,8 @@
 //! Live handles: each read shows the cluster as the scenario sees it now.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
-use super::{Drill, live::Live};
+use super::{Drill, live::Live, procedure::Origin};
 use crate::{
     change::Subject,
     clock::lock,
@@ -16,17 +16,19 @@ pub struct Handle {
     pub(super) target: Target,
     /// Set for a handle that follows one object, not a name.
     pinned: Option<Slot>,
+    /// How the script came by it, unless by name.
+    pub(super) origin: Option<Arc<Origin>>,
 }
 
 impl Drill {
     pub(super) fn follow_name(&self, target: Target) -> Handle {
-        Handle { drill: self.clone(), target, pinned: None }
+        Handle { drill: self.clone(), target, pinned: None, origin: None }
     }
 
     /// Handles that follow these very objects, sorted by name.
     pub(super) fn pin(&self, view: &View, kind: &Kind, mut objects: Vec<Object>) -> Vec<Handle> {
         objects.sort_by(|a, b| (a.name(), a.namespace()).cmp(&(b.name(), b.namespace())));
-        let pin = |target: Target| Handle { drill: self.clone(), pinned: view.slot(&target), target };
+        let pin = |target: Target| Handle { drill: self.clone(), pinned: view.slot(&target), target, origin: None };
         objects.iter().map(|object| pin(kind.target(object))).collect()
     }
 }

@@ -38,7 +38,7 @@ impl Drill {
 
     /// Of a namespaced kind, those in the namespaces that the scenario created or wrote to.
     pub fn list(&self, kind: &Kind, selector: &Selector) -> Result<Vec<Handle>> {
-        self.select(kind, |object| selector.matches(object.labels()))
+        Ok(self.listed(self.select(kind, |object| selector.matches(object.labels()))?, selector.to_string()))
     }
 
     fn select(&self, kind: &Kind, wanted: impl Fn(&Object) -> bool) -> Result<Vec<Handle>> {
@@ -51,7 +51,7 @@ impl Drill {
     }
 
     pub fn workers(&self) -> Result<Vec<Handle>> {
-        self.select(&NODE, |node| node.labels()[CONTROL_PLANE_LABEL].is_null())
+        Ok(self.listed(self.select(&NODE, |node| node.labels()[CONTROL_PLANE_LABEL].is_null())?, String::new()))
     }
 
     /// A zone without nodes is taken for a typo: any check over its nodes would pass.
@@ -64,6 +64,6 @@ impl Drill {
         if nodes.is_empty() && !known.contains(&name) {
             return Err(Error::usage(format!("the cluster has no zone {name:?}")).suggest(name, known));
         }
-        Ok(nodes)
+        Ok(self.listed(nodes, format!("{ZONE_LABEL}={name}")))
     }
 }

@@ -11,6 +11,7 @@ mod live;
 mod lookup;
 mod names;
 mod observe;
+mod procedure;
 mod readiness;
 mod reads;
 mod real_pods;
@@ -29,6 +30,7 @@ use std::{
 pub use drain::DrainOptions;
 pub use handle::Handle;
 use live::Live;
+pub use procedure::{Evidence, Reading};
 pub use render::HelmOptions;
 pub use rollback::Mark;
 
@@ -74,6 +76,7 @@ struct State {
     /// Failures that let the script go on.
     deferred: Vec<Error>,
     snapshots_taken: BTreeMap<String, String>,
+    notes: procedure::SharedNotes,
 }
 
 struct Inner {
@@ -99,6 +102,7 @@ impl Drill {
             .unwrap_or_else(|_| Err(Error::cluster("kubedrill itself crashed; please report this")));
         let cluster_time = drill.now();
         let errors = drill.conclude(result);
+        drill.publish_procedure();
         drop(drill);
         Outcome::new(errors, started.elapsed(), cluster_time)
     }
@@ -158,6 +162,7 @@ impl Drill {
     }
 
     pub fn emit(&self, event: Event) {
+        self.note_event(&event);
         (self.0.settings.sink)(self.now(), &event);
     }
 

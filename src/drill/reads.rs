@@ -108,6 +108,7 @@ impl Handle {
 
     pub fn pods(&self) -> Result<Vec<Self>> {
         self.look(|live, view, object| self.drill.pin(view, &POD, live.pods_behind(view, object)))
+            .map(|pods| self.led_to(pods))
     }
 
     pub fn count_pods(&self, counts: fn(&Object) -> bool) -> Result<usize> {
@@ -116,6 +117,7 @@ impl Handle {
 
     pub fn all_pods(&self) -> Result<Vec<Self>> {
         self.look(|_, view, node| self.drill.pin(view, &POD, view.on_node(&POD, node.name())))
+            .map(|pods| self.led_to(pods))
     }
 
     pub fn pool(&self) -> Result<Option<String>> {
@@ -123,6 +125,7 @@ impl Handle {
     }
 
     pub fn alias(&self, alias: &str) -> Result<()> {
+        self.note_alias();
         self.look(|live, _, node| lock(&live.names).alias(node.name(), alias))?
     }
 
@@ -143,7 +146,8 @@ impl Handle {
     /// The pod's node; `None` while it is unbound.
     pub fn node(&self) -> Result<Option<Self>> {
         let pod = self.object()?;
-        Ok((!pod.node_name().is_empty()).then(|| self.drill.follow_name(NODE.named("", pod.node_name()))))
+        let node = (!pod.node_name().is_empty()).then(|| self.drill.follow_name(NODE.named("", pod.node_name())));
+        Ok(self.led_to(node.into_iter().collect()).pop())
     }
 
     /// A line for each node, and the scheduler's own message.
@@ -158,6 +162,7 @@ impl Handle {
             let names: BTreeSet<String> = view.pods_of(workload).iter().map(|pod| pod.node_name().to_owned()).collect();
             self.drill.pin(view, &NODE, names.iter().filter_map(|name| view.get(&NODE.named("", name))).collect())
         })
+        .map(|nodes| self.led_to(nodes))
     }
 
     pub fn spread(&self, label: &str) -> Result<BTreeMap<String, i64>> {

@@ -189,6 +189,7 @@ impl Drill {
             Ok(unhealthy.is_empty())
         })?;
         if unhealthy.is_empty() {
+            self.note_recovered(&baseline.healthy);
             return Ok(());
         }
         let waited = duration::format(RECOVERY_PATIENCE);

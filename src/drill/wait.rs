@@ -66,6 +66,7 @@ impl Drill {
     }
 
     pub fn sleep(&self, duration: Duration) -> Result<()> {
+        self.note_pause(duration);
         self.wait_until(duration, &mut || Ok(false)).map(drop)
     }
 

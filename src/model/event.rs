@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Error, ErrorKind};
+use super::{Error, ErrorKind, procedure::Procedure};
 
 /// Receives each event with its cluster time, counted from when the cluster was ready.
 pub type Sink = Arc<dyn Fn(Duration, &Event) + Send + Sync>;
@@ -88,6 +88,11 @@ pub enum Event {
     RolledBack {
         undone: Vec<String>,
         irreversible: Vec<String>,
+    },
+    /// The whole run as a person would do it, for runbooks. Not part of the timeline.
+    Procedure {
+        #[serde(skip)]
+        procedure: Arc<Procedure>,
     },
     Finished(Outcome),
 }

@@ -46,6 +46,7 @@ pub static STORAGE_CLASS: Kind = v1("storage.k8s.io", "StorageClass", "storagecl
 pub static CRD: Kind = v1("apiextensions.k8s.io", "CustomResourceDefinition", "customresourcedefinitions", false);
 pub static ACCESS_REVIEW: Kind =
     v1("authorization.k8s.io", "SelfSubjectAccessReview", "selfsubjectaccessreviews", false);
+pub static SELF_REVIEW: Kind = v1("authentication.k8s.io", "SelfSubjectReview", "selfsubjectreviews", false);
 
 /// The kinds that own pods.
 pub static WORKLOADS: [&Kind; 5] = [&DEPLOYMENT, &STATEFUL_SET, &DAEMON_SET, &JOB, &REPLICA_SET];

@@ -13,6 +13,7 @@ pub mod matching;
 pub mod metadata;
 pub mod object;
 pub mod pod;
+pub mod procedure;
 pub mod quantity;
 pub mod rollout;
 pub mod selector;

@@ -129,6 +129,13 @@ impl Selector {
     }
 }
 
+/// In kubectl's `-l` syntax.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join(","))
+    }
+}
+
 /// Whether a Service, budget or workload selects `pod`.
 pub fn selects(owner: &Object, pod: &Object) -> bool {
     let selector = &owner["spec"]["selector"];

@@ -66,7 +66,7 @@ impl JsonReport {
         }
         let Some(scenario) = self.scenarios.last_mut() else { return };
         match event {
-            Event::Progress { .. } => return,
+            Event::Progress { .. } | Event::Procedure { .. } => return,
             Event::Finished(outcome) => return scenario.outcome = Some(outcome.clone()),
             Event::Saved { name, value } => return drop(scenario.saved.insert(name.clone(), value.clone())),
             Event::ClusterReady { kubernetes, .. } => scenario.kubernetes.clone_from(kubernetes),

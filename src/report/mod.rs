@@ -2,6 +2,7 @@
 
 mod diagnostic;
 mod json;
+pub mod runbook;
 mod style;
 mod terminal;
 

@@ -89,7 +89,7 @@ impl Call<'_> {
         read: impl FnOnce() -> Result<T>,
     ) -> Result<Dynamic> {
         self.expect_kind(handle, applies, member)?;
-        let value = read()?.into_script();
+        let value = self.witness(handle, member, read)?;
         if !["name", "kind", "namespace"].contains(&member) {
             self.note_read(format!("{}.{member}", handle.label()), &value);
         }
@@ -108,6 +108,7 @@ impl Call<'_> {
             let handle = item
                 .try_cast_result::<Handle>()
                 .map_err(|other| Error::usage(format!("{member} needs a handle, not {}", values::show(&other))))?;
+            handle.note_use();
             self.expect_kind(&handle, applies, &member).map(|()| handle)
         };
         items.into_iter().map(handle).collect()

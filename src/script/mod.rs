@@ -7,6 +7,7 @@ mod captures;
 mod compare;
 mod engine;
 mod errors;
+mod evidence;
 mod fields;
 mod header;
 mod host;

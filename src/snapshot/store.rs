@@ -57,6 +57,11 @@ impl Store {
         Self { folder: folder.map_or(default, Path::to_owned), script, source, update }
     }
 
+    /// The script's path from the folder that holds `scenarios`, or else just its name.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
     pub fn path(&self, name: &str) -> Result<PathBuf> {
         // Anything that could leave the folder, or that some system refuses in a name, is escaped.
         let escape = |c: char| match c {

@@ -9,4 +9,5 @@ mod manifests;
 mod processes;
 mod project;
 mod reports;
+mod runbooks;
 mod snapshots;

@@ -65,6 +65,7 @@ fn lookups(binder: &mut Binder) {
 fn list(call: &Call, kind: &kind::Kind, selector: &str) -> Result<Dynamic> {
     let handles = call.drill().list(kind, &Selector::parse(selector)?)?;
     let handles = Dynamic::from_array(handles.into_iter().map(Dynamic::from).collect());
+    call.note_list(kind, selector, &handles);
     call.note_read(format!("the list of {} {selector}", kind.plural).trim_end().into(), &handles);
     Ok(handles)
 }
