@@ -15,7 +15,7 @@ use crate::{
         behaviour::Behaviour,
         event::Event,
         fault::Fault,
-        kind::{BUDGET, NAMESPACE, NODE},
+        kind::{BUDGET, NAMESPACE, NODE, POD},
         taint::Taint,
         text::shell_line,
     },
@@ -31,13 +31,15 @@ impl Drill {
             self.check_alive().and_then(|()| self.refresh()).and_then(|_| self.check_invariants())
         };
         let folder = &self.settings().folder;
-        action(&Actor {
+        let result = action(&Actor {
             backend: &*live.backend,
             journal: &live.journal,
             namespace: &live.namespace,
             folder,
             meanwhile: &meanwhile,
-        })
+        });
+        self.observe_faults(live);
+        result
     }
 
     /// Makes the change, and returns once the script can see it.
@@ -49,11 +51,13 @@ impl Drill {
         if let Some(target) = change.target().filter(|_| lock(&live.baselines).len() > 1) {
             live.watch(&target.kind)?;
         }
-        let effect = self.transcribed(change, self.act(live, |actor| actor.perform(change)));
+        self.note_secrets_sent(change);
+        let effect = self.transcribed(change, || self.act(live, |actor| actor.perform(change)));
         let effect = effect.map_err(|error| match change.target() {
             Some(_) => error.context(format_args!("cannot {change}")),
             None => error,
         })?;
+        self.note_secrets_after(live, change, &effect);
         if effect.eviction.as_ref().is_none_or(|eviction| eviction.evicted) {
             self.note_change(live, change);
         }
@@ -70,6 +74,12 @@ impl Drill {
             let namespace = if target.kind == NAMESPACE { &target.name } else { &target.namespace };
             lock(&live.scope).extend((!namespace.is_empty()).then(|| namespace.clone()));
             lock(&live.written_kinds).insert(target.kind.clone());
+            self.observe_scope(live);
+        }
+        // Pods come back, and the scenario's namespace goes anyway.
+        let heals = |target: &crate::model::Target| target.kind == POD || target.namespace == live.namespace;
+        if !change.is_reversible() && !change.target().is_some_and(heals) {
+            live.scarred.store(true, std::sync::atomic::Ordering::SeqCst);
         }
         self.emit(Event::Change {
             description: change.to_string(),
@@ -140,13 +150,14 @@ impl Handle {
                 .help(r#"use exec(["kubectl", "patch", "--subresource=status", …])"#));
         }
         let api = &self.drill.live()?.api;
-        let probe = Request::patch(&self.target, PatchType::Strategic, &json!({})).dry_run();
-        let is_custom =
-            || self.kind().group.contains('.') && api.call(&probe).is_err_and(|error| error.code() == Some(415));
-        self.edit(Edit::Patch(
-            style.unwrap_or_else(|| if is_custom() { PatchType::Merge } else { PatchType::Strategic }),
-            patch,
-        ))
+        let probe = Request::patch(&self.target, PatchType::Strategic, &json!({})).dry_run().repeatable();
+        let refusal = (style.is_none() && self.kind().group.contains('.')).then(|| api.call(&probe).err()).flatten();
+        let style = match refusal {
+            Some(error) if error.is_transient() => return Err(error.into()),
+            Some(error) if error.code() == Some(415) => PatchType::Merge,
+            _ => style.unwrap_or(PatchType::Strategic),
+        };
+        self.edit(Edit::Patch(style, patch))
     }
 
     /// The container may be left out if there is only one.

@@ -40,7 +40,7 @@ impl Drill {
 
     pub fn snapshot_value(&self, name: &str, value: &Value) -> Result<()> {
         self.forbid_in_condition("take a snapshot")?;
-        let text = snapshot::render(value)?;
+        let text = self.secrets().hidden(&snapshot::render(value)?);
         self.judge_snapshot(
             name,
             &self.0.live.get().map_or(text.clone(), |live| text.replace(&live.namespace, "<namespace>")),
@@ -58,6 +58,7 @@ impl Drill {
             home: &live.namespace,
             covers: &|object| live.covers(&view, object),
             class_of: &|node| names.class_of(node),
+            is_bystander: &|node| names.is_bystander(node),
         };
         Ok(snapshot::placement(&view, &lens))
     }

@@ -2,10 +2,12 @@
 
 use std::{borrow::Cow, fmt};
 
+use serde::{Deserialize, Serialize};
+
 use super::Object;
 
 /// A kind, with what it takes to reach it in the API.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Kind {
     pub group: Cow<'static, str>,
     pub version: Cow<'static, str>,
@@ -29,6 +31,7 @@ pub static NAMESPACE: Kind = v1("", "Namespace", "namespaces", false);
 pub static POD: Kind = v1("", "Pod", "pods", true);
 pub static SERVICE: Kind = v1("", "Service", "services", true);
 pub static EVENT: Kind = v1("", "Event", "events", true);
+pub static CONFIG_MAP: Kind = v1("", "ConfigMap", "configmaps", true);
 pub static SECRET: Kind = v1("", "Secret", "secrets", true);
 pub static SERVICE_ACCOUNT: Kind = v1("", "ServiceAccount", "serviceaccounts", true);
 pub static CLAIM: Kind = v1("", "PersistentVolumeClaim", "persistentvolumeclaims", true);
@@ -39,6 +42,11 @@ pub static STATEFUL_SET: Kind = v1("apps", "StatefulSet", "statefulsets", true);
 pub static DAEMON_SET: Kind = v1("apps", "DaemonSet", "daemonsets", true);
 pub static REVISION: Kind = v1("apps", "ControllerRevision", "controllerrevisions", true);
 pub static JOB: Kind = v1("batch", "Job", "jobs", true);
+pub static CRON_JOB: Kind = v1("batch", "CronJob", "cronjobs", true);
+pub static REPLICATION_CONTROLLER: Kind = v1("", "ReplicationController", "replicationcontrollers", true);
+pub static QUOTA: Kind = v1("", "ResourceQuota", "resourcequotas", true);
+pub static PRIORITY_CLASS: Kind = v1("scheduling.k8s.io", "PriorityClass", "priorityclasses", false);
+pub static RUNTIME_CLASS: Kind = v1("node.k8s.io", "RuntimeClass", "runtimeclasses", false);
 pub static BUDGET: Kind = v1("policy", "PodDisruptionBudget", "poddisruptionbudgets", true);
 pub static ENDPOINT_SLICE: Kind = v1("discovery.k8s.io", "EndpointSlice", "endpointslices", true);
 pub static LEASE: Kind = v1("coordination.k8s.io", "Lease", "leases", true);
@@ -47,6 +55,21 @@ pub static CRD: Kind = v1("apiextensions.k8s.io", "CustomResourceDefinition", "c
 pub static ACCESS_REVIEW: Kind =
     v1("authorization.k8s.io", "SelfSubjectAccessReview", "selfsubjectaccessreviews", false);
 pub static SELF_REVIEW: Kind = v1("authentication.k8s.io", "SelfSubjectReview", "selfsubjectreviews", false);
+
+/// Watched from a scenario's start. Other kinds are watched from their first use.
+pub static CORE_KINDS: [&Kind; 11] = [
+    &NODE,
+    &NAMESPACE,
+    &DEPLOYMENT,
+    &REPLICA_SET,
+    &STATEFUL_SET,
+    &DAEMON_SET,
+    &JOB,
+    &POD,
+    &SERVICE,
+    &ENDPOINT_SLICE,
+    &BUDGET,
+];
 
 /// The kinds that own pods.
 pub static WORKLOADS: [&Kind; 5] = [&DEPLOYMENT, &STATEFUL_SET, &DAEMON_SET, &JOB, &REPLICA_SET];
@@ -100,7 +123,7 @@ impl fmt::Display for Kind {
 }
 
 /// The address of an object, which need not exist.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Target {
     pub kind: Kind,
     /// Empty for a cluster-scoped kind.

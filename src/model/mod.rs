@@ -1,12 +1,14 @@
 //! Plain data and pure rules. Nothing here does I/O.
 
 pub mod behaviour;
+pub mod capture;
 pub mod duration;
 pub mod error;
 pub mod event;
 pub mod explain;
 pub mod fault;
 pub mod fields;
+pub mod guards;
 pub mod jsonpath;
 pub mod kind;
 pub mod matching;
@@ -16,10 +18,13 @@ pub mod pod;
 pub mod procedure;
 pub mod quantity;
 pub mod rollout;
+pub mod roster;
+pub mod secrets;
 pub mod selector;
 pub mod spec;
 pub mod taint;
 pub mod text;
+pub mod tokens;
 pub mod version;
 
 pub use error::{Error, ErrorKind, Location, Result};

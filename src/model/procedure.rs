@@ -9,8 +9,7 @@ use super::{Target, spec::ClusterSpec, version::Version};
 
 /// A run with more entries than this gets no page.
 pub const MOST_ENTRIES: usize = 20_000;
-/// Stands for a Secret's value in a text.
-pub const HIDDEN: &str = "<hidden>";
+
 /// Stands for a Secret's value in an object. It is not base64, so the server refuses it until it is filled in.
 pub const SECRET_GAP: &str = "<the value, in base64>";
 
@@ -32,7 +31,7 @@ pub struct Procedure {
     pub reversals: Vec<Reversal>,
     /// The rollout of each workload that is ready again after a rollback.
     pub health: Vec<Probe>,
-    /// What kubedrill's own last rollback did, in words. A program is not named there.
+    /// What kubedrill's own last rollback did, in words.
     pub rolled_back: Vec<String>,
 }
 
@@ -179,11 +178,6 @@ impl Action {
     pub fn new(description: String, means: Means) -> Self {
         Self { description, means, target: None, creates: false, refusal: None, lasting: None }
     }
-}
-
-/// The journal's words for a change, less a program's arguments, which may hold a Secret's value.
-pub fn without_program(change: &str) -> &str {
-    if change.starts_with("run ") { "the run of a program" } else { change }
 }
 
 /// Splits `text` into the runs of characters that a Kubernetes name can have, and what lies between them.

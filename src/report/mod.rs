@@ -1,12 +1,22 @@
 //! Reports: events in, text out. Nothing here prints.
 
 mod diagnostic;
-mod json;
-pub mod runbook;
-mod style;
-mod terminal;
 
-pub use diagnostic::render as diagnostic;
-pub use json::JsonReport;
+pub mod github;
+pub mod html;
+pub mod json;
+pub mod junit;
+mod record;
+pub mod runbook;
+mod sketch;
+pub mod style;
+mod terminal;
+#[cfg(test)]
+mod tests;
+mod timeline;
+
+pub use diagnostic::{detail, render as diagnostic};
+
+pub use record::Record;
 pub use style::printable;
 pub use terminal::Terminal;

@@ -74,6 +74,7 @@ impl Host {
             self.drill.note_purpose(evidence::purpose(text));
         }
         lock(&self.sources).insert(name.clone(), text.into());
+        self.drill.note_script(&name, text);
         let mut ast =
             engine.compile(text).map_err(|error| self.place(errors::from_syntax(&error), &name, error.position()))?;
         ast.set_source(name);
@@ -193,7 +194,6 @@ impl Call<'_> {
         }
         let value = read()?.into_script();
         if !["name", "kind", "namespace", "evict()"].contains(&member) {
-            handle.note_exposure();
             lock(&self.host.sightings).add(Seen::Member(handle.clone(), member.into()), &value, self.line());
         }
         Ok(value)

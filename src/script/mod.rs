@@ -1,21 +1,29 @@
 //! The Rhai engine and its thin bindings to [`crate::drill`]. No Kubernetes logic lives here.
 
 #[macro_use]
+mod arguments;
+#[macro_use]
 mod binder;
 mod bindings;
 mod captures;
+mod catalogue;
+mod check;
 mod compare;
 mod engine;
 mod errors;
 mod evidence;
 mod fields;
+mod foresight;
 mod header;
 mod host;
 mod options;
+pub mod reference;
+mod types;
 mod values;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
+pub use check::check;
 pub use header::Header;
 use host::Host;
 
@@ -32,5 +40,6 @@ pub fn run(drill: &Drill, path: &Path, text: &str, parameters: &BTreeMap<String,
     let host = Arc::new(Host::new(drill.clone(), parameters.clone()));
     let engine = engine::build(&host);
     let ast = host.compile(&engine, path, text)?;
+    foresight::faults(&ast).into_iter().try_for_each(|fault| drill.foresee(fault))?;
     host.outcome(engine.run_ast(&ast), &path.display().to_string())
 }

@@ -10,6 +10,7 @@ use std::{
     sync::Arc,
 };
 
+pub(super) use parse::yaml;
 use serde_json::Value;
 
 use super::files;
@@ -65,6 +66,11 @@ fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     let mut found: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).filter(is_manifest).collect();
     found.sort();
     Ok(found)
+}
+
+/// Whether text may hold a Secret, and so must not be quoted.
+fn names_secret(text: &str) -> bool {
+    text.split(|c: char| !c.is_alphanumeric()).any(|word| word == "Secret")
 }
 
 fn non_empty(manifests: Vec<Manifest>, name: &str) -> Result<Vec<Manifest>> {
@@ -133,7 +139,7 @@ impl Manifest {
         let Some((source, document, prefix)) = &self.origin else { return error };
         let (line, column) = outline::position(&source.text, *document, &[prefix, path].concat()).unwrap_or((1, 1));
         let mut location = Location::new(&source.name, &source.text, line, column);
-        if self.kind() == "Secret" {
+        if self.kind() == "Secret" || names_secret(&location.text) {
             location.text.clear();
         }
         error.at(location)

@@ -2,18 +2,19 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Scribe, secrets};
+use super::Scribe;
 use crate::{
     change::{Change, Edit, Effect, Undo},
     clock::lock,
     drill::{DrainOptions, Drill, Handle},
     model::{
-        Result, Target, duration,
+        Json, Result, Target, duration,
         fault::Fault,
         kind::{NODE, POD},
-        procedure::{Act, Action, Means},
+        object::without_secrets,
+        procedure::{Act, Action, Means, SECRET_GAP},
         taint::NO_EXECUTE,
         text::shell_line,
     },
@@ -76,6 +77,16 @@ fn drain(node: &str, options: &DrainOptions) -> String {
     shell_line(&words)
 }
 
+/// The object to print. A Secret's values are left for the reader to fill in.
+fn with_gaps(object: &Value) -> Value {
+    let mut object = without_secrets(object.clone());
+    if object["kind"] == "Secret" {
+        let maps: Vec<Value> = ["data", "stringData"].iter().filter_map(|field| object.remove_key(field)).collect();
+        maps.iter().flat_map(Json::entries).for_each(|(key, _)| object["data"][key] = SECRET_GAP.into());
+    }
+    object
+}
+
 /// Without `.`, and without `..` where it can be resolved; with forward slashes.
 fn tidy(path: &Path) -> String {
     let mut tidy = PathBuf::new();
@@ -96,8 +107,8 @@ impl Scribe<'_> {
     }
 
     /// `exec` runs in the script's folder, with the scenario's namespace as the default.
-    pub(super) fn program(&mut self, words: &[String]) -> String {
-        let mut words = self.notes.secrets.hidden_in(words);
+    pub(super) fn program(&self, words: &[String]) -> String {
+        let mut words = words.to_vec();
         let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
         let names_one = |word: &String| word.starts_with("-n") || word.starts_with("--namespace");
         let is_client = words.first().is_some_and(|program| ["kubectl", "helm"].contains(&&**program));
@@ -108,13 +119,14 @@ impl Scribe<'_> {
             let path = word.rsplit('=').next().unwrap_or_default();
             !path.is_empty() && self.drill.settings().folder.join(path).exists()
         };
+        let line = self.drill.secrets().hidden(&shell_line(&words));
         match self.beside_script(Path::new("")) {
-            folder if folder.is_empty() || (is_client && !words.iter().any(names_a_file)) => shell_line(&words),
-            folder => format!("({} && {})", shell_line(&["cd", &folder]), shell_line(&words)),
+            folder if folder.is_empty() || (is_client && !words.iter().any(names_a_file)) => line,
+            folder => format!("({} && {line})", shell_line(&["cd", &folder])),
         }
     }
 
-    fn means(&mut self, change: &Change) -> Means {
+    fn means(&self, change: &Change) -> Means {
         match change {
             Change::Apply { object, file, .. } => {
                 let folder = &self.drill.settings().folder;
@@ -124,7 +136,7 @@ impl Scribe<'_> {
                         prefixes.iter().find_map(|prefix| file.strip_prefix(prefix).ok()).unwrap_or(file),
                     )
                 };
-                Means::Apply { object: secrets::with_gaps(object), file: file.as_deref().map(Path::new).map(within) }
+                Means::Apply { object: with_gaps(object), file: file.as_deref().map(Path::new).map(within) }
             }
             Change::Evict { subject, grace_seconds } => Means::Command(eviction(&subject.target, *grace_seconds)),
             Change::Fault { node, fault } => Means::ByHand(cause(node, *fault)),
@@ -138,7 +150,7 @@ impl Scribe<'_> {
         }
     }
 
-    fn action(&mut self, change: &Change) -> Action {
+    fn action(&self, change: &Change) -> Action {
         let (means, mut description) = (self.means(change), change.to_string());
 
         let lasting = match (change, &means) {
@@ -178,11 +190,9 @@ impl Scribe<'_> {
         }
     }
 
-    fn changed(&mut self, change: &Change, result: &Result<Effect>) {
-        self.notes.secrets.learn_from(change);
-        let journal = lock(&self.live.journal);
-        let recorded = journal.to_undo(std::mem::replace(&mut self.notes.position, journal.position()));
-        drop(journal);
+    /// `position` was the journal's before the change.
+    fn changed(&mut self, change: &Change, result: &Result<Effect>, position: u64) {
+        let recorded = lock(&self.live.journal).since(position);
         let refusal = match result {
             Ok(Effect { eviction: Some(answer), .. }) if !answer.evicted => {
                 Some(if answer.status == 429 { "TooManyRequests" } else { "" })
@@ -206,7 +216,7 @@ impl Scribe<'_> {
                 }
                 let action = self.action(change);
                 self.perform(Action {
-                    creates: recorded.iter().any(|entry| matches!(entry.undo, Undo::Remove(..))),
+                    creates: recorded.iter().any(|(_, undo)| matches!(undo, Undo::Remove(..))),
                     lasting: action.lasting.filter(|_| refusal.is_none() || !recorded.is_empty()),
                     refusal: refusal.map(Into::into),
                     ..action
@@ -219,8 +229,14 @@ impl Scribe<'_> {
 
 impl Drill {
     /// Takes down a change, made or refused, and passes on what came of it.
-    pub(in crate::drill) fn transcribed(&self, change: &Change, result: Result<Effect>) -> Result<Effect> {
-        self.transcribe(|scribe| scribe.changed(change, &result));
+    pub(in crate::drill) fn transcribed(
+        &self,
+        change: &Change,
+        make: impl FnOnce() -> Result<Effect>,
+    ) -> Result<Effect> {
+        let position = lock(&self.live()?.journal).position();
+        let result = make();
+        self.transcribe(|scribe| scribe.changed(change, &result, position));
         result
     }
 

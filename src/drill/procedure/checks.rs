@@ -13,7 +13,6 @@ use crate::{
         Kind, Result, Target, duration,
         kind::{DAEMON_SET, DEPLOYMENT, JOB, REPLICA_SET, SECRET},
         procedure::{Act, Action, Check, Means, Output, Probe, Timing},
-        rollout::Rollout,
     },
 };
 
@@ -132,12 +131,10 @@ impl Drill {
     pub(in crate::drill) fn note_recovered(&self, workloads: &[Subject]) {
         self.transcribe(|scribe| {
             let view = scribe.live.view();
-            let is_ready =
-                |own: &&Subject| view.get(&own.target).is_some_and(|now| view.rollout(&now) == Rollout::Complete);
+            let is_ours = |own: &&Subject| view.get(&own.target).is_some_and(|now| scribe.live.covers(&view, &now));
             let probe = |own: &Subject| readiness(&own.target, &scribe.live.namespace, ROLLOUT_PATIENCE);
-            // With a fault still in force it has not waited.
-            let waited = lock(&scribe.live.journal).faults.is_empty();
-            let probes: Vec<Probe> = workloads.iter().filter(|own| waited && is_ready(own)).map(probe).collect();
+
+            let probes: Vec<Probe> = workloads.iter().filter(is_ours).map(probe).collect();
             drop(view);
             if !probes.is_empty() {
                 scribe.add(Act::Verify(Check { timing: Timing::Blocking, criterion: String::new(), probes }));

@@ -7,7 +7,7 @@ mod origin;
 mod picks;
 mod probes;
 mod reversal;
-mod secrets;
+
 mod state;
 
 use std::{
@@ -21,13 +21,14 @@ use serde_json::json;
 
 use super::{Drill, live::Live};
 use crate::{
+    backend::existing,
     clock::lock,
     cluster::Request,
     model::{
         Json,
         event::Event,
         kind::SELF_REVIEW,
-        procedure::{Act, Entry, MOST_ENTRIES, Procedure, Setting, without_program},
+        procedure::{Act, Entry, MOST_ENTRIES, Procedure, Setting},
     },
 };
 
@@ -39,13 +40,12 @@ pub(super) struct Notes {
     cast: origin::Cast,
     /// The undo of each change, with what became of it.
     debts: Vec<reversal::Debt>,
-    /// The journal's position after the last change that was taken down.
-    position: u64,
+
     /// The entry that stands for the changes now being made, as a drain does for its evictions.
     umbrella: Option<usize>,
     /// What the condition that held last had read. Most are never asked for.
     evidence: Option<Box<dyn FnOnce() -> Evidence + Send>>,
-    secrets: secrets::Known,
+
     rolled_back: Vec<String>,
 }
 
@@ -105,7 +105,7 @@ impl Scribe<'_> {
             real_pods: launcher.has_real_pods(),
             namespace: live.namespace.clone(),
             context: live.backend.context(),
-            user: (launcher.name() == "existing").then(user).flatten(),
+            user: (launcher.name() == existing::NAME).then(user).flatten(),
             started: live.api.clock.timestamp(live.origin),
         }
     }
@@ -114,7 +114,7 @@ impl Scribe<'_> {
         let fixture = self.notes.fixture();
         let is_change = |entry: &Entry| matches!(entry.act, Act::Do(_));
         let first_change = fixture + self.notes.entries[fixture..].iter().take_while(|entry| !is_change(entry)).count();
-        let mut procedure = Procedure {
+        Procedure {
             source: self.drill.settings().snapshots.source().into(),
             setting: self.setting(),
             variables: self.variables(first_change),
@@ -125,9 +125,7 @@ impl Scribe<'_> {
             entries: std::mem::take(&mut self.notes.entries),
             rolled_back: std::mem::take(&mut self.notes.rolled_back),
             fixture,
-        };
-        self.notes.secrets.scrub(&mut procedure);
-        procedure
+        }
     }
 }
 
@@ -157,6 +155,10 @@ impl Drill {
         lock(&self.notes()).purpose = paragraphs;
     }
 
+    pub(super) fn note_rollback(&self) {
+        self.transcribe(|scribe| scribe.rolled_back());
+    }
+
     pub(super) fn note_pause(&self, duration: Duration) {
         self.take_down(Act::Pause(duration));
     }
@@ -168,9 +170,9 @@ impl Drill {
             Event::StepFinished { .. } => self.take_down(Act::StepEnd),
             Event::Note { text } => self.take_down(Act::Note(text.clone())),
             Event::RolledBack { undone, .. } if self.state().finishing => {
-                lock(&self.notes()).rolled_back = undone.iter().map(|change| without_program(change).into()).collect();
+                lock(&self.notes()).rolled_back.clone_from(undone);
             }
-            Event::RolledBack { .. } => drop(self.transcribe(|scribe| scribe.rolled_back())),
+
             _ => {}
         }
     }
@@ -179,6 +181,6 @@ impl Drill {
     pub(super) fn publish_procedure(&self) {
         let procedure = self.transcribe(|scribe| scribe.conclude());
         drop(std::mem::take(&mut self.state().notes));
-        procedure.into_iter().for_each(|procedure| self.emit(Event::Procedure { procedure: Arc::new(procedure) }));
+        procedure.into_iter().for_each(|procedure| self.emit(Event::Procedure(Arc::new(procedure))));
     }
 }

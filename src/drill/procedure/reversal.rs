@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Scribe, actions::cure};
 use crate::{
-    change::{Change, Entry, Undo},
+    change::{Change, Undo},
     clock::lock,
     model::{
         Target,
@@ -79,7 +79,10 @@ fn net<'a>(debts: &[&'a Debt]) -> Vec<(&'a Debt, Undo, Option<usize>)> {
         }
         needed.extend(groups.into_iter().map(|(done_by, edits)| (*debt, debt.only(edits), done_by)));
     }
-    needed.sort_by_key(|(_, undo, _)| !matches!(undo, Undo::Cure { .. }));
+    // A machine must be on before anything in it can be cured.
+    needed.sort_by_key(|(_, undo, _)| {
+        (!matches!(undo, Undo::Cure { .. }), !matches!(undo, Undo::Cure { fault: Fault::PowerOff, .. }))
+    });
     needed
 }
 
@@ -94,7 +97,13 @@ impl Scribe<'_> {
     }
 
     /// `recorded` is what `change`, a part of `entry`, added to the journal.
-    pub(super) fn owe(&mut self, entry: usize, change: &Change, recorded: Vec<Entry>) {
+    pub(super) fn owe(&mut self, entry: usize, change: &Change, mut recorded: Vec<(u64, Undo)>) {
+        // A person's writes carry no stamp.
+        for (_, undo) in &mut recorded {
+            if let Undo::Restore { edits, .. } = undo {
+                edits.retain(|edit| !edit.is_stamp());
+            }
+        }
         let removes = matches!(change, Change::Delete { .. } | Change::Evict { .. }) && !recorded.is_empty();
         let ends = |debt: &Debt| match (change, &debt.undo) {
             (Change::Heal { node }, Undo::Cure { node: own, .. }) => node == own,
@@ -104,16 +113,11 @@ impl Scribe<'_> {
             let ended = self.notes.debts.iter_mut().filter(|debt| debt.settled_by.is_none() && ends(debt));
             ended.for_each(|debt| debt.settled_by = Some(entry));
         }
-        let possible = recorded.into_iter().rev().filter(|own| !matches!(own.undo, Undo::Impossible));
-        self.notes.debts.extend(possible.map(|own| Debt {
-            entry,
-            serial: own.serial,
-            undo: own.undo,
-            settled_by: None,
-        }));
+        let possible = recorded.into_iter().filter(|(_, undo)| !matches!(undo, Undo::Impossible));
+        self.notes.debts.extend(possible.map(|(serial, undo)| Debt { entry, serial, undo, settled_by: None }));
     }
 
-    fn means_of(&mut self, undo: &Undo) -> Vec<Means> {
+    fn means_of(&self, undo: &Undo) -> Vec<Means> {
         match undo {
             Undo::Cure { node, fault, .. } => vec![Means::ByHand(cure(node, *fault))],
             Undo::Run(words, ..) => vec![Means::Command(self.program(words))],
@@ -123,7 +127,7 @@ impl Scribe<'_> {
 
     /// The script has called `rollback()`, which took entries out of the journal.
     pub(super) fn rolled_back(&mut self) {
-        let left: HashSet<u64> = lock(&self.live.journal).to_undo(0).iter().map(|entry| entry.serial).collect();
+        let left: HashSet<u64> = lock(&self.live.journal).since(0).into_iter().map(|(serial, _)| serial).collect();
         let mut debts = std::mem::take(&mut self.notes.debts);
         let is_paid = |debt: &Debt| debt.settled_by.is_none() && !left.contains(&debt.serial);
         for (debt, undo, done_by) in net(&debts.iter().filter(|debt| is_paid(debt)).collect::<Vec<_>>()) {

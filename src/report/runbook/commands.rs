@@ -12,7 +12,8 @@ use crate::{
     cluster::manifest,
     model::{
         Target,
-        procedure::{Action, HIDDEN, Means, SECRET_GAP},
+        procedure::{Action, Means, SECRET_GAP},
+        secrets::HIDDEN,
         text::shell_line,
     },
     snapshot,

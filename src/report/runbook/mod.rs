@@ -46,6 +46,7 @@ pub struct Rehearsal {
 /// Gathers the events of one scenario after another.
 #[derive(Default)]
 pub struct Rehearsals {
+    /// The path, the title and the backend.
     started: [String; 3],
     procedure: Option<(Duration, Arc<Procedure>)>,
 }
@@ -55,7 +56,8 @@ impl Rehearsals {
     pub fn record(&mut self, at: Duration, event: &Event) -> Option<Rehearsal> {
         match event {
             Event::Started { path, title, backend, .. } => self.started = [path, title, backend].map(String::clone),
-            Event::Procedure { procedure } => self.procedure = Some((at, procedure.clone())),
+            Event::Procedure(procedure) => self.procedure = Some((at, procedure.clone())),
+            Event::Secrets(secrets) => self.started[1] = secrets.hidden(&self.started[1]),
             Event::Finished(outcome) => {
                 let [path, title, backend] = std::mem::take(&mut self.started);
                 let (ended, procedure) = self.procedure.take().unzip();

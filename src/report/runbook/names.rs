@@ -3,7 +3,10 @@
 use std::collections::HashMap;
 
 use super::markdown;
-use crate::model::procedure::{HIDDEN, Procedure, name_runs};
+use crate::model::{
+    procedure::{Procedure, name_runs},
+    secrets::HIDDEN,
+};
 
 pub const NAMESPACE: &str = "NAMESPACE";
 /// Where a command lacks a Secret's value. The shell refuses to run it until this has been replaced.

@@ -33,7 +33,11 @@ fn nodes(setting: &Setting) -> String {
         let noun = if name == "worker" { name.clone() } else { format!("{name} node") };
         [count(pool.count, &noun), traits.join(", ")].join(" ").trim_end().to_owned()
     });
-    pools.collect::<Vec<_>>().join("; ")
+    if setting.spec.pools.is_empty() {
+        "the nodes that the cluster had".into()
+    } else {
+        pools.collect::<Vec<_>>().join("; ")
+    }
 }
 
 pub fn write(procedure: &Procedure, title: &str, committed: &str) -> String {

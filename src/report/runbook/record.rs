@@ -7,10 +7,11 @@ use super::{
     markdown::{Document, code, escape},
     names::Names,
 };
+use crate::backend::existing;
 use crate::model::{
     ErrorKind, duration,
     event::Status,
-    procedure::{Act, Check, Entry, MOST_ENTRIES, Output, Procedure, Timing, without_program},
+    procedure::{Act, Check, Entry, MOST_ENTRIES, Output, Procedure, Timing},
 };
 
 fn verified(check: &Check) -> String {
@@ -48,7 +49,7 @@ fn happening(entry: &Entry) -> Option<String> {
 impl Rehearsal {
     /// The record's path in the folder of runbooks, and its text. Only an existing cluster needs one.
     pub fn change_record(&self) -> Option<(String, String)> {
-        let procedure = self.procedure.as_deref().filter(|_| self.backend == "existing")?;
+        let procedure = self.procedure.as_deref().filter(|_| self.backend == existing::NAME)?;
         let setting = &procedure.setting;
         let time = |at: Duration, format: &str| (setting.started + at).strftime(format).to_string();
         let mut document = Document::default();
@@ -76,7 +77,6 @@ impl Rehearsal {
         Some((name, document.text()))
     }
 
-    /// An error's message may quote a Secret, so only its place is given.
     fn result(&self) -> String {
         let errors = &self.outcome.errors;
         let word = match self.outcome.status {
@@ -86,8 +86,7 @@ impl Rehearsal {
             Status::Error => "ended in an error",
             Status::Skipped => "skipped",
         };
-        let place = errors.iter().flat_map(|error| error.locations.last()).next();
-        place.map_or(word.into(), |place| format!("{word}, at {}", code(&format!("{}:{}", place.file, place.line))))
+        errors.first().map_or(word.into(), |error| format!("{word}: {}", escape(&error.message)))
     }
 
     fn write_ending(&self, document: &mut Document, procedure: &Procedure) {
@@ -95,10 +94,7 @@ impl Rehearsal {
         match self.outcome.errors.iter().find(|error| error.kind == ErrorKind::IncompleteRollback) {
             Some(error) => {
                 document.add("**It is incomplete.** This remains:");
-                document.list(
-                    "-",
-                    error.details.iter().flat_map(|detail| &detail.lines).map(|line| escape(without_program(line))),
-                );
+                document.list("-", error.details.iter().flat_map(|detail| &detail.lines).map(|line| escape(line)));
             }
             None => document.add("It is complete."),
         }
@@ -165,7 +161,7 @@ mod tests {
         let (path, title, kubernetes) = ("one.rhai".into(), "One *drain*".into(), String::new());
         let events = [
             Event::Started { path, title, tags: vec![], backend: backend.into(), kubernetes, seed: 1 },
-            Event::Procedure { procedure },
+            Event::Procedure(procedure),
             Event::Finished(Outcome::new(errors, Duration::ZERO, Duration::ZERO)),
         ];
         let mut rehearsals = Rehearsals::default();
@@ -196,12 +192,12 @@ mod tests {
     }
 
     #[test]
-    fn a_failure_is_recorded_without_its_message() {
-        let remains = vec!["node/ip-10 is not Ready".into(), "run login hunter2: it exited".into()];
+    fn a_failure_is_recorded_with_what_it_left() {
+        let remains = vec!["node/ip-10 is not Ready".into()];
         let errors =
-            vec![Error::assertion("hunter2"), Error::new(ErrorKind::IncompleteRollback, "").detail("", remains)];
+            vec![Error::assertion("web is down"), Error::new(ErrorKind::IncompleteRollback, "").detail("", remains)];
         let (_, text) = record("existing", errors).unwrap();
         assert!(text.contains("**It is incomplete.** This remains:\n\n- node/ip-10 is not Ready"), "{text}");
-        assert!(!text.contains("hunter2") && !text.contains("passed"), "{text}");
+        assert!(text.contains("**Result**: ended in an error: web is down"), "{text}");
     }
 }
