@@ -71,6 +71,12 @@ impl Journal {
         self.entries.retain(|entry| !serials.contains(&entry.serial));
     }
 
+    /// The serial and the undo of each entry from `position` on, oldest first.
+    pub fn since(&self, position: u64) -> Vec<(u64, Undo)> {
+        let start = self.entries.partition_point(|entry| entry.serial < position);
+        self.entries[start..].iter().map(|entry| (entry.serial, entry.undo.clone())).collect()
+    }
+
     /// Whether we made this very object, or the namespace that it is in.
     pub fn has_created(&self, subject: &Subject) -> bool {
         self.entries.iter().any(|entry| entry.removes(subject) || entry.removes_namespace(&subject.target.namespace))

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use undo::Undo;
 pub use verify::{VERIFY_PATIENCE, incomplete};
+pub use wording::{kubectl, qualified};
 
 use crate::model::{Object, Target, behaviour::Behaviour, fault::Fault, spec::NodeSpec};
 

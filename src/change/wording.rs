@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde_json::json;
+
 use super::{Change, Edit};
 use crate::model::{Target, kind::SECRET, text::shell_line};
 
@@ -55,6 +57,7 @@ impl Edit {
             Self::Scale(replicas) => owned(&["scale", object, &format!("--replicas={replicas}")]),
             Self::SetImage { container, image } => owned(&["set", "image", object, &format!("{container}={image}")]),
             Self::Restart => owned(&["rollout", "restart", object]),
+            Self::RolloutUndo(0) => owned(&["rollout", "undo", object]),
             Self::RolloutUndo(revision) => owned(&["rollout", "undo", object, &format!("--to-revision={revision}")]),
         }
     }
@@ -65,7 +68,7 @@ fn owned(words: &[&str]) -> Vec<String> {
 }
 
 /// With the group, where another group could have a kind of that name.
-pub(super) fn qualified(target: &Target) -> String {
+pub fn qualified(target: &Target) -> String {
     if target.kind.group.contains('.') {
         format!("{}.{}/{}", target.kind, target.kind.group, target.name)
     } else {
@@ -74,14 +77,14 @@ pub(super) fn qualified(target: &Target) -> String {
 }
 
 /// A kubectl command about `target`, for a shell whose default namespace is `home`.
-pub(super) fn kubectl<S: AsRef<str>>(target: &Target, home: &str, words: &[S]) -> String {
+pub fn kubectl<S: AsRef<str>>(target: &Target, home: &str, words: &[S]) -> String {
     let elsewhere = !["", home].contains(&&*target.namespace);
     let start: &[&str] = if elsewhere { &["kubectl", "--namespace", &target.namespace] } else { &["kubectl"] };
     format!("{} {}", shell_line(start), shell_line(words))
 }
 
 impl Change {
-    /// For a shell whose default namespace is `home`. Faults and single evictions have no command.
+    /// For a shell whose default namespace is `home`. kubectl has none for a fault.
     pub fn command(&self, home: &str) -> Option<String> {
         let words = match self {
             Self::Apply { file, .. } => {
@@ -94,9 +97,24 @@ impl Change {
                 words.extend((*grace_seconds == Some(0)).then(|| "--force".to_owned()));
                 words
             }
+            Self::Evict { subject, grace_seconds } => return Some(eviction(&subject.target, *grace_seconds)),
             Self::Exec { command, .. } => return Some(shell_line(command)),
             _ => return None,
         };
         Some(kubectl(self.target()?, home, &words))
     }
+}
+
+/// kubectl has no verb for one eviction.
+fn eviction(pod: &Target, grace_seconds: Option<i64>) -> String {
+    let mut body = json!({ "apiVersion": "policy/v1", "kind": "Eviction", "metadata": { "name": pod.name } });
+    if let Some(seconds) = grace_seconds {
+        body["deleteOptions"] = json!({ "gracePeriodSeconds": seconds });
+    }
+    let path = format!("/api/v1/namespaces/{}/pods/{}/eviction", pod.namespace, pod.name);
+    format!(
+        "{} | {}",
+        shell_line(&["echo", &body.to_string()]),
+        shell_line(&["kubectl", "create", "--raw", &path, "-f", "-"])
+    )
 }

@@ -23,6 +23,7 @@ use crate::{
         Error, Result, duration,
         event::{Outcome, Status},
     },
+    report::Plan,
     suite::{self, Artifacts, Exit, Suite},
 };
 
@@ -107,6 +108,7 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
         .iter()
         .filter_map(|launcher| launcher.recovery_command())
         .for_each(|command| console.on_second_signal(command));
+    let plan = arguments.backends.rehearsal.dry_run.then(|| Mutex::new(Plan::default()));
     let suite = Suite {
         launchers,
 
@@ -121,9 +123,11 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
         stop,
         artifacts: Some(artifacts),
         keep: arguments.backends.keep.then(|| console.announcer()),
-
         on_tally: console.counter(),
         sink: Arc::new(move |at, event| {
+            if let Some(text) = plan.as_ref().and_then(|plan| lock(plan).record(at, event)) {
+                own_console.tell(&text);
+            }
             own_console.show(at, event);
             let (reports, runbooks) = &mut *lock(&own_outputs);
             reports.record(at, event);

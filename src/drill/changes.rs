@@ -53,20 +53,24 @@ impl Drill {
         }
         self.note_secrets_sent(change);
         self.keep_secrets_out_of_journal(live, change)?;
-        let effect = self.act(live, |actor| actor.perform(change)).map_err(|error| match change.target() {
+
+        // A heal forgets its faults, so what it runs is asked for first.
+        let command = self.act(live, |actor| Ok(actor.command_for(change)))?;
+        let effect = self.transcribed(change, || self.act(live, |actor| actor.perform(change)));
+        let effect = effect.map_err(|error| match change.target() {
             Some(_) => error.context(format_args!("cannot {change}")),
             None => error,
         })?;
         self.note_secrets_after(live, change, &effect);
         if effect.eviction.as_ref().is_none_or(|eviction| eviction.evicted) {
-            self.note_change(live, change);
+            self.note_change(live, change, command);
         }
         effect.warnings.iter().for_each(|warning| self.warn(format!("{change}: {warning}")));
         effect.trace.iter().try_for_each(|trace| self.read_back(live, trace))?;
         Ok(effect)
     }
 
-    fn note_change(&self, live: &Live, change: &Change) {
+    fn note_change(&self, live: &Live, change: &Change, command: Option<String>) {
         if let Some(node) = change.node() {
             lock(&live.names).note_change(node);
         }
@@ -81,11 +85,7 @@ impl Drill {
         if !change.is_reversible() && !change.target().is_some_and(heals) {
             live.scarred.store(true, std::sync::atomic::Ordering::SeqCst);
         }
-        self.emit(Event::Change {
-            description: change.to_string(),
-            command: change.command(&live.namespace),
-            reversible: change.is_reversible(),
-        });
+        self.emit(Event::Change { description: change.to_string(), command, reversible: change.is_reversible() });
     }
 
     pub fn add_node(&self, pool_name: &str) -> Result<Handle> {

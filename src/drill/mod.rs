@@ -15,6 +15,7 @@ mod lookup;
 mod marks;
 mod names;
 mod observe;
+mod procedure;
 mod readiness;
 mod reads;
 mod real_pods;
@@ -35,6 +36,7 @@ pub use drain::DrainOptions;
 pub use handle::Handle;
 use live::Live;
 pub use marks::Mark;
+pub use procedure::{Evidence, Reading};
 pub use render::HelmOptions;
 
 use crate::{
@@ -84,6 +86,7 @@ struct State {
     /// Failures that let the script go on.
     deferred: Vec<Error>,
     snapshots_taken: BTreeMap<String, String>,
+    notes: procedure::SharedNotes,
 }
 
 struct Inner {
@@ -112,6 +115,7 @@ impl Drill {
             .unwrap_or_else(|_| Err(Error::cluster("kubedrill itself crashed; please report this")));
         let cluster_time = drill.now();
         let mut errors = drill.conclude(result);
+        drill.publish_procedure();
         drill.close_record(&mut errors);
         let held_for = drill.state().held_for;
         drop(drill);
@@ -185,6 +189,7 @@ impl Drill {
     }
 
     pub fn emit(&self, mut event: Event) {
+        self.note_event(&event);
         self.secrets().hide_in_event(&mut event);
         (self.0.settings.sink)(self.now(), &event);
     }

@@ -60,9 +60,14 @@ impl Drill {
         let baseline = live.baseline(mark.unwrap_or(Mark::START))?;
         let reversals = self.act(live, |actor| Ok(actor.reversals(baseline.position)))?;
         self.undo_all(live, &reversals, &baseline)?;
+        self.note_rollback();
         // With an older fault still in force, health is not the rollback's to restore.
         let excused = !lock(&live.journal).faults.is_empty();
-        if excused { Ok(()) } else { self.await_health(live, &baseline) }
+        if excused {
+            Ok(())
+        } else {
+            self.await_health(live, &baseline).map(|()| self.note_recovered(&baseline.healthy))
+        }
     }
 
     fn await_health(&self, live: &Live, baseline: &Baseline) -> Result<()> {
@@ -116,7 +121,11 @@ impl Drill {
         let (mut undone, mut irreversible, mut failures) = (vec![], vec![], vec![]);
         // Once the cluster is out of reach, each further wait for it would only delay the error.
         let mut blind = None;
+        let mut commands = vec![];
         for reversal in reversals {
+            if !self.act(live, |actor| Ok(actor.is_done(&reversal.undo)))? && !live.is_own_namespace(reversal) {
+                commands.extend(reversal.undo.commands(&live.namespace));
+            }
             match self.undo_one(live, reversal, &mut blind) {
                 Ok(()) if matches!(reversal.undo, Undo::Impossible) => irreversible.push(reversal.description()),
                 Ok(()) => undone.push(reversal),
@@ -134,7 +143,7 @@ impl Drill {
         let scripts_own = undone.iter().filter(|reversal| !live.is_own_namespace(reversal));
         let descriptions: Vec<String> = scripts_own.flat_map(|reversal| reversal.descriptions.clone()).collect();
         if descriptions.len() + irreversible.len() + failures.len() > 0 {
-            self.emit(Event::RolledBack { undone: descriptions, irreversible });
+            self.emit(Event::RolledBack { undone: descriptions, irreversible, commands });
         }
         match verified {
             Err(error) if !finishing => return Err(error),

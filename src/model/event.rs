@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Error, ErrorKind, secrets::Secrets};
+use super::{Error, ErrorKind, procedure::Procedure, secrets::Secrets};
 
 /// Receives each event with its cluster time, counted from when the cluster was ready.
 pub type Sink = Arc<dyn Fn(Duration, &Event) + Send + Sync>;
@@ -106,6 +106,9 @@ pub enum Event {
     RolledBack {
         undone: Vec<String>,
         irreversible: Vec<String>,
+        /// What does the same by hand.
+        #[serde(skip)]
+        commands: Vec<String>,
     },
     /// The nodes as the scenario found them. It comes last, when their aliases are known.
     #[serde(skip)]
@@ -114,6 +117,9 @@ pub enum Event {
     /// whoever keeps events can now hide the rest.
     #[serde(skip)]
     Secrets(Secrets),
+    /// The whole run as a person would do it, for runbooks.
+    #[serde(skip)]
+    Procedure(Arc<Procedure>),
     Finished(Outcome),
 }
 

@@ -54,6 +54,7 @@ pub static STORAGE_CLASS: Kind = v1("storage.k8s.io", "StorageClass", "storagecl
 pub static CRD: Kind = v1("apiextensions.k8s.io", "CustomResourceDefinition", "customresourcedefinitions", false);
 pub static ACCESS_REVIEW: Kind =
     v1("authorization.k8s.io", "SelfSubjectAccessReview", "selfsubjectaccessreviews", false);
+pub static SELF_REVIEW: Kind = v1("authentication.k8s.io", "SelfSubjectReview", "selfsubjectreviews", false);
 
 /// Watched from a scenario's start. Other kinds are watched from their first use.
 pub static CORE_KINDS: [&Kind; 11] = [

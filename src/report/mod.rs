@@ -6,7 +6,9 @@ pub mod github;
 pub mod html;
 pub mod json;
 pub mod junit;
+mod plan;
 mod record;
+pub mod runbook;
 mod sketch;
 pub mod style;
 mod terminal;
@@ -16,6 +18,7 @@ mod timeline;
 
 pub use diagnostic::{detail, render as diagnostic};
 
+pub use plan::Plan;
 pub use record::Record;
 pub use style::printable;
 pub use terminal::Terminal;

@@ -65,7 +65,7 @@ impl Record {
             (Event::Finished(outcome), current) => {
                 self.runs.extend(current.take().map(|(heading, events)| Run { heading, events, outcome }));
             }
-            (Event::Progress { .. }, _) | (_, None) => {}
+            (Event::Progress { .. } | Event::Procedure(_), _) | (_, None) => {}
             (Event::Secrets(secrets), Some((heading, events))) => {
                 heading.title = secrets.hidden(&heading.title);
                 events.iter_mut().for_each(|(_, event)| secrets.hide_in_event(event));

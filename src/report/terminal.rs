@@ -62,7 +62,7 @@ impl Terminal {
             Event::Print { text } => printable(text),
             Event::Warning { text } => format!("{} {}", paint(NOTICE, "warning:"), printable(text)),
             Event::SnapshotWritten { path } => format!("{} {}", paint(NOTICE, "wrote"), printable(path)),
-            Event::RolledBack { undone, irreversible } => {
+            Event::RolledBack { undone, irreversible, .. } => {
                 paint(FAINT, format_args!("↩ {}", rollback_text(undone, irreversible)))
             }
             Event::Finished(outcome) => return Some(self.conclusion(outcome)),

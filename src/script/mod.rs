@@ -11,6 +11,7 @@ mod check;
 mod compare;
 mod engine;
 mod errors;
+mod evidence;
 mod fields;
 mod foresight;
 mod header;

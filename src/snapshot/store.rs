@@ -91,6 +91,11 @@ impl Store {
         self.path(name).is_ok_and(|own| name_of(&own) == name_of(file).trim_end_matches(".new"))
     }
 
+    /// The script's path from the folder that holds `scenarios`, or else just its name.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
     pub fn path(&self, name: &str) -> Result<PathBuf> {
         // Anything that could leave the folder, or that some system refuses in a name, is escaped.
         let escape = |c: char| match c {

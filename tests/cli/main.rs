@@ -21,6 +21,7 @@ mod project;
 mod recipes;
 mod reference;
 mod reports;
+mod runbooks;
 mod secrets;
 mod snapshot_upkeep;
 mod snapshots;

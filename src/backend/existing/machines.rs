@@ -25,8 +25,10 @@ pub trait Machines: Send + Sync {
     }
 }
 
+type Read = fn(&Object) -> &str;
+
 /// What `{name}` in an argument stands for.
-const PLACEHOLDERS: [(&str, fn(&Object) -> &str); 5] = [
+const PLACEHOLDERS: [(&str, Read); 5] = [
     ("node", Object::name),
     ("address", |node| {
         let addresses = node["status"]["addresses"].items();

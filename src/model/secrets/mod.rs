@@ -1,9 +1,10 @@
 //! The secret values that a scenario has met, and hiding them in whatever it says.
 
 mod commands;
+mod procedures;
 mod scripts;
 
-use std::{collections::BTreeSet, fmt, ops::Range};
+use std::{collections::BTreeSet, fmt, ops::Range, sync::Arc};
 
 use k8s_openapi::ByteString;
 use serde::Deserialize;
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{Error, Json, event::Event};
 
-const HIDDEN: &str = "<hidden>";
+pub const HIDDEN: &str = "<hidden>";
 /// A shorter value, such as `1`, is everywhere. It is hidden only in quotes or after `=`.
 const SHORTEST: usize = 4;
 /// Up to this length, a plain word or number such as `postgres` is left where it is part of a name or path.
@@ -146,9 +147,12 @@ impl Secrets {
             | Event::StepStarted { title: text }
             | Event::StepFinished { title: text, passed: _, seconds: _ } => self.hide([text]),
             Event::Change { description, command, reversible: _ } => self.hide(command.iter_mut().chain([description])),
-            Event::RolledBack { undone, irreversible } => self.hide(undone.iter_mut().chain(irreversible)),
+            Event::RolledBack { undone, irreversible, commands } => {
+                self.hide(undone.iter_mut().chain(irreversible).chain(commands))
+            }
             Event::Saved { value, name: _ } => self.hide_in_value(value),
             Event::Finished(outcome) => outcome.errors.iter_mut().for_each(|error| self.hide_in_error(error)),
+            Event::Procedure(procedure) => self.hide_in_procedure(Arc::make_mut(procedure)),
             // These hold names, and reports join them by those.
             Event::Started { .. }
             | Event::ClusterReady { .. }
