@@ -12,7 +12,7 @@ run *arguments:
 test:
     cargo test
 
-# Also run the tests that need helm
+# Also run the tests that need Docker, kind or another tool that .ci/run installs
 test-all:
     cargo test -- --include-ignored
 
@@ -29,6 +29,10 @@ versions:
 parity *arguments:
     cargo test --test parity -- "$@"
 
+# Kill a rehearsal at this many seeded moments, and check that `recover` restores the cluster each time
+crashes moments="200" seed="1":
+    KUBEDRILL_CRASHES="$1" KUBEDRILL_SEED="$2" cargo test --test cli staging::crashes -- --nocapture
+
 # Check that each manifest in a folder applies, and that its workloads become ready
 manifests folder:
     #!/bin/sh
@@ -36,7 +40,7 @@ manifests folder:
     checked=0
     for file in "$(realpath "$1")"/*.yaml "$(realpath "$1")"/*.yml "$(realpath "$1")"/*.json; do
         [ -f "$file" ] || continue
-        cargo run --quiet --release -- run tests/scripts/manifest-loads.rhai --set "manifest=$file"
+        cargo run --quiet -- run tests/scripts/manifest-loads.rhai --set "manifest=$file"
         checked=$((checked + 1))
     done
     [ "$checked" -gt 0 ] || { echo "there is no manifest in $1" >&2; exit 2; }

@@ -28,7 +28,7 @@ pub fn janitor() -> Result<std::process::Command> {
     let program = std::env::current_exe()
         .map_err(|error| crate::model::Error::cluster(format!("cannot find this program's own file: {error}")))?;
     let mut command = std::process::Command::new(program);
-    command.args(["clean", "--janitor"]);
+    command.args(["clean", "--janitor", "--config", if cfg!(windows) { "NUL" } else { "/dev/null" }]);
     Ok(command)
 }
 

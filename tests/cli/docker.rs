@@ -163,12 +163,12 @@ fn kind_has_real_faults_and_is_deleted_at_the_end() {
     let _tidy = Tidy(&project);
     let mut run = Background::start(kubedrill(
         &project,
-        &format!("run {REPOSITORY}/tests/scripts/real-faults.rhai --backend kind"),
+        &format!("run {REPOSITORY}/tests/scripts/real-faults.rhai LIBRARY/field/pod-stays-terminating.rhai --backend kind"),
     ));
     run.await_that(|| !recorded(&project, "kind").is_empty());
     let name = recorded(&project, "kind").remove(0);
     finished(kubedrill(&project, "clean")).exits(0).says("nothing to remove");
-    run.finish().exits(0);
+    run.finish().exits(0).says("2 passed");
     assert!(containers_of(&name).is_empty() && recorded(&project, "kind").is_empty());
 
     project.write("drill.rhai", "cluster(#{ workers: 0 }); assert(true);");

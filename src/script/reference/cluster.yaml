@@ -47,7 +47,7 @@
     - name: backend()
       gives: String
       text: |
-        The name of the backend.
+        `"local"`, `"kind"`, `"container"`, `"existing"` or `"dry-run"`: see [backends](backends.md).
       example: |
         let patience = if backend() == "local" { "30s" } else { "5m" };
         web.wait_ready(patience);
