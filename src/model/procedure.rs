@@ -72,7 +72,7 @@ pub enum Act {
     Step(String),
     StepEnd,
     Note(String),
-    Do(Action),
+    Do(Box<Action>),
     /// A change that is part of the last action, such as one eviction of a drain.
     Detail(String),
     Verify(Check),

@@ -180,7 +180,7 @@ impl Scribe<'_> {
             Means::Apply { object, file: None } => self.need_names_in(&object.to_string()),
             Means::Apply { .. } => {}
         }
-        self.add(Act::Do(action));
+        self.add(Act::Do(action.into()));
         self.notes.entries.len() - 1
     }
 
@@ -273,7 +273,7 @@ impl Drill {
     pub(in crate::drill) fn note_expected_failure(&self, start: usize, words: &str) {
         self.transcribe(|scribe| {
             let failed = |entry: &usize| {
-                matches!(&scribe.notes.entries[*entry].act, Act::Do(Action { refusal: Some(own), .. }) if own.is_empty())
+                matches!(&scribe.notes.entries[*entry].act, Act::Do(action) if action.refusal.as_deref() == Some(""))
             };
             if let Some(entry) = (start..scribe.notes.entries.len()).rfind(failed) {
                 scribe.refuse(entry, words);

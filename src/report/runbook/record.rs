@@ -142,8 +142,11 @@ mod tests {
             lasting: Some("Pods are replaced.".into()),
             ..Action::new("drain node/ip-10".into(), Means::Command("kubectl drain ip-10".into()))
         };
-        let acts =
-            [(0, Act::Step("Drain <it>".into())), (1, Act::Do(drain)), (61, Act::Detail("evict pod/web-x7".into()))];
+        let acts = [
+            (0, Act::Step("Drain <it>".into())),
+            (1, Act::Do(drain.into())),
+            (61, Act::Detail("evict pod/web-x7".into())),
+        ];
         let node =
             Variable { name: "NODE_1".into(), value: "ip-10".into(), meaning: String::new(), pick: None, moment: 0 };
         let procedure = Arc::new(Procedure {

@@ -129,18 +129,15 @@ impl<'a> StepWriter<'a> {
     /// Entries that share a block, or a single one, from `index` on.
     fn write(&mut self, index: usize, run: &'a [Entry]) {
         let names = &self.page.names;
-        let actions = run.iter().filter_map(|entry| if let Act::Do(action) = &entry.act { Some(action) } else { None });
-        let deeds: Vec<_> = actions.map(|action| action.deed()).collect();
+        let mut actions =
+            run.iter().filter_map(|entry| if let Act::Do(action) = &entry.act { Some(action) } else { None });
+        let deeds: Vec<_> = actions.clone().map(|action| action.deed()).collect();
         match &run[0].act {
             Act::Do(_) | Act::Detail(_) => {
-                let lead = match &run[0].act {
-                    Act::Do(action) if action.refusal.as_deref() == Some("") => {
-                        "**Run** this. It is meant to fail.".into()
-                    }
-                    Act::Do(Action { refusal: Some(words), .. }) => {
-                        format!("**Run** this. It is meant to fail: {}.", names.prose(words))
-                    }
-                    _ => "**Run**:".to_owned(),
+                let lead = match actions.next().and_then(|action| action.refusal.as_deref()) {
+                    Some("") => "**Run** this. It is meant to fail.".into(),
+                    Some(words) => format!("**Run** this. It is meant to fail: {}.", names.prose(words)),
+                    None => "**Run**:".to_owned(),
                 };
                 commands::write(self.document, &lead, &deeds, names);
                 self.shown.clear();
