@@ -82,9 +82,7 @@ impl Actor<'_> {
             Change::Evict { subject, grace_seconds } => self.evict(change, subject, *grace_seconds),
             Change::Fault { node, fault } => self.inject(change, node, *fault).map(|()| Effect::default()),
             Change::Heal { node } => {
-                let cures = lock(self.journal).reversals(0);
-                let is_own = |undo: &&Undo| matches!(undo, Undo::Cure { node: own, .. } if own == node);
-                cures.iter().map(|cure| &cure.undo).filter(is_own).try_for_each(|cure| self.reverse(cure).map(drop))?;
+                self.cures(node).iter().try_for_each(|cure| self.reverse(cure).map(drop))?;
                 self.store().map(|()| Effect::default())
             }
             Change::AddNode(node) => {
@@ -110,6 +108,33 @@ impl Actor<'_> {
                 let running = process::start(&mut command).inspect_err(|_| self.settle(&[serial]))?;
                 Ok(Effect { output: Some(running.finish(self.meanwhile)?), ..Effect::default() })
             }
+        }
+    }
+
+    /// What ends the faults that are in force on a node.
+    fn cures(&self, node: &str) -> Vec<Undo> {
+        let undos = lock(self.journal).reversals(0).into_iter().map(|reversal| reversal.undo);
+        undos
+            .filter(|undo| matches!(undo, Undo::Cure { node: own, .. } if own == node) && !self.is_done(undo))
+            .collect()
+    }
+
+    /// Whether it is the cure of a fault that has been healed, whose entry remains only to be verified.
+    pub fn is_done(&self, undo: &Undo) -> bool {
+        matches!(undo, Undo::Cure { node, fault, .. } if !lock(self.journal).faults.contains(&(node.clone(), *fault)))
+    }
+
+    /// The shell command that makes the change by hand, if there is one.
+    pub fn command_for(&self, change: &Change) -> Option<String> {
+        match change {
+            Change::Fault { node, fault } => {
+                Some(shell_line(&self.backend.fault_commands(node, *fault).ok()??.inject.words))
+            }
+            Change::Heal { node } => {
+                let commands: Vec<String> = self.cures(node).iter().flat_map(|cure| cure.commands("")).collect();
+                (!commands.is_empty()).then(|| commands.join(" && "))
+            }
+            _ => change.command(self.namespace),
         }
     }
 

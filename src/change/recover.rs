@@ -38,7 +38,7 @@ impl Actor<'_> {
             notify(Event::Progress { activity: format!("waiting: {}", complaints[0]) });
             std::thread::sleep(Duration::from_millis(250));
         }
-        notify(Event::RolledBack { undone: descriptions, irreversible: vec![] });
+        notify(Event::RolledBack { undone: descriptions, irreversible: vec![], commands: vec![] });
         failures.extend(self.store().err().map(|error| error.message));
         let remaining = lock(self.journal).reversals(0);
         incomplete(failures, &remaining, self.recovery_command())

@@ -93,19 +93,15 @@ impl Actor<'_> {
                 self.backend.fleet().iter().for_each(|fleet| fleet.remove(node));
                 return self.remove(&Subject { target: NODE.named("", node), uid: None });
             }
-            Undo::Cure { node, fault, command } => {
-                let key = (node.clone(), *fault);
-                // After a heal() the entry remains only to be verified.
-                if lock(self.journal).faults.contains(&key) {
-                    self.set_fault(node, *fault, false, command.as_ref())?;
-                    lock(self.journal).faults.remove(&key);
-                }
+            Undo::Cure { node, fault, command } if !self.is_done(undo) => {
+                self.set_fault(node, *fault, false, command.as_ref())?;
+                lock(self.journal).faults.remove(&(node.clone(), *fault));
             }
             Undo::Behave(behaviours) => {
                 self.backend.fleet().iter().for_each(|fleet| fleet.set_behaviours(behaviours.clone()))
             }
             Undo::Run(command) => self.run(command)?.succeeded(&shell_line(command))?,
-            Undo::Restore { .. } | Undo::Impossible => {}
+            Undo::Restore { .. } | Undo::Cure { .. } | Undo::Impossible => {}
         }
         Ok(Effect::default())
     }

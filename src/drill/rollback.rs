@@ -11,7 +11,7 @@ use crate::{
     change::{self, Actor, Reversal, Subject, Undo, VERIFY_PATIENCE},
     clock::lock,
     model::{
-        Error, ErrorKind, Object, Result, duration,
+        Error, ErrorKind, Result, duration,
         event::Event,
         kind::{NAMESPACE, NODE},
     },
@@ -43,14 +43,10 @@ impl Live {
     /// The workloads that were healthy at `baseline`, could have been hurt by the scenario, and are not now.
     fn ailing(&self, baseline: &Baseline) -> Vec<String> {
         let view = self.view();
-        let guards = self.backend.terms().and_then(|terms| terms.guards.as_ref());
-        let is_ours = |workload: &Object| {
-            self.covers(&view, workload)
-                || guards.is_some_and(|guards| guards.namespaces.contains(workload.namespace()))
-        };
+
         let ails = |subject: &&Subject| {
             view.get(&subject.target)
-                .is_some_and(|now| subject.means(&now) && is_ours(&now) && !is_healthy(&view, &now))
+                .is_some_and(|now| subject.means(&now) && self.concerns(&view, &now) && !is_healthy(&view, &now))
         };
         baseline.healthy.iter().filter(ails).map(|subject| subject.target.relative_to(&self.namespace)).collect()
     }
@@ -125,7 +121,11 @@ impl Drill {
         let (mut undone, mut irreversible, mut failures) = (vec![], vec![], vec![]);
         // Once the cluster is out of reach, each further wait for it would only delay the error.
         let mut blind = None;
+        let mut commands = vec![];
         for reversal in reversals {
+            if !self.act(live, |actor| Ok(actor.is_done(&reversal.undo)))? && !live.is_own_namespace(reversal) {
+                commands.extend(reversal.undo.commands(&live.namespace));
+            }
             match self.undo_one(live, reversal, &mut blind) {
                 Ok(()) if matches!(reversal.undo, Undo::Impossible) => irreversible.push(reversal.description()),
                 Ok(()) => undone.push(reversal),
@@ -143,7 +143,7 @@ impl Drill {
         let scripts_own = undone.iter().filter(|reversal| !live.is_own_namespace(reversal));
         let descriptions: Vec<String> = scripts_own.flat_map(|reversal| reversal.descriptions.clone()).collect();
         if descriptions.len() + irreversible.len() + failures.len() > 0 {
-            self.emit(Event::RolledBack { undone: descriptions, irreversible });
+            self.emit(Event::RolledBack { undone: descriptions, irreversible, commands });
         }
         match verified {
             Err(error) if !finishing => return Err(error),

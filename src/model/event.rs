@@ -106,6 +106,9 @@ pub enum Event {
     RolledBack {
         undone: Vec<String>,
         irreversible: Vec<String>,
+        /// What does the same by hand.
+        #[serde(skip)]
+        commands: Vec<String>,
     },
     /// The nodes as the scenario found them. It comes last, when their aliases are known.
     #[serde(skip)]

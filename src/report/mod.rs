@@ -6,6 +6,7 @@ pub mod github;
 pub mod html;
 pub mod json;
 pub mod junit;
+mod plan;
 mod record;
 pub mod runbook;
 mod sketch;
@@ -17,6 +18,7 @@ mod timeline;
 
 pub use diagnostic::{detail, render as diagnostic};
 
+pub use plan::Plan;
 pub use record::Record;
 pub use style::printable;
 pub use terminal::Terminal;

@@ -36,11 +36,12 @@ fn succeed(output: Output, failure: impl FnOnce() -> Error) -> Result<String> {
     if output.code == 0 {
         return Ok(output.stdout);
     }
-    // kind states the cause first, and then quotes the whole of kubeadm's log.
-    let mut said = output.last_words();
-    let cause = output.stderr.lines().find(|line| line.starts_with("ERROR") && !said.iter().any(|own| own == line));
-    said.splice(..0, cause.map(|line| crate::model::text::shorten(line, 400)));
-    Err(failure().detail("it said", said))
+    // kind quotes the whole of kubeadm's log, which ends in a stack trace.
+    let causes: Vec<&str> = output.stderr.lines().filter(|line| line.to_lowercase().starts_with("error")).collect();
+    Err(failure().detail(
+        "it said",
+        if causes.is_empty() { output.last_words() } else { process::last_lines(&causes.join("\n")) },
+    ))
 }
 
 /// Not ended by a signal, since cleaning up needs it too.

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Scribe;
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     clock::lock,
     drill::{DrainOptions, Drill, Handle},
     model::{
-        Json, Result, Target, duration,
+        Json, Result, duration,
         fault::Fault,
         kind::{NODE, POD},
         object::without_secrets,
@@ -45,19 +45,6 @@ pub(super) fn cure(node: &str, fault: Fault) -> String {
         Fault::Pressure(pressure) => format!("relieve the {} pressure on {node}", pressure.word()),
         Fault::ReportNotReady => format!("repair what makes the kubelet on {node} report NotReady"),
     }
-}
-
-fn eviction(pod: &Target, grace_seconds: Option<i64>) -> String {
-    let mut body = json!({ "apiVersion": "policy/v1", "kind": "Eviction", "metadata": { "name": pod.name } });
-    if let Some(seconds) = grace_seconds {
-        body["deleteOptions"] = json!({ "gracePeriodSeconds": seconds });
-    }
-    let path = format!("/api/v1/namespaces/{}/pods/{}/eviction", pod.namespace, pod.name);
-    format!(
-        "{} | {}",
-        shell_line(&["echo", &body.to_string()]),
-        shell_line(&["kubectl", "create", "--raw", &path, "-f", "-"])
-    )
 }
 
 fn drain(node: &str, options: &DrainOptions) -> String {
@@ -138,7 +125,6 @@ impl Scribe<'_> {
                 };
                 Means::Apply { object: with_gaps(object), file: file.as_deref().map(Path::new).map(within) }
             }
-            Change::Evict { subject, grace_seconds } => Means::Command(eviction(&subject.target, *grace_seconds)),
             Change::Fault { node, fault } => Means::ByHand(cause(node, *fault)),
             Change::Heal { node } => {
                 let cures = self.open_faults(node).into_iter().map(|fault| cure(node, fault)).collect::<Vec<_>>();

@@ -147,7 +147,9 @@ impl Secrets {
             | Event::StepStarted { title: text }
             | Event::StepFinished { title: text, passed: _, seconds: _ } => self.hide([text]),
             Event::Change { description, command, reversible: _ } => self.hide(command.iter_mut().chain([description])),
-            Event::RolledBack { undone, irreversible } => self.hide(undone.iter_mut().chain(irreversible)),
+            Event::RolledBack { undone, irreversible, commands } => {
+                self.hide(undone.iter_mut().chain(irreversible).chain(commands))
+            }
             Event::Saved { value, name: _ } => self.hide_in_value(value),
             Event::Finished(outcome) => outcome.errors.iter_mut().for_each(|error| self.hide_in_error(error)),
             Event::Procedure(procedure) => self.hide_in_procedure(Arc::make_mut(procedure)),
