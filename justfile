@@ -33,6 +33,10 @@ parity *arguments:
 crashes moments="200" seed="1":
     KUBEDRILL_CRASHES="$1" KUBEDRILL_SEED="$2" cargo test --test cli staging::crashes -- --nocapture
 
+# Write the committed runbooks anew
+runbooks:
+    cargo run -- run --runbook docs/runbooks $(cd docs/runbooks && ls */*.md | sed 's|^|scenarios/|; s|md$|rhai|')
+
 # Check that each manifest in a folder applies, and that its workloads become ready
 manifests folder:
     #!/bin/sh

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::{
-    cluster::Api,
+    cluster::{Api, Request},
     model::{
         Error, Json, Object, Result,
         fault::{Fault, FaultCommand, FaultCommands},
@@ -20,7 +20,9 @@ pub trait Machines: Send + Sync {
     fn commands(&self, node: &Object, fault: Fault) -> Result<FaultCommands>;
 
     fn commands_for(&self, api: &Api, node: &str, fault: Fault) -> Result<FaultCommands> {
-        let found = api.get(&NODE.named("", node))?;
+        // A list, since a dry run's account need have no other verb.
+        let request = Request::list(&NODE, "").param("fieldSelector", &format!("metadata.name={node}"));
+        let found = api.runtime.block_on(api.listing(&NODE, request))?.objects.pop();
         self.commands(&found.ok_or_else(|| Error::refused(format!("node/{node} does not exist")))?, fault)
     }
 }
@@ -83,12 +85,10 @@ fn words<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::E
 
         fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Vec<String>, A::Error> {
             let mut words = vec![];
-            while let Some(item) = list.next_element()? {
-                words.push(match item {
-                    serde_yaml::Value::String(word) => checked_word(word).map_err(de::Error::custom)?,
-                    // A number could come back spelt otherwise, and `{node}` without quotes is a map.
-                    _ => return Err(de::Error::custom(format!("argument {} must be in quotes", words.len()))),
-                });
+            // Without quotes, `{node}` is a map.
+            let unquoted = |at| de::Error::custom(format!("argument {at} must be in quotes"));
+            while let Some(word) = list.next_element::<String>().map_err(|_| unquoted(words.len()))? {
+                words.push(checked_word(word).map_err(de::Error::custom)?);
             }
             if words.is_empty() { Err(de::Error::custom("a command needs at least its program")) } else { Ok(words) }
         }
@@ -177,12 +177,12 @@ mod tests {
 
     #[test]
     fn what_a_node_says_of_itself_stays_one_plain_word() {
-        let faults = parse("[stop, '--id={instance}', '{{.Name}}']").unwrap();
+        let faults = parse("[stop, '--id={instance}', '{{.Name}}', 0.50, true]").unwrap();
         let inject = |provider: &str| {
             let node = Object::new(json!({ "metadata": { "name": "a" }, "spec": { "providerID": provider } }));
             faults.commands(&node, Fault::PowerOff).map(|commands| commands.inject.words)
         };
-        assert_eq!(inject("aws:///eu-1a/i-07").unwrap(), ["stop", "--id=i-07", "{{.Name}}"]);
+        assert_eq!(inject("aws:///eu-1a/i-07").unwrap(), ["stop", "--id=i-07", "{{.Name}}", "0.50", "true"]);
         assert!(["", "x/a;reboot", "x/-f"].iter().all(|provider| inject(provider).is_err()));
     }
 }
