@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::{Subject, Undo};
 use crate::{
     backend::existing::StoredJournal,
-    model::{Result, fault::Fault, fields, kind::NAMESPACE},
+    cluster::Discovery,
+    model::{ErrorKind, Result, fault::Fault, fields, kind::NAMESPACE},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -138,8 +139,20 @@ impl Journal {
         self.entries.iter().filter(is_needed).map(stored).collect()
     }
 
-    pub fn from_stored(stored: &[Value]) -> Result<Self> {
-        let entries = Vec::<Entry>::deserialize(json!(stored)).map_err(StoredJournal::damaged)?;
+    /// Kinds are looked up anew, so that an entry cannot show as one kind and be sent to another's address.
+    pub fn from_stored(stored: &[Value], discovery: &Discovery) -> Result<Self> {
+        let mut entries = vec![];
+        for mut entry in Vec::<Entry>::deserialize(json!(stored)).map_err(StoredJournal::damaged)? {
+            if let Undo::Restore { subject, .. } | Undo::Remove(subject) = &mut entry.undo {
+                let kind = &mut subject.target.kind;
+                match discovery.exact(&kind.api_version(), &kind.name) {
+                    // The object has gone with its CRD.
+                    Err(error) if error.kind == ErrorKind::Rejected => continue,
+                    served => *kind = served?,
+                }
+            }
+            entries.push(entry);
+        }
         let fault = |entry: &Entry| match &entry.undo {
             Undo::Cure { node, fault, .. } => Some((node.clone(), *fault)),
             _ => None,

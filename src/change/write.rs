@@ -25,6 +25,19 @@ impl Actor<'_> {
         self.ledger().map(|_| format!("{:012x}", fastrand::u64(..1 << 48)))
     }
 
+    /// The entry of the attempt before goes only once this one is on record: that write may still arrive.
+    fn record_attempt(
+        &self,
+        latest: &mut Option<u64>,
+        change: &Change,
+        undo: Undo,
+        stamp: Option<&str>,
+    ) -> Result<u64> {
+        let serial = self.record(change, undo, stamp)?;
+        lock(self.journal).settle(latest.replace(serial).as_slice());
+        Ok(serial)
+    }
+
     /// Sends the write of entry `serial`. The entry stays unless the server certainly refused.
     fn send(&self, serial: u64, request: &Request) -> Result<Reply, Setback> {
         self.backend.api().call(request).map_err(|error| {
@@ -48,12 +61,19 @@ impl Actor<'_> {
                 match api.get(target)? {
                     Some(found) if has_stamp(&found, stamp.as_deref()) => return Ok((serial, found, vec![])),
                     Some(_) => return Err(Setback::Final(Error::cluster("someone else has just created it"))),
-                    None => lock(self.journal).settle(&[serial]),
+                    None => {}
                 }
             }
             let undo = Undo::Remove(Subject { target: target.clone(), uid: None });
-            let serial = *sent.insert(self.record(change, undo, stamp.as_deref())?);
+            let is_first = sent.is_none();
+            let serial = self.record_attempt(&mut sent, change, undo, stamp.as_deref())?;
             let reply = self.send(serial, request)?;
+            if is_first && reply.code != 201 {
+                self.confirm(serial, Some(Undo::Impossible));
+                return Err(Setback::Final(Error::cluster(
+                    "someone else created it a moment before, and our fields are now in it",
+                )));
+            }
             Ok((serial, Object::new(reply.body), reply.warnings))
         };
         let mut result = persevere(|| attempt(&request));
@@ -78,14 +98,9 @@ impl Actor<'_> {
         let mut sent = None;
         persevere(|| {
             let before = self.existing(subject)?;
-            match sent.take() {
-                Some(serial) if has_stamp(&before, stamp.as_deref()) => {
-                    self.confirm(serial, None);
-                    return Ok(Effect { trace: Some(Trace::of(target, &before)), ..Effect::default() });
-                }
-                // If it is only late, it and the next attempt name the same version, and just one can succeed.
-                Some(serial) => lock(self.journal).settle(&[serial]),
-                None => {}
+            if let Some(serial) = sent.filter(|_| has_stamp(&before, stamp.as_deref())) {
+                self.confirm(serial, None);
+                return Ok(Effect { trace: Some(Trace::of(target, &before)), ..Effect::default() });
             }
             let (style, patch) = plan(&before)?;
             let request = Request::patch(target, style, &conditional(patch, &before, stamp.as_deref()));
@@ -93,7 +108,8 @@ impl Actor<'_> {
             let foreseen = fields::diff(&before, &api.call(&request.clone().dry_run())?.body);
             self.guard_edits(&exact, &foreseen)?;
             let undo = |edits| Undo::Restore { subject: exact.clone(), edits };
-            let serial = *sent.insert(self.record(change, undo(foreseen), stamp.as_deref())?);
+            // An earlier attempt that is only late names the same version as this one, so just one can succeed.
+            let serial = self.record_attempt(&mut sent, change, undo(foreseen), stamp.as_deref())?;
             let reply = self.send(serial, &request)?;
             // Allocated values, such as node ports, differ from the dry run's.
             self.confirm(serial, Some(undo(fields::diff(&before, &reply.body))));

@@ -19,7 +19,7 @@ use crate::{
     },
     change::{Actor, Journal, Undo},
     clock::Stop,
-    cluster::Api,
+    cluster::{Api, Discovery},
     model::{Result, event::Event},
     report::printable,
     suite::Exit,
@@ -62,7 +62,7 @@ fn recover(arguments: &Arguments, console: &Console, stop: &Stop) -> Result<()> 
         return Ok(());
     }
     let (holder, entries) = stored.map(|journal| (journal.holder, journal.entries)).unwrap_or_default();
-    let journal = Journal::from_stored(&entries)?;
+    let journal = Journal::from_stored(&entries, &Discovery::new(connection.api.clone()))?;
     if !entries.is_empty() {
         console.tell(&outstanding(&journal, &holder, &site.context, &connection.server));
         consent::require("Do this?", arguments.yes, console, stop)?;

@@ -94,6 +94,21 @@ fn through_a_bad_connection_runs_end_right_or_say_that_they_could_not() {
     }
     assert!(passes > 0, "no run got through");
 
+    // A write is cut off, and reaches the server only between the next attempt's read and its write.
+    let late = Mutex::new((false, None::<Box<dyn FnOnce() + Send>>));
+    gateway.route(&staging, move |exchange| {
+        let mut late = late.lock().unwrap();
+        let is_to_node = exchange.line.starts_with("PATCH /api/v1/nodes/");
+        if is_to_node && exchange.is_write() && !std::mem::replace(&mut late.0, true) {
+            return late.1 = Some(exchange.postpone());
+        }
+        late.1.take_if(|_| is_to_node).into_iter().for_each(|deliver| deliver());
+        drop(late);
+        exchange.pass();
+    });
+    staging.run(r#"node("worker-1").taint("once:NoSchedule"); assert(true);"#, OPTIONS).exits(0);
+    staging.assert_is(&start, "after a late write");
+
     // From the script's last change on, the node and the Service cannot be written.
     let broken = Arc::new(AtomicBool::new(false));
     gateway.route(&staging, move |exchange| {

@@ -31,10 +31,13 @@ impl Exchange<'_> {
 
     /// Returns once the server has acted on the request, with the answer still to be read.
     pub fn send(&self) -> TcpStream {
-        let mut server = TcpStream::connect(self.upstream).unwrap();
-        server.write_all(&self.request).unwrap();
-        let _ = server.peek(&mut [0]);
-        server
+        send(self.upstream, &self.request)
+    }
+
+    /// Hangs up, and returns what sends the request later.
+    pub fn postpone(self) -> Box<dyn FnOnce() + Send> {
+        let (upstream, request) = (self.upstream.to_owned(), self.request);
+        Box::new(move || drop(send(&upstream, &request)))
     }
 
     /// Passes on at most `limit` bytes of the answer, and hangs up.
@@ -84,6 +87,13 @@ impl Gateway {
             }
         });
     }
+}
+
+fn send(upstream: &str, request: &[u8]) -> TcpStream {
+    let mut server = TcpStream::connect(upstream).unwrap();
+    server.write_all(request).unwrap();
+    let _ = server.peek(&mut [0]);
+    server
 }
 
 /// One request to a connection.
