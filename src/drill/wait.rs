@@ -8,7 +8,6 @@ use std::{
 use super::{Drill, live::Live};
 use crate::{
     change::Trace,
-    clock::LONGEST_STEP,
     cluster::{Request, View, watch::Update},
     model::{Error, Kind, Result, event::Event},
 };
@@ -45,7 +44,7 @@ impl Drill {
             // A cluster that is never quiet is never forced on: its time passes at the real rate.
             if quiet && live.feed.gather() == 0 {
                 clock.advance(step.min(remaining));
-                step = (step * 2).min(LONGEST_STEP);
+                step = (step * 2).min(clock.longest_step());
             }
             if clock.is_virtual() {
                 quiet = clock.wait_until_quiet(GLANCE);

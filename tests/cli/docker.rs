@@ -163,7 +163,9 @@ fn kind_has_real_faults_and_is_deleted_at_the_end() {
     let _tidy = Tidy(&project);
     let mut run = Background::start(kubedrill(
         &project,
-        &format!("run {REPOSITORY}/tests/scripts/real-faults.rhai LIBRARY/field/pod-stays-terminating.rhai --backend kind"),
+        &format!(
+            "run {REPOSITORY}/tests/scripts/real-faults.rhai LIBRARY/field/pod-stays-terminating.rhai --backend kind"
+        ),
     ));
     run.await_that(|| !recorded(&project, "kind").is_empty());
     let name = recorded(&project, "kind").remove(0);
