@@ -15,6 +15,8 @@ use super::{
 
 /// On a pod that was on a node: what its containers were doing, in the words of `simulate()`.
 pub const STATE: &str = "kubedrill/captured-state";
+/// On a pod whose controller the twin does not run: that controller's kind.
+pub const OPERATOR: &str = "kubedrill/captured-controller";
 /// On a workload that was short of pods or in the middle of a rollout, and so may move on in the twin.
 pub const UNSETTLED: &str = "kubedrill/unsettled";
 

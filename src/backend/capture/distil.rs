@@ -137,6 +137,7 @@ impl<'a> Kept<'a> {
                 notes.add("static pods become plain pods, which nothing restarts", &own);
             }
             (None, Some(kind)) => {
+                copy["metadata"]["annotations"][capture::OPERATOR] = json!(kind);
                 notes.add(format!("pods of a {kind} become plain pods, which nothing replaces"), &own)
             }
             // The controller also accepts a pod by a hash of the template, which the twin cannot reproduce.

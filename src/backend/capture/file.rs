@@ -23,15 +23,18 @@ struct Stored {
 
 impl Capture {
     pub fn read(path: &Path) -> Result<Self> {
-        let name = path.display();
+        Self::parse(&path.display().to_string(), &files::read_text(path, LARGEST_MIB)?)
+    }
+
+    pub fn parse(name: &str, text: &str) -> Result<Self> {
         let help = "make one with `kubedrill capture --context NAME -o FILE`";
         let damaged = |cause: &dyn std::fmt::Display| Error::usage(format!("{name} is damaged: {cause}")).help(help);
         let foreign = || Error::usage(format!("{name} is not a capture")).help(help);
-        let text = files::read_text(path, LARGEST_MIB)?;
+
         if !text.trim_start().starts_with('{') {
             return Err(foreign());
         }
-        let document: Value = serde_json::from_str(&text).map_err(|error| damaged(&error))?;
+        let document: Value = serde_json::from_str(text).map_err(|error| damaged(&error))?;
         match document["format"].as_u64() {
             Some(FORMAT) => {}
             Some(newer) if newer > FORMAT => {
