@@ -12,11 +12,14 @@ const MEBIBYTE: u64 = 1 << 20;
 
 /// Reads a text file in any encoding that [`text::decode`] knows.
 pub fn read_text(path: &Path, limit_mib: u64) -> Result<String> {
+    read_stream(File::open(path).map_err(|error| unreadable(path, &error))?, path, limit_mib)
+}
+
+/// The same for what is already open. `path` names it in errors.
+pub fn read_stream(stream: impl Read, path: &Path, limit_mib: u64) -> Result<String> {
     let name = path.display();
     let mut bytes = vec![];
-    File::open(path)
-        .and_then(|file| file.take(limit_mib * MEBIBYTE + 1).read_to_end(&mut bytes))
-        .map_err(|error| unreadable(path, &error))?;
+    stream.take(limit_mib * MEBIBYTE + 1).read_to_end(&mut bytes).map_err(|error| unreadable(path, &error))?;
     if bytes.len() as u64 > limit_mib * MEBIBYTE {
         return Err(Error::usage(format!("{name} is larger than the limit of {limit_mib} MiB")));
     }

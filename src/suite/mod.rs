@@ -226,7 +226,7 @@ impl Suite {
 }
 
 /// The control plane's processes are tied to the thread that starts them, and die with it.
-fn on_own_thread(run: impl FnOnce() -> Outcome + Send) -> Outcome {
+pub fn on_own_thread(run: impl FnOnce() -> Outcome + Send) -> Outcome {
     let outcome = std::thread::scope(|scope| {
         let thread =
             std::thread::Builder::new().name("scenario".into()).stack_size(STACK_SIZE).spawn_scoped(scope, run);

@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::files;
 use crate::model::{Error, Json, Location, Result};
 
-const LARGEST_FILE_MIB: u64 = 64;
+pub const LARGEST_FILE_MIB: u64 = 64;
 
 /// A file, or text from a script or a tool.
 #[derive(Debug)]
@@ -52,7 +52,7 @@ pub fn from_value(object: Value) -> Result<Vec<Manifest>> {
     non_empty(manifests, "the list")
 }
 
-fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+pub fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
@@ -77,7 +77,8 @@ fn non_empty(manifests: Vec<Manifest>, name: &str) -> Result<Vec<Manifest>> {
     if manifests.is_empty() { Err(Error::usage(format!("{name} holds no Kubernetes object"))) } else { Ok(manifests) }
 }
 
-fn read(name: &str, text: String) -> Result<Vec<Manifest>> {
+/// There may be none.
+pub fn read(name: &str, text: String) -> Result<Vec<Manifest>> {
     let source = Arc::new(Source { name: name.into(), text });
     let mut manifests = vec![];
     for (index, object) in parse::documents(&source)?.into_iter().enumerate() {
