@@ -10,6 +10,7 @@ mod diagnose;
 mod drain;
 mod feed;
 mod handle;
+mod inspect;
 mod live;
 mod lookup;
 mod marks;

@@ -1,0 +1,66 @@
+//! For a caller that studies a whole throwaway cluster, and not a few handles.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::Drill;
+use crate::{
+    change::Journal,
+    clock::lock,
+    cluster::{Request, View},
+    model::{Error, Kind, Object, Result, explain::Verdict, kind::POD},
+};
+
+impl Drill {
+    /// `look` holds the view, so it may use no handle.
+    pub fn inspect<T>(&self, look: impl FnOnce(&View) -> T) -> Result<T> {
+        Ok(look(&self.refresh()?.view()))
+    }
+
+    /// Lets cluster time pass until `done`, or for `timeout`; returns which. It is no check, so neither is a failure.
+    pub fn await_view(&self, timeout: Duration, mut done: impl FnMut(&View) -> bool) -> Result<bool> {
+        self.wait_until(timeout, &mut || self.inspect(&mut done))
+    }
+
+    /// Has the view follow one more kind.
+    pub fn include(&self, kind: &Kind) -> Result<()> {
+        self.live()?.watch(kind)
+    }
+
+    pub fn verdicts(&self, pod: &Object) -> Result<Vec<Verdict>> {
+        self.live()?.explain(pod)
+    }
+
+    /// See [`Clock::limit_steps`](crate::clock::Clock::limit_steps). It may be called while the view is held.
+    pub fn limit_steps(&self, longest: Duration) {
+        self.0.live.get().iter().for_each(|live| live.api.clock.limit_steps(longest));
+    }
+
+    /// Puts an unbound pod on a node past the scheduler, as a twin's pods are placed. False if it came too late.
+    pub fn bind(&self, pod: &Object, node: &str) -> Result<bool> {
+        self.require_throwaway()?;
+        let kind = Kind { name: "Binding".into(), plural: "bindings".into(), ..POD.clone() };
+        let binding = json!({ "metadata": { "name": pod.name(), "uid": pod.uid() }, "target": { "name": node } });
+        match self.live()?.api.call(&Request::create(&kind, pod.namespace(), &binding)) {
+            Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(false),
+            result => result.map(|_| true).map_err(Into::into),
+        }
+    }
+
+    /// Spares the last rollback its work: the changes so far end with the cluster.
+    pub fn forget_changes(&self) -> Result<()> {
+        let Some(live) = self.0.live.get() else { return Ok(()) };
+        self.require_throwaway()?;
+        *lock(&live.journal) = Journal::default();
+        Ok(())
+    }
+
+    fn require_throwaway(&self) -> Result<()> {
+        let backend = &self.live()?.backend;
+        if backend.outlives_scenario() || backend.fleet().is_none() {
+            return Err(Error::usage("this needs a simulated cluster that ends with the run"));
+        }
+        Ok(())
+    }
+}
