@@ -8,6 +8,7 @@
 
 #![warn(missing_docs)]
 
+mod audit;
 mod backend;
 mod change;
 pub mod cli;

@@ -1,5 +1,6 @@
 //! The command line: the only place that prints or exits.
 
+mod audit;
 mod backends;
 mod capture;
 mod check;
@@ -52,6 +53,9 @@ enum Command {
     /// Run scenarios
     #[command(after_help = EXIT_STATUSES)]
     Run(Box<run::Arguments>),
+    /// Find out what node failures do to manifests or a capture, without a script
+    #[command(after_help = audit::EXIT_STATUSES)]
+    Audit(Box<audit::Arguments>),
     /// List scenarios with their titles and tags
     List(selection::Selection),
 
@@ -83,6 +87,7 @@ fn execute() -> Result<Exit> {
     let (matches, config) = config::parse(Arguments::command(), &given)?.unwrap_or_else(|error| error.exit());
     match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Run(arguments) => run::execute(*arguments, &config),
+        Command::Audit(arguments) => audit::execute(*arguments, &config),
         Command::List(selection) => list::execute(&selection),
 
         Command::Init(arguments) => init::execute(arguments),

@@ -13,7 +13,7 @@ use clap::Args;
 use crate::{
     cluster::files,
     model::{Error, Result, event::Event},
-    report::{Record, github, html, json, junit},
+    report::{Record, Reportable},
 };
 
 const SUMMARY_VARIABLE: &str = "GITHUB_STEP_SUMMARY";
@@ -21,7 +21,7 @@ const SUMMARY_VARIABLE: &str = "GITHUB_STEP_SUMMARY";
 #[derive(Args)]
 #[command(next_help_heading = "Reports")]
 pub struct ReportOptions {
-    /// Write an HTML report, with a timeline of each scenario
+    /// Write an HTML report
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     /// Write a JUnit XML report
@@ -32,16 +32,16 @@ pub struct ReportOptions {
     json: Option<PathBuf>,
 }
 
-struct ReportFile {
+struct ReportFile<T> {
     option: &'static str,
     path: PathBuf,
-    render: fn(&Record) -> Result<String>,
+    render: fn(&T) -> Result<String>,
 }
 
-pub struct Reports {
-    files: Vec<ReportFile>,
+pub struct Reports<T = Record> {
+    files: Vec<ReportFile<T>>,
     step_summary: Option<PathBuf>,
-    record: Record,
+    record: T,
 }
 
 pub fn is_on_github() -> bool {
@@ -87,19 +87,27 @@ fn path_in_repository(file: &str) -> Option<String> {
 }
 
 impl ReportOptions {
+    pub fn refuse_inputs(&self, inputs: &[PathBuf]) -> Result<()> {
+        let mut reports = [&self.html, &self.junit, &self.json].into_iter().flatten();
+        match reports.find(|report| inputs.iter().any(|input| input.is_file() && identity(input) == identity(report))) {
+            Some(path) => Err(Error::usage(format!("a report would be written over the input {}", path.display()))),
+            None => Ok(()),
+        }
+    }
+
     /// An unwritable path shows now and not after the run, and no older report is taken for this run's.
-    pub fn open(&self) -> Result<Reports> {
+    pub fn open<T: Reportable>(&self) -> Result<Reports<T>> {
         let file = |option, path: &Option<PathBuf>, render| Some(ReportFile { option, path: path.clone()?, render });
         let files = [
-            file("--html", &self.html, html::render as fn(&Record) -> _),
-            file("--junit", &self.junit, junit::render),
-            file("--json", &self.json, |record| Ok(json::render(record))),
+            file("--html", &self.html, T::html as fn(&T) -> _),
+            file("--junit", &self.junit, T::junit),
+            file("--json", &self.json, T::json),
         ];
         let step_summary = env::var_os(SUMMARY_VARIABLE).filter(|path| is_on_github() && !path.is_empty());
         let reports = Reports {
             files: files.into_iter().flatten().collect(),
             step_summary: step_summary.map(Into::into),
-            record: Record::default(),
+            record: T::default(),
         };
         reports.refuse_overwriting()?;
         reports.step_summary.iter().try_for_each(|path| append_summary(path, ""))?;
@@ -108,7 +116,7 @@ impl ReportOptions {
     }
 }
 
-impl Reports {
+impl<T: Reportable> Reports<T> {
     fn refuse_overwriting(&self) -> Result<()> {
         let mut taken: Vec<_> = self.step_summary.iter().map(|path| (SUMMARY_VARIABLE, identity(path))).collect();
         for ReportFile { option, path, .. } in &self.files {
@@ -126,10 +134,25 @@ impl Reports {
         Ok(())
     }
 
-    fn write(&self, file: &ReportFile) -> Result<()> {
+    fn write(&self, file: &ReportFile<T>) -> Result<()> {
         files::write_whole(&file.path, &(file.render)(&self.record)?)
     }
 
+    /// Writes every report of `record`, and returns what went wrong.
+    pub fn publish(&mut self, record: T) -> Vec<Error> {
+        self.record = record;
+        if is_on_github() {
+            // Not through the console, which lets no workflow command pass.
+            for annotation in self.record.annotations(&path_in_repository) {
+                let _ = writeln!(io::stdout(), "{annotation}");
+            }
+        }
+        let summary = self.step_summary.iter().map(|path| append_summary(path, &self.record.summary()));
+        self.files.iter().map(|file| self.write(file)).chain(summary).filter_map(Result::err).collect()
+    }
+}
+
+impl Reports {
     pub fn record(&mut self, at: Duration, event: &Event) {
         if !self.files.is_empty() || is_on_github() {
             self.record.add(at, event);
@@ -138,14 +161,8 @@ impl Reports {
 
     /// Writes every report, and returns what went wrong. `unstarted` scenarios were left out.
     pub fn finish(&mut self, unstarted: usize, wall_time: Duration) -> Vec<Error> {
-        self.record.close(unstarted, wall_time);
-        if is_on_github() {
-            // Not through the console, which lets no workflow command pass.
-            for annotation in github::annotations(&self.record, &path_in_repository) {
-                let _ = writeln!(io::stdout(), "{annotation}");
-            }
-        }
-        let summary = self.step_summary.iter().map(|path| append_summary(path, &github::summary(&self.record)));
-        self.files.iter().map(|file| self.write(file)).chain(summary).filter_map(Result::err).collect()
+        let mut record = std::mem::take(&mut self.record);
+        record.close(unstarted, wall_time);
+        self.publish(record)
     }
 }

@@ -99,7 +99,8 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
     let started = Instant::now();
     let scenarios = arguments.selection.scenarios()?;
     let artifacts = arguments.artifacts(config)?;
-    let outputs = Arc::new(Mutex::new((arguments.reports.open()?, arguments.runbooks.open()?)));
+    let outputs =
+        Arc::new(Mutex::new((arguments.reports.open::<crate::report::Record>()?, arguments.runbooks.open()?)));
     let console = Console::new(arguments.verbose, console::say);
     let (own_console, own_outputs) = (console.clone(), outputs.clone());
     let stop = console.stop_on_signal()?;

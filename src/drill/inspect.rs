@@ -28,6 +28,11 @@ impl Drill {
         self.live()?.watch(kind)
     }
 
+    /// Without following the kind from then on.
+    pub fn list_once(&self, kind: &Kind, namespace: &str) -> Result<Vec<Object>> {
+        Ok(self.live()?.api.list(kind, namespace)?)
+    }
+
     pub fn verdicts(&self, pod: &Object) -> Result<Vec<Verdict>> {
         self.live()?.explain(pod)
     }

@@ -8,6 +8,7 @@ pub mod event;
 pub mod explain;
 pub mod fault;
 pub mod fields;
+pub mod finding;
 pub mod guards;
 pub mod jsonpath;
 pub mod kind;

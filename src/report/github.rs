@@ -29,11 +29,11 @@ pub fn without_commands(text: &str) -> String {
     text.split_inclusive(['\n', '\r']).map(defuse).collect()
 }
 
-fn command_data(text: &str) -> String {
+pub(super) fn command_data(text: &str) -> String {
     printable(text).replace('%', "%25").replace('\n', "%0A")
 }
 
-fn command_property(text: &str) -> String {
+pub(super) fn command_property(text: &str) -> String {
     command_data(text).replace(':', "%3A").replace(',', "%2C")
 }
 
@@ -65,7 +65,7 @@ pub fn annotations(record: &Record, locate: Locate) -> Vec<String> {
 }
 
 /// One line of Markdown that shows exactly this text.
-fn inline(text: &str) -> String {
+pub(super) fn inline(text: &str) -> String {
     let escape = |c: char| match c {
         '\n' => " ".into(),
         _ if c.is_ascii_punctuation() => format!("\\{c}"),
@@ -74,7 +74,7 @@ fn inline(text: &str) -> String {
     printable(&shorten(text, 300)).chars().map(escape).collect()
 }
 
-fn fenced(text: &str) -> String {
+pub(super) fn fenced(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}text\n{text}\n{fence}")
@@ -109,7 +109,7 @@ fn failure(run: &Run) -> String {
     format!("\n### {}\n\n{}\n", inline(&run.heading.title), fenced(&text))
 }
 
-fn as_many_as_fit(runs: &[&Run], render: fn(&Run) -> String) -> String {
+pub(super) fn as_many_as_fit<T>(runs: &[&T], render: fn(&T) -> String) -> String {
     let mut text = String::new();
     for (index, run) in runs.iter().enumerate() {
         if text.len() > LARGEST_SECTION {

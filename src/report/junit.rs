@@ -1,6 +1,6 @@
 //! The `--junit` report, within the schema of Jenkins's xUnit plugin.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use serde_json::json;
@@ -14,7 +14,7 @@ use crate::model::{Error, Json, Result, event::Status, text::count};
 const NAME: &str = "kubedrill";
 
 /// XML cannot hold control characters or these two, however they are escaped.
-fn legal(text: &str) -> String {
+pub(super) fn legal(text: &str) -> String {
     printable(text).replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}")
 }
 
@@ -73,8 +73,12 @@ pub fn render(record: &Record) -> Result<String> {
         suites.entry(format!("{NAME} [{}]", run.setting())).or_default().push(test_case(run, record.round_of(run)));
     }
     suites.extend(shortfall(record).map(|case| (NAME.into(), vec![case])));
+    document(suites, record.ending.map(|ending| ending.wall_time))
+}
+
+pub(super) fn document(suites: BTreeMap<String, Vec<TestCase>>, time: Option<Duration>) -> Result<String> {
     let mut report = Report::new(NAME);
-    report.time = record.ending.map(|ending| ending.wall_time);
+    report.time = time;
     for (name, cases) in suites {
         let mut suite = TestSuite::new(legal(&name));
         suite.set_time(cases.iter().filter_map(|case| case.time).sum()).add_test_cases(cases);

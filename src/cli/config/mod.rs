@@ -10,14 +10,14 @@ pub use options::parse;
 use serde::de::DeserializeOwned;
 use yaml::{Document, Setting};
 
-use crate::model::{Error, Result};
+use crate::model::{Error, Location, Result};
 
 const FILE_NAME: &str = "kubedrill.yaml";
 const FORMAT: u32 = 1;
 /// Both the key that says where scenarios are, and the default of the arguments that it stands for.
 const SCENARIOS: &str = "scenarios";
 /// The keys whose values commands read themselves.
-const SECTIONS: [&str; 1] = ["faults"];
+const SECTIONS: [&str; 2] = ["audit", "faults"];
 
 /// Without a file it is empty, and stands in the working folder.
 #[derive(Default)]
@@ -69,6 +69,10 @@ impl Config {
             }
         };
         Ok(paths.iter().map(|path| self.resolve(path)).collect())
+    }
+
+    pub fn place_of(&self, key: &str) -> Location {
+        self.document.place_of(key)
     }
 
     pub fn has(&self, key: &str) -> bool {

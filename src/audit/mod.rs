@@ -1,0 +1,239 @@
+//! Drills that nobody wrote: every node and zone failure and every restart, and what each did to the workloads.
+
+mod emit;
+mod input;
+mod judge;
+mod motion;
+mod plan;
+mod restore;
+mod settle;
+mod sighting;
+mod stand_ins;
+mod state;
+mod trial;
+mod watch;
+mod wording;
+
+use std::{
+    collections::BTreeSet,
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+pub use input::Input;
+use plan::{Fault, Plan};
+pub use sighting::Acceptance;
+use sighting::Sightings;
+use state::State;
+
+use crate::{
+    backend::Launcher,
+    clock::Stop,
+    cluster::manifest,
+    drill::{Aftermath, Drill, Settings},
+    model::{
+        Error, ErrorKind, Result, capture,
+        event::{Event, Sink},
+        finding::{Attempt, Audit, Stage},
+        kind::JOB,
+        spec::ClusterSpec,
+        text::count,
+    },
+    snapshot::Store,
+    suite,
+};
+
+/// Every wait of an audit has a limit in cluster time, and a large capture may take its time.
+const NO_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
+
+/// How far an audit has got.
+pub enum Progress<'a> {
+    Settled {
+        workloads: usize,
+        cluster: &'a str,
+    },
+    /// Counted from 1. The total may still change.
+    Tried {
+        number: usize,
+        total: usize,
+        attempt: &'a Attempt,
+        problems: Vec<String>,
+    },
+}
+
+pub struct Auditor<'a> {
+    pub input: &'a Input,
+    /// Unless the input is a capture.
+    pub cluster: ClusterSpec,
+    pub accepted: &'a [Acceptance],
+    /// The folder for a scenario of each finding.
+    pub emit: Option<&'a Path>,
+    pub launcher: Arc<dyn Launcher>,
+    pub stop: Stop,
+    /// Gets the drills' signs of life and their warnings, in the cluster time of the whole audit.
+    pub sink: Sink,
+    pub on_progress: &'a (dyn Fn(Progress) + Sync),
+}
+
+/// What outlives a cluster.
+#[derive(Default)]
+struct Notes {
+    audit: Audit,
+    plan: Plan,
+    sightings: Sightings,
+}
+
+fn describe(state: &State) -> String {
+    let zones: BTreeSet<&str> = state.workers().map(state::zone_of).filter(|zone| !zone.is_empty()).collect();
+    let spread = if zones.is_empty() { String::new() } else { format!(" in {}", count(zones.len(), "zone")) };
+    format!("{}{spread}", count(state.workers().count(), "worker"))
+}
+
+impl Auditor<'_> {
+    /// After an error, the audit holds what was found until then.
+    pub fn run(&self) -> (Audit, Vec<Error>) {
+        let (started, mut notes, mut errors) = (Instant::now(), Notes::default(), vec![]);
+        notes.audit.remarks.clone_from(&self.input.remarks);
+        // One cluster serves until it cannot be made healthy again. Each gets through a fault at least.
+        while errors.is_empty() && !notes.audit.is_complete {
+            let settings = self.settings(notes.audit.cluster_time);
+            let outcome = suite::on_own_thread(|| {
+                Drill::run(settings, |drill| {
+                    let result = self.use_cluster(drill, &mut notes);
+                    drill.checked(|| "the audit ran".into(), drill.forget_changes().and(result))
+                })
+            });
+            notes.audit.cluster_time += outcome.cluster_time;
+            errors = outcome.errors;
+        }
+        // Only a finding may end an audit with the status of a failed check.
+        for error in errors.iter_mut().filter(|error| error.kind.is_catchable() || error.kind == ErrorKind::Violation) {
+            *error = error.clone().context("the audit could not go on").into_kind(ErrorKind::Cluster);
+        }
+        let Notes { mut audit, plan, sightings } = notes;
+        for (name, stages) in &mut audit.workloads {
+            stages.extend(Stage::ALL.into_iter().filter(|stage| plan.has_reached(*stage, name)));
+        }
+        let mut found = sightings.merge(self.accepted);
+        if let Some(folder) = self.emit {
+            errors.extend(emit::write(folder, self.input, &self.cluster, &mut found).err());
+        }
+        audit.findings = found.into_iter().map(|sighting| sighting.finding).collect();
+        let is_unused = |entry: &&Acceptance| audit.is_complete && !audit.findings.iter().any(|own| entry.covers(own));
+        let unused: Vec<_> = self.accepted.iter().filter(is_unused).collect();
+        audit
+            .remarks
+            .extend(unused.iter().map(|entry| format!("accepted, but not found: {} of {}", entry.kind, entry.object)));
+        audit.wall_time = started.elapsed();
+        (audit, errors)
+    }
+
+    fn settings(&self, earlier: Duration) -> Settings {
+        let sink = self.sink.clone();
+        Settings {
+            launcher: self.launcher.clone(),
+            name: "audit".into(),
+            folder: ".".into(),
+            snapshots: Store::for_script("audit".as_ref(), None, false),
+            seed: 0,
+            stop: self.stop.clone(),
+            timeout: Some(NO_TIMEOUT),
+            sink: Arc::new(move |at, event| {
+                if matches!(event, Event::Progress { .. } | Event::Warning { .. }) {
+                    sink(earlier + at, event);
+                }
+            }),
+            aftermath: Aftermath::default(),
+        }
+    }
+
+    fn use_cluster(&self, drill: &Drill, notes: &mut Notes) -> Result<()> {
+        let doing = |activity: String| drill.emit(Event::Progress { activity });
+        self.build(drill)?;
+        doing("waiting for the workloads".into());
+        let applied = State::take(drill, self.input)?;
+        if applied.audited().next().is_none() {
+            return Err(Error::usage("the capture has no workload outside the kube-* namespaces"));
+        }
+        let loops = settle::settle(drill, &applied)?;
+        let mut state = Arc::new(State::take(drill, self.input)?);
+        if notes.audit.attempts.is_empty() {
+            notes.sightings.add(judge::at_rest(drill, &applied, &state, &loops)?);
+            notes.audit.kubernetes = drill.server_version()?.to_string();
+            self.take_stock(&applied, &state, &mut notes.audit);
+        }
+        loop {
+            let remaining = notes.plan.remaining(&state);
+            let (number, total) = (notes.audit.attempts.len() + 1, notes.audit.attempts.len() + remaining.len());
+            let Some(fault) = remaining.into_iter().next() else { break };
+            doing(format!("{number}/{total} {fault}"));
+            let trial = trial::run(drill, &state, fault)?;
+            let seen = judge::after(drill, &state, &trial)?;
+            let problems = sighting::tally(&seen);
+            let Fault { stands_for, .. } = trial.fault.clone();
+            let attempt = Attempt {
+                fault: trial.fault.to_string(),
+                stands_for,
+                cluster_seconds: wording::seconds(trial.length()),
+            };
+            (self.on_progress)(Progress::Tried { number, total, attempt: &attempt, problems });
+            notes.audit.attempts.push(attempt);
+            notes.sightings.add(seen);
+            notes.sightings.note_recoveries(&state, &trial);
+            notes.plan.note(&trial.fault, &state);
+            if number == total {
+                break;
+            }
+            if !restore::restore(drill, &state, &trial)? {
+                let text = format!("the cluster did not get well after `{}`, so a new one takes over", trial.fault);
+                drill.emit(Event::Warning { text });
+                return Ok(());
+            }
+            state = Arc::new(State::take(drill, self.input)?);
+        }
+        notes.audit.is_complete = true;
+        Ok(())
+    }
+
+    fn build(&self, drill: &Drill) -> Result<()> {
+        if let Some(capture) = &self.input.capture {
+            return drill.start(ClusterSpec::twin_of(capture.clone()));
+        }
+        drill.start(self.cluster.clone())?;
+        drill.emit(Event::Progress { activity: "applying the manifests".into() });
+        let stand_ins = self.input.stand_ins.iter().map(|object| manifest::from_value(object.clone()));
+        let stand_ins = stand_ins.collect::<Result<Vec<_>>>()?.concat();
+        // A name that no stand-in can have is wrong where the manifests use it, and is best refused there.
+        for stand_in in stand_ins {
+            drill
+                .apply(vec![stand_in])
+                .map(drop)
+                .or_else(|error| if error.kind.is_catchable() { Ok(()) } else { Err(error) })?;
+        }
+        drill.apply(self.input.manifests.clone()).map(drop).map_err(|error| match error.kind {
+            kind if kind.is_catchable() => error.into_kind(ErrorKind::Usage),
+            _ => error,
+        })
+    }
+
+    /// Says what is audited, and what is not.
+    fn take_stock(&self, applied: &State, state: &State, audit: &mut Audit) {
+        audit.cluster = describe(state);
+        audit.workloads = applied.audited().map(|workload| (workload.is.name.clone(), vec![Stage::AtRest])).collect();
+        let mut remark = |text: &str, applies: &dyn Fn(&state::Workload) -> bool| {
+            let names: Vec<&str> = state.workloads.iter().filter(|own| applies(own)).map(|own| &*own.is.name).collect();
+            audit.remarks.extend((!names.is_empty()).then(|| format!("{text}: {}", wording::some_of(&names))));
+        };
+        remark("not audited, as their controllers do not run in a twin", &|own| {
+            own.is.object.annotations()[capture::OPERATOR].is_string()
+        });
+        remark("no fault can reach these, as they have no working pod", &|own| {
+            own.is_audited && own.working == 0 && !own.is_a(&JOB)
+        });
+        remark("not restarted, as they are paused or update only on deletion", &|own| {
+            own.is_audited && (own.spec()["paused"] == true || crate::model::rollout::updates_on_delete(&own.is.object))
+        });
+        (self.on_progress)(Progress::Settled { workloads: audit.workloads.len(), cluster: &audit.cluster });
+    }
+}

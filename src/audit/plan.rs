@@ -1,0 +1,177 @@
+//! Which faults to try, and which of them would only repeat another.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use super::state::{Named, State, Workload, own_taints, zone_of};
+use crate::model::{Json, Object, finding::Stage, kind::STATEFUL_SET, metadata::HOSTNAME_LABEL, rollout, selector};
+
+#[derive(Clone)]
+pub struct Fault {
+    pub stage: Stage,
+    /// The node, the zone or the workload.
+    pub subject: String,
+    pub nodes: Vec<String>,
+    /// The one that is restarted.
+    pub workload: Option<Named>,
+    /// The nodes or zones that are interchangeable with it.
+    pub stands_for: Vec<String>,
+}
+
+impl Fault {
+    pub fn none() -> Self {
+        Self { stage: Stage::AtRest, subject: String::new(), nodes: vec![], workload: None, stands_for: vec![] }
+    }
+
+    /// Whether its nodes stop answering.
+    pub fn cuts_off(&self) -> bool {
+        matches!(self.stage, Stage::NodeLost | Stage::ZoneLost)
+    }
+
+    pub fn has(&self, node: &str) -> bool {
+        self.nodes.iter().any(|own| own == node)
+    }
+
+    pub fn reaches(&self, workload: &Workload) -> bool {
+        workload.is_on(&self.nodes) || self.workload.as_ref().is_some_and(|own| own.target == workload.is.target)
+    }
+
+    /// To end a sentence about its effect.
+    pub fn occasion(&self) -> String {
+        match self.stage {
+            Stage::AtRest => "before any fault".into(),
+            Stage::Drain => format!("when {} was drained", self.subject),
+            Stage::NodeLost => format!("when {} was cut off", self.subject),
+            Stage::ZoneLost => format!("when zone {} was cut off", self.subject),
+            Stage::Restart => "when it was restarted".into(),
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = match self.stage {
+            Stage::AtRest => "none",
+            Stage::Drain => "drain ",
+            Stage::NodeLost => "cut off ",
+            Stage::ZoneLost => "cut off zone ",
+            Stage::Restart => "restart ",
+        };
+        write!(f, "{verb}{}", self.subject)
+    }
+}
+
+/// All that can make the loss of this node differ from that of another in its zone.
+fn likeness(state: &State, node: &Object) -> String {
+    let mut traits = vec![format!("{:?} {} {}", own_taints(node), node["status"]["allocatable"], node.is_cordoned())];
+    let is_address = |key: &str| key == HOSTNAME_LABEL || key.contains("zone");
+    traits.extend(node.labels().entries().filter(|(key, _)| !is_address(key)).map(|label| format!("{label:?}")));
+    for workload in state.workloads.iter().filter(|workload| workload.is_movable()) {
+        for pod in workload.pods.iter().filter(|pod| pod.node_name() == node.name()) {
+            // A StatefulSet's pods each have a name, and perhaps a volume or a Service, of their own.
+            let own = if workload.is_a(&STATEFUL_SET) { pod.name() } else { "" };
+            traits.push(format!("holds {} {own} {}", workload.is.name, pod.is_serving()));
+        }
+        if workload.pods.first().is_some_and(|pod| !selector::unmet_node_choice(pod, node).is_empty()) {
+            traits.push(format!("refuses {}", workload.is.name));
+        }
+    }
+    traits.sort();
+    traits.join("\n")
+}
+
+/// One fault for each class of the `(likeness, name, nodes)` given.
+fn one_of_each(stage: Stage, candidates: impl Iterator<Item = (String, String, Vec<String>)>) -> Vec<Fault> {
+    let mut classes: Vec<(String, Fault)> = vec![];
+    for (likeness, subject, nodes) in candidates {
+        match classes.iter_mut().find(|(own, _)| *own == likeness) {
+            Some((_, fault)) => fault.stands_for.push(subject),
+            None => classes.push((likeness, Fault { stage, subject, nodes, ..Fault::none() })),
+        }
+    }
+    classes.into_iter().map(|(_, fault)| fault).collect()
+}
+
+fn node_faults(state: &State) -> Vec<Fault> {
+    let holds_any = |node: &Object| {
+        let holds = |workload: &Workload| workload.is_movable() && workload.is_on(&[node.name().into()]);
+        state.audited().any(holds)
+    };
+    let nodes =
+        state.nodes.iter().filter(|node| node.has_condition("Ready") && (!node.is_control_plane() || holds_any(node)));
+    let nodes: Vec<(&Object, String)> = nodes.map(|node| (node, likeness(state, node))).collect();
+    let mut zones = BTreeMap::<&str, (BTreeSet<String>, Vec<String>)>::new();
+    for (node, likeness) in &nodes {
+        let (members, names) = zones.entry(zone_of(node)).or_default();
+        // Equal nodes are told apart by a count, so that their number matters too.
+        members.insert(format!("{likeness}\n{}", members.iter().filter(|own| own.starts_with(likeness)).count()));
+        names.push(node.name().into());
+    }
+    let each_node = || {
+        nodes.iter().map(|(node, likeness)| {
+            // Where nothing has to move, the rest of the zone makes no difference.
+            let around = holds_any(node).then(|| &zones[zone_of(node)].0);
+            (format!("{likeness}{around:?}"), node.name().to_owned(), vec![node.name().to_owned()])
+        })
+    };
+    // The loss of the only zone is the loss of the cluster.
+    let named = zones.iter().filter(|(zone, _)| !zone.is_empty() && zones.len() > 1);
+    let each_zone = named.map(|(zone, (members, names))| (format!("{members:?}"), (*zone).into(), names.clone()));
+    [
+        one_of_each(Stage::Drain, each_node()),
+        one_of_each(Stage::NodeLost, each_node()),
+        one_of_each(Stage::ZoneLost, each_zone),
+    ]
+    .concat()
+}
+
+fn can_restart(workload: &Workload) -> bool {
+    workload.is.target.kind.rolls_out()
+        && !rollout::updates_on_delete(&workload.is.object)
+        && !workload.spec()["paused"].is_true()
+        && (1..=workload.working).contains(&workload.desired())
+}
+
+/// What has been tried. It outlives a cluster, and a placement.
+#[derive(Default)]
+pub struct Plan {
+    tried: BTreeSet<(Stage, String)>,
+    reached: BTreeSet<(Stage, String)>,
+}
+
+impl Plan {
+    /// Restarts come last, since they leave pods wherever the scheduler puts them.
+    pub fn remaining(&self, state: &State) -> Vec<Fault> {
+        let is_restarting = self.tried.iter().any(|(stage, _)| *stage == Stage::Restart);
+        let mut faults = if is_restarting { vec![] } else { node_faults(state) };
+        let restart = |workload: &Workload| Fault {
+            stage: Stage::Restart,
+            subject: workload.is.name.clone(),
+            workload: Some(workload.is.clone()),
+            ..Fault::none()
+        };
+        faults.extend(state.audited().filter(|workload| can_restart(workload)).map(restart));
+        faults.retain(|fault| {
+            // A pod that could not be put back may now be on a node that has had its turn.
+            let has_escaped = |workload: &Workload| {
+                workload.is_followed() && fault.reaches(workload) && !self.has_reached(fault.stage, &workload.is.name)
+            };
+            !self.tried.contains(&(fault.stage, fault.subject.clone())) || state.audited().any(has_escaped)
+        });
+        faults
+    }
+
+    pub fn note(&mut self, fault: &Fault, state: &State) {
+        self.tried.extend(fault.stands_for.iter().chain([&fault.subject]).map(|name| (fault.stage, name.clone())));
+        // A DaemonSet's pods on nodes that are alike fare alike.
+        let nodes = [&fault.nodes[..], &fault.stands_for].concat();
+        let reached = state.audited().filter(|workload| fault.reaches(workload) || workload.is_on(&nodes));
+        self.reached.extend(reached.map(|workload| (fault.stage, workload.is.name.clone())));
+    }
+
+    pub fn has_reached(&self, stage: Stage, workload: &str) -> bool {
+        self.reached.contains(&(stage, workload.into()))
+    }
+}

@@ -1,0 +1,96 @@
+//! From applying the manifests to a cluster at rest, past any workload that never comes to rest.
+
+use std::{collections::HashSet, time::Duration};
+
+use super::{
+    motion::Motion,
+    state::{State, Workload, handle, is_live},
+};
+use crate::{
+    cluster::View,
+    drill::Drill,
+    model::{
+        Json, Object, Result,
+        kind::NODE,
+        taint::{NO_EXECUTE, Taint},
+    },
+};
+
+/// An eviction that is further off than this is not waited for.
+const LONGEST_TOLERATION: i64 = 3600;
+const PATIENCE: Duration = Duration::from_secs(4 * 3600);
+
+/// Pods that came to a node which had already thrown out others of their workload.
+#[derive(Clone, Default)]
+pub struct Returns {
+    known: HashSet<String>,
+    ousted: HashSet<String>,
+    pub count: usize,
+    /// The last that was thrown out.
+    pub example: Option<Object>,
+}
+
+impl Returns {
+    /// `pod` is on a node that throws it out, or has done so.
+    pub fn see(&mut self, pod: &Object) {
+        self.count += usize::from(self.known.insert(pod.uid().into()) && !self.ousted.is_empty());
+        if !is_live(pod) && self.ousted.insert(pod.uid().into()) {
+            self.example = Some(pod.clone());
+        }
+    }
+
+    /// Once is bad luck: some pod must have come back, been thrown out again, and been followed by another.
+    pub fn is_loop(&self) -> bool {
+        self.count >= 2 && self.ousted.len() >= 2
+    }
+}
+
+/// The taint that removes `pod` from its node within the time that an audit waits.
+pub fn evicting_taint(pod: &Object, node: &Object) -> Option<Taint> {
+    let outlasts = |taint: &Taint| {
+        let is_long = |own: &&serde_json::Value| own["tolerationSeconds"].int() > LONGEST_TOLERATION;
+        pod["spec"]["tolerations"]
+            .items()
+            .iter()
+            .filter(is_long)
+            .any(|own| ["", &taint.key].contains(&own["key"].text()))
+    };
+    Taint::all_on(node).into_iter().find(|taint| taint.effect == NO_EXECUTE && taint.evicts(pod) && !outlasts(taint))
+}
+
+/// The kubelet's reason, if it would not run the pod.
+pub fn rejection(pod: &Object) -> Option<&str> {
+    pod["status"]["message"].text().starts_with("Pod was rejected").then(|| pod["status"]["reason"].text())
+}
+
+fn is_unwelcome(view: &View, pod: &Object) -> bool {
+    let node = view.get(&NODE.named("", pod.node_name()));
+    rejection(pod).is_some() || node.is_some_and(|node| evicting_taint(pod, &node).is_some())
+}
+
+/// Returns the workloads whose pods were evicted over and over. They are deleted, so that the rest can be audited.
+pub fn settle<'a>(drill: &Drill, state: &'a State) -> Result<Vec<(&'a Workload, Returns)>> {
+    let mut motion = Motion::new(state, drill.now());
+    let mut watched: Vec<_> = state.workloads.iter().map(|workload| (workload, Returns::default())).collect();
+    let (mut loops, mut awaits_eviction) = (vec![], false);
+    loop {
+        drill.await_view(PATIENCE, |view| {
+            let now = drill.now();
+            if motion.look(view, now) {
+                awaits_eviction = false;
+                for (workload, returns) in &mut watched {
+                    for pod in workload.pods_in(view).iter().filter(|pod| is_unwelcome(view, pod)) {
+                        returns.see(pod);
+                        awaits_eviction |= is_live(pod);
+                    }
+                }
+            }
+            drill.limit_steps(motion.longest_step(now, []));
+            (motion.is_at_rest(now) && !awaits_eviction) || watched.iter().any(|(_, returns)| returns.is_loop())
+        })?;
+        let Some(index) = watched.iter().position(|(_, returns)| returns.is_loop()) else { return Ok(loops) };
+        let (workload, returns) = watched.remove(index);
+        handle(drill, &workload.is.target)?.delete(None)?;
+        loops.push((workload, returns));
+    }
+}

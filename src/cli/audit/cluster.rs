@@ -1,0 +1,103 @@
+//! The cluster of an audit, from `--workers`, `--zones` and `audit.pools`.
+
+use std::collections::BTreeMap;
+
+use clap::Args;
+use serde::Deserialize;
+
+use crate::model::{
+    Error, Result, metadata,
+    spec::{ClusterSpec, Pool},
+    taint::Taint,
+};
+
+const DEFAULT_ZONES: usize = 3;
+const WORKERS_PER_ZONE: usize = 2;
+const WORKER: &str = "worker";
+
+#[derive(Clone)]
+struct Zones(Vec<String>);
+
+fn lettered(count: usize) -> Vec<String> {
+    ('a'..='z').take(count).map(Into::into).collect()
+}
+
+fn parse_zones(text: &str) -> Result<Zones, String> {
+    match text.parse::<i64>() {
+        Ok(count @ 0..=26) => Ok(Zones(lettered(count as usize))),
+        Ok(_) => Err("expected 0 to 26 zones, or their names".into()),
+        Err(_) if text.split(',').any(str::is_empty) => Err("expected a number, or names like east,west".into()),
+        Err(_) => {
+            text.split(',').try_for_each(metadata::check_value).map_err(|error| error.message)?;
+            Ok(Zones(text.split(',').map(Into::into).collect()))
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Size {
+    /// How many workers there are in all [default: 2 for each zone]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=5000))]
+    workers: Option<u16>,
+    /// How many zones they are dealt over, or the zones' names [default: 3]
+    #[arg(long, value_name = "N|NAMES", value_parser = parse_zones)]
+    zones: Option<Zones>,
+}
+
+/// As in a script's `cluster()`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PoolSetting {
+    count: Option<usize>,
+    #[serde(default)]
+    zones: Vec<String>,
+    #[serde(default)]
+    labels: BTreeMap<String, String>,
+    #[serde(default)]
+    taints: Vec<String>,
+    cpu: Option<String>,
+    memory: Option<String>,
+    max_pods: Option<String>,
+    #[serde(default)]
+    resources: BTreeMap<String, String>,
+}
+
+impl PoolSetting {
+    fn pool(self) -> Result<Pool> {
+        let taints = self.taints.iter().map(|spec| Taint::parse(spec)).collect::<Result<_>>()?;
+        let mut pool = Pool { zones: self.zones, labels: self.labels, taints, ..Pool::of(self.count.unwrap_or(1)) };
+        let named = [("cpu", self.cpu), ("memory", self.memory), ("pods", self.max_pods)];
+        pool.capacity.extend(self.resources);
+        pool.capacity.extend(named.into_iter().filter_map(|(resource, amount)| Some((resource.into(), amount?))));
+        Ok(pool)
+    }
+}
+
+impl Size {
+    pub fn is_given(&self) -> bool {
+        self.workers.is_some() || self.zones.is_some()
+    }
+
+    /// The options describe the pool `worker`, which is there by default only while no pools are given.
+    pub fn cluster(&self, pools: BTreeMap<String, PoolSetting>) -> Result<ClusterSpec> {
+        let read = |(name, pool): (String, PoolSetting)| {
+            Ok((name.clone(), pool.pool().map_err(|error| error.context(format_args!("pool {name}")))?))
+        };
+        let mut pools = pools.into_iter().map(read).collect::<Result<BTreeMap<_, _>>>()?;
+        if pools.is_empty() || self.is_given() {
+            let zones = self.zones.clone().map(|Zones(names)| names);
+            let worker = pools.entry(WORKER.into()).or_insert_with(|| {
+                let count = zones.as_ref().map(Vec::len).filter(|count| *count > 0).unwrap_or(DEFAULT_ZONES);
+                Pool { zones: lettered(DEFAULT_ZONES), ..Pool::of(WORKERS_PER_ZONE * count) }
+            });
+            worker.count = self.workers.map_or(worker.count, Into::into);
+            worker.zones = zones.unwrap_or_else(|| worker.zones.clone());
+        }
+        if pools.values().all(|pool| pool.count == 0) {
+            return Err(Error::usage("the pools have no node"));
+        }
+        let spec = ClusterSpec { pools, ..ClusterSpec::default() };
+        spec.validate().map(|()| spec)
+    }
+}

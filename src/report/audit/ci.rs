@@ -1,0 +1,98 @@
+//! An audit for CI systems: JUnit, and GitHub's annotations and step summary.
+
+use anstream::adapter::strip_str;
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus};
+
+use super::{effort, groups, table, terminal};
+use crate::{
+    model::{
+        Result,
+        finding::{Audit, Finding, Severity, Stage},
+    },
+    report::{
+        github::{Locate, as_many_as_fit, command_data, command_property, fenced, inline},
+        junit::{document, legal},
+    },
+};
+
+fn plain(group: &[&Finding]) -> String {
+    strip_str(&terminal::describe(group)).to_string()
+}
+
+fn case(object: &str, name: &str, status: TestCaseStatus) -> TestCase {
+    let mut case = TestCase::new(legal(name), status);
+    // Readers take dots for packages.
+    case.set_classname(legal(&format!("audit.{}", object.replace('.', "_"))));
+    case
+}
+
+/// A case for each finding, and one for each workload that has none. Their names hold nothing that is measured.
+pub fn junit(audit: &Audit) -> Result<String> {
+    let mut cases = vec![];
+    for (index, finding) in audit.findings.iter().enumerate() {
+        let mut status = match &finding.accepted {
+            Some(_) => TestCaseStatus::skipped(),
+            None if audit.fails_for(finding) => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            None => TestCaseStatus::success(),
+        };
+        match &finding.accepted {
+            Some(reason) => status.set_message(legal(format!("accepted: {reason}").trim_end_matches(": "))),
+            None => status
+                .set_message(legal(&finding.effect))
+                .set_type(finding.severity.to_string())
+                .set_description(legal(&plain(&[finding]))),
+        };
+        let earlier =
+            audit.findings[..index].iter().filter(|own| (own.kind, &own.object) == (finding.kind, &finding.object));
+        let number = Some(earlier.count() + 1).filter(|number| *number > 1).map(|number| format!(" #{number}"));
+        let mut own = case(
+            &finding.object,
+            &format!("{}: {}{}", finding.object, finding.kind, number.unwrap_or_default()),
+            status,
+        );
+        if !audit.fails_for(finding) {
+            own.set_system_out(legal(&plain(&[finding])));
+        }
+        cases.push(own);
+    }
+    if audit.is_complete {
+        let sound = audit.workloads.keys().filter(|name| audit.findings.iter().all(|own| own.object != **name));
+        cases.extend(sound.map(|name| case(name, name, TestCaseStatus::success())));
+    } else {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_message("the audit has not finished");
+        cases.push(case("kubedrill", "the rest of the audit", status));
+    }
+    document([("kubedrill audit".into(), cases)].into(), Some(audit.wall_time))
+}
+
+pub fn annotation(finding: &Finding, locate: Locate) -> String {
+    let level = if finding.severity == Severity::Note { "notice".into() } else { finding.severity.to_string() };
+    let place = finding.file.as_deref().and_then(locate).zip(finding.line);
+    let place = place.map(|(file, line)| format!("file={},line={line},", command_property(&file))).unwrap_or_default();
+    let title = command_property(&format!("{}: {}", finding.object, finding.kind));
+    let message = command_data(&format!("{}\nCause: {}\nFix: {}", finding.effect, finding.cause, finding.fix));
+    format!("::{level} {place}title={title}::{message}")
+}
+
+fn row(row: &table::Row) -> String {
+    let cell = |cell: &table::Cell| match cell.severity() {
+        Some(Severity::Error) => format!(" ❌ {} |", inline(&cell.text)),
+        Some(Severity::Warning) => format!(" ⚠️ {} |", inline(&cell.text)),
+        _ => format!(" {} |", inline(&cell.text)),
+    };
+    format!("| {} |{}\n", inline(row.name), row.cells.iter().map(cell).collect::<String>())
+}
+
+pub fn summary(audit: &Audit) -> String {
+    let (rows, groups) = (table::rows(audit), groups(audit.open_findings()));
+    format!(
+        "\n## kubedrill audit: {}\n\n{}\n\n| workload | {} |\n|---|{}\n{}{}",
+        audit.tally(),
+        effort(audit),
+        Stage::ALL.map(Stage::heading).join(" | "),
+        "---|".repeat(Stage::ALL.len()),
+        as_many_as_fit(&rows.iter().collect::<Vec<_>>(), row),
+        as_many_as_fit(&groups.iter().collect::<Vec<_>>(), |group| format!("\n{}\n", fenced(&plain(group)))),
+    )
+}

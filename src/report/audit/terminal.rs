@@ -1,0 +1,94 @@
+//! An audit as the terminal shows it.
+
+use anstyle::Style;
+
+use super::{effort, groups, table};
+use crate::{
+    model::finding::{Audit, Finding, Severity, Stage},
+    report::style::{BAD, FAINT, GOOD, NOTICE, STRONG, paint, printable},
+};
+
+const WIDTH: usize = 110;
+
+fn colour(severity: Option<Severity>) -> Style {
+    match severity {
+        Some(Severity::Error) => BAD,
+        Some(Severity::Warning) => NOTICE,
+        Some(Severity::Note) => Style::new(),
+        None => FAINT,
+    }
+}
+
+fn overview(audit: &Audit) -> String {
+    let headings = ["workload"].into_iter().chain(Stage::ALL.map(Stage::heading));
+    let mut lines = vec![headings.map(|text| (STRONG, text.to_owned())).collect::<Vec<_>>()];
+    for row in table::rows(audit) {
+        let style = |cell: &table::Cell| if cell.text == table::FINE { GOOD } else { colour(cell.severity()) };
+        let cells = row.cells.iter().map(|cell| (style(cell), cell.text.clone()));
+        lines.push([(Style::new(), row.name.to_owned())].into_iter().chain(cells).collect());
+    }
+    let width = |column: usize| lines.iter().map(|line| line[column].1.chars().count()).max().unwrap_or_default();
+    let widths: Vec<usize> = (0..=Stage::ALL.len()).map(width).collect();
+    let render = |line: &Vec<(Style, String)>| {
+        let padded = |((style, text), width): (&(Style, String), &usize)| {
+            paint(*style, text) + " ".repeat(width + 2 - text.chars().count()).as_str()
+        };
+        line.iter().zip(&widths).map(padded).collect::<String>().trim_end().to_owned()
+    };
+    lines.iter().map(render).collect::<Vec<_>>().join("\n")
+}
+
+/// `text` after `label`, which is `margin` wide, and wrapped to stand clear of it.
+fn hanging(label: &str, margin: usize, text: &str) -> String {
+    let mut lines: Vec<String> = vec![];
+    for word in printable(text).split_whitespace() {
+        match lines.last_mut().filter(|line| line.len() + word.len() < WIDTH.saturating_sub(margin).max(50)) {
+            Some(line) => *line += &format!(" {word}"),
+            None => lines.push(word.into()),
+        }
+    }
+    format!("{label}{}", lines.join(&format!("\n{:margin$}", "")))
+}
+
+pub(super) fn describe(group: &[&Finding]) -> String {
+    let first = group[0];
+    let mut lines =
+        vec![paint(colour(Some(first.severity)).bold(), format_args!("{}: {}", first.severity, first.kind))];
+    let width = group.iter().map(|own| own.object.chars().count()).max().unwrap_or_default();
+    for own in group {
+        let label = format!("  {}  ", paint(STRONG, format_args!("{:width$}", own.object)));
+        lines.push(hanging(&label, width + 4, &own.effect));
+    }
+    let field = |name: &str, text: &str| hanging(&format!("  {} ", paint(FAINT, format_args!("{name:6}"))), 9, text);
+    lines.push(field("cause:", &first.cause));
+    lines.extend(first.evidence.iter().map(|line| paint(FAINT, hanging(&format!("{:9}- ", ""), 11, line))));
+    lines.push(field("fix:", &first.fix));
+    lines.join("\n")
+}
+
+pub fn render(audit: &Audit) -> String {
+    let mut parts = vec![overview(audit)];
+    parts.extend(groups(audit.open_findings()).iter().map(|group| describe(group)));
+    let accepted = audit.findings.iter().filter_map(|own| {
+        let reason = own
+            .accepted
+            .as_ref()
+            .map(|reason| if reason.is_empty() { String::new() } else { format!(": {reason}") })?;
+        Some(format!("accepted {} of {}{reason}", own.kind, own.object))
+    });
+    let asides: Vec<String> =
+        accepted.chain(audit.remarks.iter().cloned()).map(|text| paint(FAINT, hanging("· ", 2, &text))).collect();
+    parts.extend((!asides.is_empty()).then(|| asides.join("\n")));
+    let (style, word) = match (audit.is_complete, audit.has_failed()) {
+        (false, _) => (BAD, "ERROR"),
+        (true, true) => (BAD, "FAIL"),
+        (true, false) => (GOOD, "PASS"),
+    };
+    parts.push(format!(
+        "{} {} {}",
+        paint(style.bold(), word),
+        audit.tally(),
+        paint(FAINT, format_args!("({})", effort(audit)))
+    ));
+    parts.join("\n\n")
+}
