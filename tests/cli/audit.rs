@@ -1,0 +1,186 @@
+//! `kubedrill audit`. Each kind of finding has a manifest in tests/audit/broken, and a twin in tests/audit/fixed.
+
+use std::{fs, io::Write, process::Stdio};
+
+use serde_json::{Value, json};
+
+use crate::project::{Project, REPOSITORY, Run};
+
+/// With the manifests of tests/audit/`which` in `app`, and the cluster that they are meant for.
+fn install(project: &Project, which: &str) {
+    let source = format!("{REPOSITORY}/tests/audit");
+    project.write("kubedrill.yaml", fs::read(format!("{source}/kubedrill.yaml")).unwrap());
+    for entry in fs::read_dir(format!("{source}/{which}")).unwrap().flatten() {
+        project.write(&format!("app/{}", entry.file_name().display()), fs::read(entry.path()).unwrap());
+    }
+}
+
+fn findings(report: &Value) -> &[Value] {
+    report["findings"].as_array().unwrap()
+}
+
+/// The one finding of this kind and object whose cause says so.
+#[track_caller]
+fn finding<'a>(report: &'a Value, kind: &str, object: &str, cause: &str) -> &'a Value {
+    let is_it = |own: &&Value| own["kind"] == kind && own["object"] == object && own["cause"].as_str().unwrap().contains(cause);
+    let found: Vec<&Value> = findings(report).iter().filter(is_it).collect();
+    assert_eq!(found.len(), 1, "{kind} of {object} for {cause:?} in {report:#}");
+    found[0]
+}
+
+fn piped(project: &Project, arguments: &[&str], input: &str) -> Run {
+    let mut command = project.command(arguments);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    child.wait_with_output().unwrap().into()
+}
+
+const EXPECTED: [(&str, &str, &str, &str); 16] = [
+    ("unschedulable", "deployment/huge", "error", "insufficient cpu: needs 64"),
+    ("no-endpoints", "service/front", "error", "The nearest is deployment/proxy, whose pods have app=proxy"),
+    ("eviction-loop", "deployment/cheap", "error", "tolerate spot=true:NoExecute only for a time"),
+    ("downtime", "shop/deployment/api", "error", "single replica"),
+    ("downtime", "deployment/files", "warning", "single replica"),
+    ("no-recovery", "pod/solo", "error", "bare pod"),
+    ("no-recovery", "deployment/files", "error", "can reach its volume"),
+    ("no-recovery", "statefulset/db", "warning", "stays Terminating"),
+    ("no-recovery", "deployment/even", "warning", "topology spread"),
+    ("no-recovery", "deployment/proxy", "warning", "anti-affinity"),
+    ("drain-blocked", "deployment/strict", "error", "(`minAvailable: 2`) needs 2 of 2 pods"),
+    ("drain-blocked", "deployment/twice", "error", "poddisruptionbudget/first and poddisruptionbudget/second"),
+    ("rollout-stalled", "deployment/proxy", "error", "no old pod may go until a new one is ready"),
+    ("placement", "daemonset/agent", "warning", "does not tolerate the taint gpu=true:NoSchedule"),
+    ("placement", "deployment/trainer", "warning", "no affinity"),
+    ("placement", "node/batch-1", "note", "Nothing tolerates the taint batch=true:NoSchedule"),
+    
+];
+
+#[test]
+fn every_kind_is_found_and_its_fixed_twin_is_clean() {
+    let project = Project::new();
+    install(&project, "broken");
+    let options = ["--json", "audit.json", "--junit", "audit.xml", "--html", "audit.html", "--emit", "my drills"];
+    let mut command = project.command(&[&["audit", "app"], &options[..]].concat());
+    command.env("GITHUB_ACTIONS", "true").env("GITHUB_STEP_SUMMARY", "summary.md");
+    let run = Run::from(command.output().unwrap())
+        .exits(1)
+        .says("taken to exist: namespace/shop, shop/serviceaccount/api and storageclass/fast")
+        .says("::error file=app/downtime.yaml,line=2,title=shop/deployment/api%3A downtime::no working pod for")
+        .says("kubedrill run 'my drills'")
+        .never_says("drill-audit-")
+        .never_says("a new one takes over");
+    assert!(run.stderr.contains("cut off zone a") && run.stdout.contains("no fault"), "{}", run.stderr);
+
+    let report = project.json("audit.json");
+    for (kind, object, severity, cause) in EXPECTED {
+        assert_eq!(finding(&report, kind, object, cause)["severity"], severity, "{kind} of {object}");
+    }
+    assert_eq!((findings(&report).len(), &report["format"]), (EXPECTED.len(), &json!(1)), "{report:#}");
+    // 40 to 55 s until the node is missed, and 300 s of toleration. A pod's status would show only the second part.
+    let outage = finding(&report, "downtime", "shop/deployment/api", "");
+    assert!(outage["seconds"].as_f64().unwrap() > 335.0 && outage["effect"].as_str().unwrap().ends_with("shop/service/api"));
+    // Its pod is put back each time, so exactly one fault of each sort finds it, always on the same node.
+    let node = outage["fault"].as_str().unwrap().strip_prefix("cut off ").unwrap();
+    let faults = outage["faults"].as_array().unwrap();
+    assert_eq!((faults.len(), &faults[0]), (3, &json!(format!("drain {node}"))), "{outage:#}");
+    assert!(finding(&report, "no-recovery", "statefulset/db", "")["seconds"].as_f64().unwrap() >= 900.0);
+    assert_eq!(project.read("audit.xml").matches("<failure").count(), EXPECTED.len() - 1);
+    assert!(project.read("audit.html").contains("<code>deployment&#x2f;huge</code>"));
+    assert!(project.read("summary.md").contains("❌ blocked"));
+
+    assert_eq!(fs::read_dir(project.path("my drills")).unwrap().count(), EXPECTED.len());
+    project.kubedrill(&["check", "my drills"]).exits(0);
+    let script = outage["script"].as_str().unwrap();
+    project.kubedrill(&["run", script]).exits(1).says("the invariant \"a pod keeps working\" broke");
+
+    install(&project, "fixed");
+    project.kubedrill(&["run", script]).exits(0);
+    project.kubedrill(&["audit", "app", "--fail-on", "note"]).exits(0).says("PASS no findings");
+}
+
+
+
+#[test]
+fn piped_input_is_audited_and_kept_without_its_secrets() {
+    let project = Project::new();
+    project.write("kubedrill.yaml", "fail-on: error\naudit:\n  accept:\n    - { kind: downtime, object: 'deployment/b*', reason: <b>batch</b> }\n    - { kind: placement, object: gone }\n");
+    let deployment = |name: &str, replicas: usize, pod: Value| {
+        let (labels, mut pod) = (json!({ "app": name }), pod);
+        pod["containers"] = json!([{ "name": "main", "image": "app:1", "env": [{ "name": "DEBUG", "value": "on" }] }]);
+        let template = json!({ "metadata": { "labels": labels }, "spec": pod });
+        let spec = json!({ "replicas": replicas, "selector": { "matchLabels": labels }, "template": template });
+        json!({ "apiVersion": "apps/v1", "kind": "Deployment", "metadata": { "name": name }, "spec": spec })
+    };
+    let first = json!({ "key": "kubernetes.io/hostname", "operator": "In", "values": ["worker-1"] });
+    let prefers = json!([{ "weight": 100, "preference": { "matchExpressions": [first] } }]);
+    let crowd = json!({ "affinity": { "nodeAffinity": { "preferredDuringSchedulingIgnoredDuringExecution": prefers } } });
+    let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "key" }, "stringData": { "key": "LEAKED" } });
+    let input = format!("{}\n{}\n{secret}", deployment("crowd", 2, crowd.clone()), deployment("batch", 1, crowd));
+    let arguments = ["audit", "-", "--workers", "4", "--zones", "0", "--json", "a.json", "--html", "a.html", "--emit", "out"];
+    piped(&project, &arguments, &input)
+        .exits(0)
+        .says("Auditing 2 workloads on 4 workers\n")
+        .says("accepted, but not found: placement of gone")
+        .says("PASS 1 warning, 1 accepted");
+
+    let report = project.json("a.json");
+    assert_eq!(finding(&report, "downtime", "deployment/crowd", "depends on placement")["depends_on_placement"], true);
+    assert_eq!(report["accepted"][0]["object"], "deployment/batch");
+    let tried = report["tried"].as_array().unwrap();
+    assert_eq!((tried.len(), &tried[1]["stands_for"]), (6, &json!(["worker-3", "worker-4"])), "{tried:#?}");
+    assert!(project.read("a.html").contains("&lt;b&gt;batch"));
+    let copy = project.read("out/audited-input.yaml");
+    assert!(copy.contains("crowd") && !copy.contains("LEAKED"), "{copy}");
+    project.kubedrill(&["check", "out"]).exits(0);
+}
+
+#[test]
+fn a_capture_is_audited_where_its_pods_are() {
+    let project = Project::new();
+    let mut capture: Value = serde_json::from_str(include_str!("../captures/format-1.json")).unwrap();
+    let mut operated = capture["objects"].as_array().unwrap().iter().find(|own| own["kind"] == "Pod").unwrap().clone();
+    let annotations = json!({ "kubedrill/captured-state": "running", "kubedrill/captured-controller": "Cluster" });
+    operated["metadata"] = json!({ "name": "operated", "namespace": "shop", "annotations": annotations });
+    operated["spec"]["volumes"] = json!([]);
+    capture["objects"].as_array_mut().unwrap().push(operated);
+    project.write("capture.json", capture.to_string());
+    project
+        .kubedrill(&["audit", "capture.json", "--json", "a.json", "--emit", "out"])
+        .exits(1)
+        .says("on 2 workers in 2 zones")
+        .says("their controllers do not run in a twin: shop/pod/operated")
+        .never_says("bare pod");
+    let report = project.json("a.json");
+    assert_eq!(finding(&report, "downtime", "shop/statefulset/db", "single replica")["fault"], "cut off worker-2");
+    assert!(findings(&report).iter().all(|own| own["object"] == "shop/statefulset/db"), "{report:#}");
+    project.kubedrill(&["check", "out"]).exits(0);
+}
+
+#[test]
+fn bad_input_is_refused_with_its_reason() {
+    let project = Project::new();
+    project.write("config.yaml", "{ apiVersion: v1, kind: ConfigMap, metadata: { name: flags } }");
+    project.write("chart/Chart.yaml", "name: chart");
+    project.write("capture.json", include_str!("../captures/format-1.json"));
+    project.write("cut.json", "{ \"format\": 1, \"objects\": [");
+    project.write("kind.yaml", "audit:\n  accept:\n    - { kind: downtim, object: x }");
+    project.write("taint.yaml", "audit:\n  pools:\n    gpu: { taints: [gpu] }");
+    let cases: [(&[&str], &str); 10] = [
+        (&["config.yaml"], "the input has no workload, only ConfigMap"),
+        (&["wbe.yaml"], "wbe.yaml does not exist"),
+        (&["-"], "<stdin> holds no Kubernetes object"),
+        (&["chart"], "helm template chart | kubedrill audit -"),
+        (&["capture.json", "web.yaml"], "is a capture, which is audited by itself"),
+        (&["cut.json"], "cut.json is damaged"),
+        (&["capture.json", "--json", "./capture.json"], "written over the input"),
+        (&["web.yaml", "--emit", "web.yaml"], "cannot write into web.yaml"),
+        (&["web.yaml", "--config", "kind.yaml"], "kind.yaml:3"),
+        (&["web.yaml", "--config", "taint.yaml"], "pool gpu: the taint \"gpu\" has no effect"),
+    ];
+    for (arguments, reason) in cases {
+        project.kubedrill(&[&["audit"], arguments].concat()).exits(2).says(reason);
+    }
+    project.write("web.yaml", project.read("web.yaml").replace("replicas: 3", "replicas: -3"));
+    project.kubedrill(&["audit", "web.yaml", "--json", "a.json"]).exits(2).says("web.yaml:7").never_says("PASS");
+    assert_eq!((&project.json("a.json")["complete"], project.leftovers()), (&json!(false), vec![]));
+}
