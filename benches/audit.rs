@@ -11,7 +11,8 @@ const LEAST_SPEED_UP: f64 = 100.0;
 
 fn services() -> String {
     let service = |number: usize| {
-        let (name, probe) = (format!("service-{number}"), json!({ "tcpSocket": { "port": 80 }, "initialDelaySeconds": number }));
+        let (name, probe) =
+            (format!("service-{number}"), json!({ "tcpSocket": { "port": 80 }, "initialDelaySeconds": number }));
         let (metadata, labels) = (json!({ "name": name }), json!({ "app": name }));
         let pod = json!({ "containers": [{ "name": "main", "image": "app:1", "readinessProbe": probe }] });
         let spec = json!({ "selector": { "matchLabels": labels }, "template": { "metadata": { "labels": labels }, "spec": pod } });

@@ -188,8 +188,8 @@ impl Input {
         self.remarks.extend((!about.is_empty()).then(|| format!("{text}: {}", some_of(&about))));
     }
 
-    /// An object as reports name it, and where it is written. `home` took the objects that have no namespace.
-    pub(super) fn identify(&self, target: &Target, home: &str) -> (String, Option<Location>) {
+    /// An object as reports name it, and which of the manifests it is. `home` took the objects that have no namespace.
+    pub(super) fn identify(&self, target: &Target, home: &str) -> (String, Option<usize>) {
         let find = |namespace: &str| {
             self.written.get(&(target.kind.name.to_string(), namespace.to_owned(), target.name.clone()))
         };
@@ -198,6 +198,11 @@ impl Input {
             (None, Some(index)) => (target.to_string(), Some(index)),
             (index, _) => (target.relative_to(home), index),
         };
-        (name, index.and_then(|index| self.manifests[*index].locate(Error::usage("")).locations.pop()))
+        (name, index.copied())
+    }
+
+    /// This parses the file again, so it is for findings only.
+    pub(super) fn place_of(&self, manifest: usize) -> Option<Location> {
+        self.manifests[manifest].locate(Error::usage("")).locations.pop()
     }
 }

@@ -22,9 +22,9 @@ use std::{
 };
 
 pub use input::Input;
-use plan::{Fault, Plan};
+use plan::Plan;
 pub use sighting::Acceptance;
-use sighting::Sightings;
+use sighting::{Sighting, Sightings};
 use state::State;
 
 use crate::{
@@ -37,6 +37,7 @@ use crate::{
         event::{Event, Sink},
         finding::{Attempt, Audit, Stage},
         kind::JOB,
+        rollout,
         spec::ClusterSpec,
         text::count,
     },
@@ -119,7 +120,11 @@ impl Auditor<'_> {
         if let Some(folder) = self.emit {
             errors.extend(emit::write(folder, self.input, &self.cluster, &mut found).err());
         }
-        audit.findings = found.into_iter().map(|sighting| sighting.finding).collect();
+        for Sighting { mut finding, about, .. } in found {
+            let place = about.manifest.and_then(|manifest| self.input.place_of(manifest));
+            (finding.file, finding.line) = place.map(|place| (place.file, place.line)).unzip();
+            audit.findings.push(finding);
+        }
         let is_unused = |entry: &&Acceptance| audit.is_complete && !audit.findings.iter().any(|own| entry.covers(own));
         let unused: Vec<_> = self.accepted.iter().filter(is_unused).collect();
         audit
@@ -171,7 +176,7 @@ impl Auditor<'_> {
             let trial = trial::run(drill, &state, fault)?;
             let seen = judge::after(drill, &state, &trial)?;
             let problems = sighting::tally(&seen);
-            let Fault { stands_for, .. } = trial.fault.clone();
+            let stands_for = trial.fault.stands_for.clone();
             let attempt = Attempt {
                 fault: trial.fault.to_string(),
                 stands_for,
@@ -232,7 +237,7 @@ impl Auditor<'_> {
             own.is_audited && own.working == 0 && !own.is_a(&JOB)
         });
         remark("not restarted, as they are paused or update only on deletion", &|own| {
-            own.is_audited && (own.spec()["paused"] == true || crate::model::rollout::updates_on_delete(&own.is.object))
+            own.is_audited && (own.spec()["paused"] == true || rollout::updates_on_delete(&own.is.object))
         });
         (self.on_progress)(Progress::Settled { workloads: audit.workloads.len(), cluster: &audit.cluster });
     }

@@ -18,7 +18,9 @@ use crate::{
 };
 
 /// The scheduler backs off for up to 10 s, so for that long a change may still have consequences.
-const AFTERMATH: Duration = Duration::from_secs(11);
+const BACKOFF: Duration = Duration::from_secs(11);
+/// For the controllers' retries, when no pod waits for the scheduler.
+const AFTERMATH: Duration = Duration::from_secs(2);
 /// Longer than any period of the controllers that make pods or bind volumes.
 const REST: Duration = Duration::from_secs(30);
 
@@ -39,6 +41,7 @@ pub struct Motion {
     outline: u64,
     changed_at: Duration,
     is_moving: bool,
+    has_unbound: bool,
     /// How long a controller may pause between two pods.
     pause: Duration,
 }
@@ -47,7 +50,7 @@ impl Motion {
     pub fn new(state: &State, now: Duration) -> Self {
         let pauses = state.workloads.iter().map(|workload| workload.spec()["minReadySeconds"].int().unsigned_abs());
         let pause = Duration::from_secs(pauses.max().unwrap_or_default());
-        Self { versions: [None; 2], outline: 0, changed_at: now, is_moving: true, pause }
+        Self { versions: [None; 2], outline: 0, changed_at: now, is_moving: true, has_unbound: true, pause }
     }
 
     /// Returns whether a pod or a node has changed in a way that matters.
@@ -64,6 +67,7 @@ impl Motion {
             (node.has_condition("Ready"), Taint::all_on(&node).len()).hash(&mut outline);
         }
         self.is_moving = pods.iter().any(|own| is_moving(view, own));
+        self.has_unbound = pods.iter().any(|own| own.node_name().is_empty());
         let has_changed = std::mem::replace(&mut self.outline, outline.finish()) != outline.finish();
         if has_changed {
             self.changed_at = now;
@@ -82,7 +86,7 @@ impl Motion {
 
     /// Steps are short after a change, and around each of the times at which one is `due`.
     pub fn longest_step(&self, now: Duration, due: impl IntoIterator<Item = Duration>) -> Duration {
-        if now < self.changed_at + AFTERMATH {
+        if now < self.changed_at + if self.has_unbound { BACKOFF } else { AFTERMATH } {
             return LONGEST_STEP;
         }
         let ahead = due.into_iter().filter(|due| now < *due + 4 * LONGEST_STEP);

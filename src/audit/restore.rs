@@ -8,11 +8,10 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{
-    state::{State, Workload, handle, is_live},
+    state::{State, Workload, admits, handle, is_live},
     trial::{HORIZON, Trial, node_handles},
 };
 use crate::{
-    change::Edit,
     clock::LONGEST_STRIDE,
     cluster::{View, manifest},
     drill::Drill,
@@ -111,14 +110,14 @@ fn is_healthy(view: &View, state: &State, workloads: &[&Workload]) -> bool {
 
 fn put_back(drill: &Drill, state: &State, trial: &Trial, workloads: &[&Workload]) -> Result<bool> {
     let fault = &trial.fault;
-    let has_drifted = |view: &View| workloads.iter().any(|workload| !Drift::of(workload, view).vacancies.is_empty());
-    let has_drifted = drill.inspect(has_drifted)?;
-    // While every node is cordoned, the scheduler leaves new pods to us.
-    let open = state.nodes.iter().filter(|node| !node.is_cordoned());
-    let closed: Vec<String> =
-        open.map(|node| node.name().to_owned()).filter(|name| has_drifted || fault.has(name)).collect();
-    let closed = node_handles(drill, &closed)?;
-    closed.iter().try_for_each(|node| node.edit(Edit::Cordon(true)))?;
+    let mut drifted = workloads.to_vec();
+    drill.inspect(|view| drifted.retain(|workload| !Drift::of(workload, view).vacancies.is_empty()))?;
+    // While every node that they could go to is cordoned, the scheduler leaves new pods to us.
+    let is_closed = |node: &&Object| fault.has(node.name()) || drifted.iter().any(|own| admits(node, &own.sample()));
+    let closed: Vec<&Object> = state.nodes.iter().filter(|node| !node.is_cordoned()).filter(is_closed).collect();
+    closed.iter().try_for_each(|node| drill.set_cordon(node.name(), true))?;
+    let shows = |view: &View, node: &Object| view.get(&NODE.target(node)).is_some_and(|now| now.is_cordoned());
+    drill.await_view(NODE_PATIENCE, |view| closed.iter().all(|node| shows(view, node)))?;
     if fault.cuts_off() {
         node_handles(drill, &fault.nodes)?.iter().try_for_each(|node| node.heal())?;
     }
@@ -127,7 +126,11 @@ fn put_back(drill: &Drill, state: &State, trial: &Trial, workloads: &[&Workload]
             let counts = |taint: &Taint| {
                 taint.marks_unready() || (with_cordons && *taint == Taint::for_condition("unschedulable"))
             };
-            (node.has_condition("Ready"), Taint::all_on(node).into_iter().filter(counts).count())
+            (
+                node.has_condition("Ready"),
+                with_cordons && node.is_cordoned(),
+                Taint::all_on(node).into_iter().filter(counts).count(),
+            )
         };
         let is_back =
             |view: &View, node: &Object| view.get(&NODE.target(node)).is_some_and(|now| marks(&now) == marks(node));
@@ -136,7 +139,7 @@ fn put_back(drill: &Drill, state: &State, trial: &Trial, workloads: &[&Workload]
     if !are_nodes_back(false)? || !move_pods(drill, workloads)? {
         return Ok(false);
     }
-    closed.iter().try_for_each(|node| node.edit(Edit::Cordon(false)))?;
+    closed.iter().try_for_each(|node| drill.set_cordon(node.name(), false))?;
     are_nodes_back(true)
 }
 

@@ -7,8 +7,11 @@ use crate::{
     cluster::View,
     drill::{Drill, Handle},
     model::{
-        Json, Kind, Location, Object, Result, Target, capture, kind::*, metadata::ZONE_LABEL, rollout, selector,
-        taint::Taint,
+        Json, Kind, Object, Result, Target, capture,
+        kind::*,
+        metadata::ZONE_LABEL,
+        rollout, selector,
+        taint::{PREFER_NO_SCHEDULE, Taint},
     },
 };
 
@@ -24,7 +27,8 @@ pub struct Named {
     pub name: String,
     /// As a script's `deployment()` and the like take it.
     pub reference: String,
-    pub place: Option<Location>,
+    /// Its place among the input's manifests.
+    pub manifest: Option<usize>,
 }
 
 /// An outermost owner of pods, or a pod that has none.
@@ -67,6 +71,12 @@ pub fn own_taints(node: &Object) -> Vec<Taint> {
     Taint::all_on(node).into_iter().filter(|taint| taint.caused_by().is_none()).collect()
 }
 
+/// Whether the node's labels and its own taints allow `pod`.
+pub fn admits(node: &Object, pod: &Object) -> bool {
+    let lets_in = |taint: &Taint| taint.effect == PREFER_NO_SCHEDULE || taint.is_tolerated_by(pod);
+    selector::unmet_node_choice(pod, node).is_empty() && own_taints(node).iter().all(lets_in)
+}
+
 /// A pod as `owner` would make it from `template`, as far as selectors and scheduling go.
 pub fn pod_from(owner: &Object, template: &serde_json::Value) -> Object {
     let metadata = json!({ "namespace": owner.namespace(), "labels": template["metadata"]["labels"] });
@@ -80,7 +90,7 @@ pub fn handle(drill: &Drill, target: &Target) -> Result<Handle> {
 impl Named {
     pub fn node(node: &Object) -> Self {
         let target = NODE.target(node);
-        Self { name: target.to_string(), reference: target.name.clone(), target, object: node.clone(), place: None }
+        Self { name: target.to_string(), reference: target.name.clone(), target, object: node.clone(), manifest: None }
     }
 }
 
@@ -141,13 +151,13 @@ impl State {
         let all = |kind: &Kind| -> Vec<Named> {
             let name = |object: Object| {
                 let target = kind.target(&object);
-                let (name, place) = input.identify(&target, &home);
+                let (name, manifest) = input.identify(&target, &home);
                 let reference = if target.namespace == home {
                     target.name.clone()
                 } else {
                     format!("{}/{}", target.namespace, target.name)
                 };
-                Named { target, object, name, reference, place }
+                Named { target, object, name, reference, manifest }
             };
             let stands_alone = |object: &Object| {
                 !object.is_terminating() && !object.belongs_to_its_node() && capture::owner(object).is_none()

@@ -40,6 +40,8 @@ pub struct Trial {
     pub end: Duration,
     /// The pods that a drain could not evict.
     pub held: Vec<Object>,
+    /// How long causing the fault took, which for a drain may be long.
+    pub effort: Duration,
     /// What a restart was still waiting for.
     pub stall: Option<String>,
 }
@@ -64,7 +66,7 @@ pub fn node_handles(drill: &Drill, names: &[String]) -> Result<Vec<Handle>> {
 pub fn run(drill: &Drill, state: &Arc<State>, fault: Fault) -> Result<Trial> {
     let fresh = || Watch::new(state.clone(), fault.clone(), drill.now());
     let run = Run { drill, state, fault: &fault, watch: Arc::new(Mutex::new(fresh())) };
-    let (mut held, mut stall) = (vec![], None);
+    let (mut held, mut stall, mut effort) = (vec![], None, Duration::ZERO);
     drill.step(&fault.to_string(), || {
         // An invariant is asked after every event, even in the middle of a drain. This one only takes notes.
         let (own, watch) = (drill.clone(), run.watch.clone());
@@ -79,10 +81,11 @@ pub fn run(drill: &Drill, state: &Arc<State>, fault: Fault) -> Result<Trial> {
             }
             None => held = run.drain(&nodes)?,
         }
+        effort = drill.now() - lock(&run.watch).start;
         run.await_recovery()
     })?;
     let watch = std::mem::replace(&mut *lock(&run.watch), fresh());
-    Ok(Trial { watch, end: drill.now(), held, stall, fault })
+    Ok(Trial { watch, end: drill.now(), held, effort, stall, fault })
 }
 
 impl Run<'_> {
@@ -118,10 +121,9 @@ impl Run<'_> {
         })
     }
 
-    /// The horizon counts from the fault, or from the end of a drain that took its time.
+    /// The horizon counts from when the nodes were cut off, or from the end of the drain.
     fn await_recovery(&self) -> Result<()> {
-        let (now, start) = (self.drill.now(), lock(&self.watch).start);
-        let deadline = if now < start + HORIZON / 2 { start + HORIZON } else { now + HORIZON };
+        let deadline = self.drill.now() + HORIZON;
         loop {
             self.drill.await_view(deadline.saturating_sub(self.drill.now()), |_| {
                 let watch = lock(&self.watch);

@@ -1,6 +1,6 @@
 //! What one fault does to each workload and Service, followed event by event.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
 use super::{motion::Motion, plan::Fault, settle::Returns, state::State};
 use crate::{
@@ -16,6 +16,9 @@ use crate::{
 
 /// A silent node is noticed within this time, and the next in its zone is tainted sooner.
 const DETECTION: Duration = Duration::from_secs(70);
+
+/// In this stretch after a fault, the node controller has seen the last heartbeat, and no default grace period can end.
+const LULL: Range<Duration> = Duration::from_secs(6)..Duration::from_secs(28);
 
 /// The time without a working pod.
 #[derive(Clone, Copy, Default)]
@@ -100,7 +103,8 @@ impl Watch {
         }
         let last_taint = self.tainted_at.values().max().unwrap_or(&self.start);
         if self.fault.cuts_off() && self.tainted_at.len() < self.fault.nodes.len() && now < *last_taint + DETECTION {
-            return LONGEST_STEP;
+            let since = now - self.start;
+            return if LULL.contains(&since) { LULL.end - since } else { LONGEST_STEP };
         }
         self.motion.longest_step(now, self.evictions_due.iter().copied())
     }

@@ -24,8 +24,9 @@ pub use warp::{Warp, current_thread};
 
 /// Timers that fall within one step fire together, so each is late by at most this.
 pub const LONGEST_STEP: Duration = Duration::from_millis(500);
-/// The most that [`Clock::limit_steps`] allows. A lease that is renewed this late is still far from its grace period.
-pub const LONGEST_STRIDE: Duration = Duration::from_secs(5);
+/// The most that [`Clock::limit_steps`] allows. A lease that is renewed every 10 s and looked at every 5 s then seems
+/// 35 s old at worst, within the shortest default grace period of 40 s.
+pub const LONGEST_STRIDE: Duration = Duration::from_secs(20);
 
 /// Locks a mutex even if a panic poisoned it, since clean-up must still run then.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -8,8 +8,12 @@ use super::Drill;
 use crate::{
     change::Journal,
     clock::lock,
-    cluster::{Request, View},
-    model::{Error, Kind, Object, Result, explain::Verdict, kind::POD},
+    cluster::{PatchType, Request, View},
+    model::{
+        Error, Kind, Object, Result,
+        explain::Verdict,
+        kind::{NODE, POD},
+    },
 };
 
 impl Drill {
@@ -51,6 +55,14 @@ impl Drill {
             Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(false),
             result => result.map(|_| true).map_err(Into::into),
         }
+    }
+
+    /// In one request, with no undo and no wait for the view to show it.
+    pub fn set_cordon(&self, node: &str, is_cordoned: bool) -> Result<()> {
+        self.require_throwaway()?;
+        let patch = json!({ "spec": { "unschedulable": is_cordoned.then_some(true) } });
+        self.live()?.api.call(&Request::patch(&NODE.named("", node), PatchType::Merge, &patch).repeatable())?;
+        Ok(())
     }
 
     /// Spares the last rollback its work: the changes so far end with the cluster.

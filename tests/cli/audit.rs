@@ -22,7 +22,8 @@ fn findings(report: &Value) -> &[Value] {
 /// The one finding of this kind and object whose cause says so.
 #[track_caller]
 fn finding<'a>(report: &'a Value, kind: &str, object: &str, cause: &str) -> &'a Value {
-    let is_it = |own: &&Value| own["kind"] == kind && own["object"] == object && own["cause"].as_str().unwrap().contains(cause);
+    let is_it =
+        |own: &&Value| own["kind"] == kind && own["object"] == object && own["cause"].as_str().unwrap().contains(cause);
     let found: Vec<&Value> = findings(report).iter().filter(is_it).collect();
     assert_eq!(found.len(), 1, "{kind} of {object} for {cause:?} in {report:#}");
     found[0]
@@ -52,7 +53,6 @@ const EXPECTED: [(&str, &str, &str, &str); 16] = [
     ("placement", "daemonset/agent", "warning", "does not tolerate the taint gpu=true:NoSchedule"),
     ("placement", "deployment/trainer", "warning", "no affinity"),
     ("placement", "node/batch-1", "note", "Nothing tolerates the taint batch=true:NoSchedule"),
-    
 ];
 
 #[test]
@@ -78,7 +78,10 @@ fn every_kind_is_found_and_its_fixed_twin_is_clean() {
     assert_eq!((findings(&report).len(), &report["format"]), (EXPECTED.len(), &json!(1)), "{report:#}");
     // 40 to 55 s until the node is missed, and 300 s of toleration. A pod's status would show only the second part.
     let outage = finding(&report, "downtime", "shop/deployment/api", "");
-    assert!(outage["seconds"].as_f64().unwrap() > 335.0 && outage["effect"].as_str().unwrap().ends_with("shop/service/api"));
+    assert!(
+        outage["seconds"].as_f64().unwrap() > 335.0
+            && outage["effect"].as_str().unwrap().ends_with("(also shop/service/api)")
+    );
     // Its pod is put back each time, so exactly one fault of each sort finds it, always on the same node.
     let node = outage["fault"].as_str().unwrap().strip_prefix("cut off ").unwrap();
     let faults = outage["faults"].as_array().unwrap();
@@ -98,8 +101,6 @@ fn every_kind_is_found_and_its_fixed_twin_is_clean() {
     project.kubedrill(&["audit", "app", "--fail-on", "note"]).exits(0).says("PASS no findings");
 }
 
-
-
 #[test]
 fn piped_input_is_audited_and_kept_without_its_secrets() {
     let project = Project::new();
@@ -113,10 +114,12 @@ fn piped_input_is_audited_and_kept_without_its_secrets() {
     };
     let first = json!({ "key": "kubernetes.io/hostname", "operator": "In", "values": ["worker-1"] });
     let prefers = json!([{ "weight": 100, "preference": { "matchExpressions": [first] } }]);
-    let crowd = json!({ "affinity": { "nodeAffinity": { "preferredDuringSchedulingIgnoredDuringExecution": prefers } } });
+    let crowd =
+        json!({ "affinity": { "nodeAffinity": { "preferredDuringSchedulingIgnoredDuringExecution": prefers } } });
     let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "key" }, "stringData": { "key": "LEAKED" } });
     let input = format!("{}\n{}\n{secret}", deployment("crowd", 2, crowd.clone()), deployment("batch", 1, crowd));
-    let arguments = ["audit", "-", "--workers", "4", "--zones", "0", "--json", "a.json", "--html", "a.html", "--emit", "out"];
+    let arguments =
+        ["audit", "-", "--workers", "4", "--zones", "0", "--json", "a.json", "--html", "a.html", "--emit", "out"];
     piped(&project, &arguments, &input)
         .exits(0)
         .says("Auditing 2 workloads on 4 workers\n")

@@ -2,6 +2,7 @@
 
 mod aftermath;
 mod api;
+mod audit;
 mod background;
 mod bad_input;
 mod capture;

@@ -1,11 +1,11 @@
 //! `downtime`: a workload or a Service had no working pod.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use crate::{
     audit::{
         sighting::{Cause, Sighting},
-        state::{Named, Service, State, Workload, own_taints, zone_of},
+        state::{Named, Service, State, Workload, admits, zone_of},
         trial::Trial,
         watch::Outage,
         wording::{some_of, span},
@@ -14,7 +14,7 @@ use crate::{
         Json, Object,
         finding::{Problem, Severity, Stage},
         kind::{DEPLOYMENT, POD},
-        selector, taint,
+        selector,
     },
 };
 
@@ -23,11 +23,7 @@ const REPLICATE: &str = "Run at least two replicas, spread over zones and hosts,
 /// Whether nothing would have kept `pod` from a node that `is_elsewhere`.
 fn had_a_choice(state: &State, pod: &Object, is_elsewhere: impl Fn(&Object) -> bool) -> bool {
     let is_tied = !pod["spec"]["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"].is_null();
-    let admits = |node: &Object| {
-        let lets_in = |own: &taint::Taint| own.effect == taint::PREFER_NO_SCHEDULE || own.is_tolerated_by(pod);
-        !node.is_cordoned() && selector::unmet_node_choice(pod, node).is_empty() && own_taints(node).iter().all(lets_in)
-    };
-    !is_tied && state.nodes.iter().any(|node| is_elsewhere(node) && admits(node))
+    !is_tied && state.nodes.iter().any(|node| is_elsewhere(node) && !node.is_cordoned() && admits(node, pod))
 }
 
 /// Why one fault of nodes took all of `pods`, and whether that was down to placement.
@@ -99,10 +95,12 @@ fn of_workload(state: &State, workload: &Workload, trial: &Trial) -> (Cause, boo
 
 fn sighting(about: &Named, outage: &Outage, also: &[&str], trial: &Trial, (cause, is_luck): (Cause, bool)) -> Sighting {
     let length = outage.length(trial.end);
-    let (least, sign) = if outage.lasts() { ("at least ", "+") } else { ("", "") };
-    let also = if also.is_empty() { String::new() } else { format!(", and so none behind {}", some_of(also)) };
-    let effect = format!("no working pod for {least}{} {}{also}", span(length), trial.fault.occasion());
-    let mark = format!("down {}{sign}", span(length));
+    let whole_minutes = Duration::from_secs(length.as_secs() / 60 * 60);
+    let (least, shown, sign) =
+        if outage.lasts() { ("at least ", span(whole_minutes), "+") } else { ("", span(length), "") };
+    let also = if also.is_empty() { String::new() } else { format!(" (also {})", some_of(also)) };
+    let effect = format!("no working pod for {least}{shown} {}{also}", trial.fault.occasion());
+    let mark = format!("down {shown}{sign}");
     Sighting::new(Problem::Downtime, about, &trial.fault, &mark, effect, cause).lasting(length).unlucky(is_luck)
 }
 

@@ -81,10 +81,13 @@ pub fn judge(drill: &Drill, state: &State, trial: &Trial) -> Result<Vec<Sighting
         held.retain(|pod| trial.held.iter().any(|own| own.uid() == pod.uid()));
         let Some(pod) = held.first() else { continue };
         let Some((cause, is_luck)) = why_held(drill, state, workload, pod, trial)? else { continue };
-        let (node, waited) = (&trial.fault.subject, span(trial.length()));
-        let effect = format!("the drain of {node} still could not evict {} after {waited}", count(held.len(), "pod"));
+        let (node, waited) = (&trial.fault.subject, span(trial.effort));
+        let effect = format!(
+            "the drain of {node} could not evict {}, and after {waited} nothing was left that could change that",
+            count(held.len(), "pod")
+        );
         let sighting = Sighting::new(Problem::DrainBlocked, &workload.is, &trial.fault, "blocked", effect, cause);
-        seen.push(sighting.lasting(trial.length()).unlucky(is_luck));
+        seen.push(sighting.lasting(trial.effort).unlucky(is_luck));
     }
     Ok(seen)
 }

@@ -5,13 +5,10 @@ use crate::{
         plan::Fault,
         settle::{Returns, evicting_taint, rejection},
         sighting::{Cause, Sighting},
-        state::{State, Workload},
+        state::{State, Workload, admits},
         trial::Trial,
     },
-    model::{
-        finding::{Problem, Severity},
-        selector,
-    },
+    model::finding::{Problem, Severity},
 };
 
 fn pinned(node: &str, then: &str) -> Cause {
@@ -20,7 +17,7 @@ fn pinned(node: &str, then: &str) -> Cause {
 }
 
 fn sighting(workload: &Workload, returns: &Returns, node: &str, fault: &Fault, cause: Cause) -> Sighting {
-    let effect = format!("new pods went back to {node} {} times {}", returns.count, fault.occasion());
+    let effect = format!("{} new pods in turn went back to {node} {}", returns.count, fault.occasion());
     Sighting::new(Problem::EvictionLoop, &workload.is, fault, "loop", effect, cause)
 }
 
@@ -34,8 +31,7 @@ pub fn at_rest(state: &State, workload: &Workload, returns: &Returns) -> Option<
                 "Its pods tolerate {taint} only for a time. The scheduler ignores `tolerationSeconds`, so replacements go back to be evicted in their turn."
             );
             let fix = "Remove `tolerationSeconds` if the pods belong there. If not, remove the toleration, or give the nodes the same taint with NoSchedule too.";
-            let is_refuge =
-                |own: &_| selector::unmet_node_choice(pod, own).is_empty() && evicting_taint(pod, own).is_none();
+            let is_refuge = |own: &_| admits(own, pod) && evicting_taint(pod, own).is_none();
             (
                 Cause::new("timed-toleration", text, fix),
                 workload.pinned_to().is_none() && state.workers().any(is_refuge),
@@ -64,8 +60,7 @@ pub fn under_fault(state: &State, trial: &Trial) -> Vec<Sighting> {
                 "Tolerate only the taints that it needs, each by its key and effect.",
             ),
         };
-        let has_choice =
-            |own: &_| selector::unmet_node_choice(&workload.sample(), own).is_empty() && !fault.has(own.name());
+        let has_choice = |own: &_| admits(own, &workload.sample()) && !fault.has(own.name());
         let is_luck = workload.pinned_to().is_none() && state.workers().any(has_choice);
         Some(
             sighting(workload, returns, node, fault, cause)

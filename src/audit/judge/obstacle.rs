@@ -62,7 +62,7 @@ const FILTERS: [Filter; 6] = [
 ];
 
 /// A line for each answer, naming the nodes that gave it.
-fn evidence(pod: &Object, verdicts: &[Verdict]) -> Vec<String> {
+fn evidence(pod: &Object, verdicts: &[&Verdict]) -> Vec<String> {
     let mut answers: Vec<(String, Vec<&str>)> = vec![];
     for verdict in verdicts {
         match answers.iter_mut().find(|(answer, _)| *answer == verdict.summary()) {
@@ -122,8 +122,12 @@ pub fn keeping_out(drill: &Drill, state: &State, pod: &Object, fault: &Fault) ->
             verdict.obstacles.iter().find(|text| starts.iter().any(|start| text.starts_with(start))).cloned()
         };
         let example = left.first().and_then(|verdict| objection(verdict));
-        left.retain(|verdict| objection(verdict).is_none());
-        let example = example.filter(|_| left.is_empty())?;
+        // If none gets past this filter, those that came so far are the evidence.
+        if left.iter().any(|verdict| objection(verdict).is_none()) {
+            left.retain(|verdict| objection(verdict).is_none());
+            return None;
+        }
+        let example = example?;
         // The other pod's name would differ with every run.
         let example = example
             .rsplit_once(" on ")
@@ -131,7 +135,8 @@ pub fn keeping_out(drill: &Drill, state: &State, pod: &Object, fault: &Fault) ->
             .map_or(example.clone(), |(_, label)| format!("one pod for each {label}"));
         Some(Cause::new(*key, format!("{meaning} ({example})"), *fix))
     });
-    Ok(Cause { evidence: evidence(pod, &verdicts), ..last_straw.unwrap_or_else(|| by_scheduler(pod)) })
+    left.retain(|_| last_straw.is_some());
+    Ok(Cause { evidence: evidence(pod, &left), ..last_straw.unwrap_or_else(|| by_scheduler(pod)) })
 }
 
 /// What a pod's volume needs, if no node outside the fault has it.

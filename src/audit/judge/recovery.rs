@@ -93,12 +93,9 @@ pub fn missing_replicas(drill: &Drill, state: &State, trial: &Trial) -> Result<V
             continue;
         }
         let (before, missing) = (workload.working, workload.working - effect.working);
-        let waited = span(trial.length());
-        let text = format!(
-            "{missing} of {} still missing after {waited}, {}",
-            count(before, "replica"),
-            trial.fault.occasion()
-        );
+        let waited = span(HORIZON);
+        let text =
+            format!("{missing} of {} still missing {waited} on, {}", count(before, "replica"), trial.fault.occasion());
         let mark = format!("{} of {before} left", effect.working);
         let cause = why_missing(drill, state, workload, trial)?;
         let severity = if effect.working == 0 { Severity::Error } else { Severity::Warning };
@@ -122,8 +119,9 @@ pub fn stalled_rollout(drill: &Drill, state: &State, trial: &Trial) -> Result<Op
         cause.text +=
             &format!(" With `maxUnavailable: {limit}` of {replicas}, no old pod may go until a new one is ready.");
         cause.fix = format!(
-            "Set `maxUnavailable: 1` and `maxSurge: 0`, so that an old pod makes way first. Otherwise: {}",
-            cause.fix
+            "Set `maxUnavailable: 1` and `maxSurge: 0`, so that an old pod makes way first. Or {}{}",
+            cause.fix[..1].to_lowercase(),
+            &cause.fix[1..]
         );
     }
     let desired = workload.desired();

@@ -8,7 +8,7 @@ use crate::{
     report::style::{BAD, FAINT, GOOD, NOTICE, STRONG, paint, printable},
 };
 
-const WIDTH: usize = 110;
+const WIDTH: usize = 118;
 
 fn colour(severity: Option<Severity>) -> Style {
     match severity {
