@@ -80,7 +80,10 @@ pub fn settle<'a>(drill: &Drill, state: &'a State) -> Result<Vec<(&'a Workload, 
                 awaits_eviction = false;
                 for (workload, returns) in &mut watched {
                     for pod in workload.pods_in(view).iter().filter(|pod| is_unwelcome(view, pod)) {
-                        returns.see(pod);
+                        // A capture's dead node is emptied once, which is no loop.
+                        if state.node(pod.node_name()).is_some_and(|node| node.has_condition("Ready")) {
+                            returns.see(pod);
+                        }
                         awaits_eviction |= is_live(pod);
                     }
                 }
