@@ -77,7 +77,7 @@ fn evidence(pod: &Object, verdicts: &[&Verdict]) -> Vec<String> {
 /// Without the part about preemption, and the one about claims that every message has.
 fn scheduler_says(pod: &Object) -> Option<&str> {
     let message = pod.condition("PodScheduled")["message"].as_str()?;
-    [" no new claims", " preemption:"].iter().fold(Some(message), |text, tail| text?.split(tail).next())
+    [" no new claims", " preemption:"].iter().try_fold(message, |text, tail| text.split(tail).next())
 }
 
 /// What only the scheduler can tell.
