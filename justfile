@@ -53,6 +53,10 @@ manifests folder:
 bench:
     cargo bench --bench virtual_time
 
+# Time an audit of a manifest against the cluster time that it covers
+bench-audit manifest:
+    cargo bench --bench audit -- "$1"
+
 # Everything that CI runs
 ci:
     .ci/run
