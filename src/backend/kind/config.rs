@@ -31,7 +31,9 @@ pub fn for_spec(spec: &ClusterSpec, host: &Host) -> Result<Value> {
     let unelected = vec!["--leader-elect=false".to_owned()];
     let patch = json!({
         "kind": "ClusterConfiguration",
-        "apiServer": arguments(components::timing_flags(spec, API_SERVER)),
+        // Nothing in it need survive the machine, and a busy disk would hold up every write.
+    "etcd": { "local": arguments(vec!["--unsafe-no-fsync=true".into()]) },
+    "apiServer": arguments(components::timing_flags(spec, API_SERVER)),
         "controllerManager": arguments([unelected.clone(), components::timing_flags(spec, CONTROLLER_MANAGER)].concat()),
         "scheduler": arguments(unelected),
     });
