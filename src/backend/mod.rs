@@ -11,6 +11,7 @@ pub mod kind;
 pub mod local;
 pub mod process;
 pub mod records;
+mod removal;
 mod simulated;
 pub mod workspace;
 

@@ -94,7 +94,9 @@ fn what_is_missing_is_exit_3_with_its_remedy_and_doctor_says_the_same() {
     run(&format!("{kind} --no-pull --node-image mine:1")).exits(3).says("does not have the image mine:1");
     run(&format!("{kind} --load-image app:1")).exits(3).says("does not have the image app:1");
     run("run drill.rhai --kind-cluster absent").exits(3).says("there is no kind cluster");
-    tool("docker", &format!("{engine} ps) [ -e gone ] || echo half-made;; rm) : > gone;; esac"));
+    // As with a container that is still being created, the first removals succeed and do nothing.
+    let removal = "rm) for try in 1 2 3 4 gone; do [ -e $try ] || { : > $try; break; }; done;;";
+    tool("docker", &format!("{engine} ps) [ -e gone ] || echo half-made;; {removal} esac"));
     run(kind).exits(3).says("kind could not create the cluster").says("no space left").says("kind 1.33.4");
     assert!(project.read("calls").contains("rm --force --volumes half-made") && recorded(&project, "kind").is_empty());
     project.write("drill.rhai", r#"node("worker-1").pressure("disk"); assert(true);"#);

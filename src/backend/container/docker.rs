@@ -83,14 +83,18 @@ impl Engine {
 
     /// By label, which also finds a container that was made and never started.
     pub fn remove_cluster(&self, name: &str) -> Result<()> {
-        let failed = |error| Error::cluster(format!("cannot remove the containers of {name}: {error}"));
+        let failure = format!("cannot remove the containers of {name}");
+        let failed = |error| Error::cluster(format!("{failure}: {error}"));
         let filters = HashMap::from([("label".into(), vec![format!("{CLUSTER_LABEL}={name}")])]);
         let listing = ListContainersOptions { all: true, filters: Some(filters), ..ListContainersOptions::default() };
-        for container in self.wait(self.client.list_containers(Some(listing))).map_err(failed)? {
+        let list = || {
+            let containers = self.wait(self.client.list_containers(Some(listing.clone()))).map_err(failed)?;
+            Ok(containers.into_iter().filter_map(|container| container.id).collect())
+        };
+        let remove = |container: &str| {
             let options = RemoveContainerOptions { force: true, v: true, link: false };
-            self.wait(self.client.remove_container(&container.id.unwrap_or_default(), Some(options)))
-                .map_err(failed)?;
-        }
-        Ok(())
+            self.wait(self.client.remove_container(container, Some(options))).map_err(failed)
+        };
+        if crate::backend::removal::until_gone(list, remove)? { Ok(()) } else { Err(Error::cluster(failure)) }
     }
 }

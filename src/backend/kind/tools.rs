@@ -6,6 +6,7 @@ use crate::{
     backend::{
         Notify,
         process::{self, Output},
+        removal,
     },
     clock::Stop,
     model::{Error, ErrorKind, Result, event::Event, version::Version},
@@ -106,17 +107,10 @@ pub fn version_in(image: &str) -> Result<Version> {
 pub fn remove_cluster(name: &str) -> Result<()> {
     let failure = || Error::cluster(format!("cannot delete the kind cluster {name}")).help("run `kubedrill clean`");
     let filter = format!("label=io.x-k8s.kind.cluster={name}");
-    let mut last_failure = failure();
-    // A container whose creation was under way can appear after the first listing.
-    for _ in 0..3 {
+    let list = || {
         let listed = docker(&["ps", "--all", "--quiet", "--filter", &filter], failure)?;
-        let containers: Vec<&str> = listed.split_whitespace().collect();
-        if containers.is_empty() {
-            return Ok(());
-        }
-        if let Err(error) = docker(&[&["rm", "--force", "--volumes"], &containers[..]].concat(), failure) {
-            last_failure = error;
-        }
-    }
-    Err(last_failure)
+        Ok(listed.split_whitespace().map(String::from).collect())
+    };
+    let remove = |container: &str| docker(&["rm", "--force", "--volumes", container], failure).map(drop);
+    if removal::until_gone(list, remove)? { Ok(()) } else { Err(failure()) }
 }
