@@ -9,7 +9,7 @@ use super::{Subject, Undo};
 use crate::{
     backend::existing::StoredJournal,
     cluster::Discovery,
-    model::{ErrorKind, Result, fault::Fault, fields, kind::NAMESPACE},
+    model::{ErrorKind, Json, Result, fault::Fault, fields, kind::NAMESPACE},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,6 +76,21 @@ impl Journal {
     pub fn since(&self, position: u64) -> Vec<(u64, Undo)> {
         let start = self.entries.partition_point(|entry| entry.serial < position);
         self.entries[start..].iter().map(|entry| (entry.serial, entry.undo.clone())).collect()
+    }
+
+    /// Each object that has stamped edits, with their serials and stamps, oldest first.
+    pub(super) fn stamps(&self) -> Vec<(Subject, Vec<(u64, String)>)> {
+        let mut objects: Vec<(Subject, Vec<(u64, String)>)> = vec![];
+        for entry in &self.entries {
+            let Undo::Restore { subject, edits } = &entry.undo else { continue };
+            let Some(stamp) = edits.iter().find(|edit| edit.is_stamp()) else { continue };
+            let stamped = (entry.serial, stamp.after.text().to_owned());
+            match objects.iter_mut().find(|(own, _)| own == subject) {
+                Some((_, stamps)) => stamps.push(stamped),
+                None => objects.push((subject.clone(), vec![stamped])),
+            }
+        }
+        objects
     }
 
     /// Whether we made this very object, or the namespace that it is in.

@@ -53,7 +53,22 @@ impl Actor<'_> {
                 Err(_) => {}
             }
         }
+        self.settle_undone_edits();
         lock(self.journal).reversals(position)
+    }
+
+    /// A rollback to a checkpoint can reach an object and end before the journal knows. It puts back an older stamp,
+    /// and the edits since that one, if they were still counted, would make ours look like someone else's.
+    fn settle_undone_edits(&self) {
+        let objects = lock(self.journal).stamps();
+        for (subject, stamps) in objects.into_iter().filter(|(_, stamps)| stamps.len() > 1) {
+            let Ok(Some(object)) = self.find(&subject) else { continue };
+            let newer = stamps.iter().skip_while(|(_, stamp)| !has_stamp(&object, Some(stamp))).skip(1);
+            let undone: Vec<u64> = newer.map(|(serial, _)| *serial).collect();
+            if !undone.is_empty() {
+                self.settle(&undone);
+            }
+        }
     }
 
     /// The undo, if there is anything to undo. Without our stamp, a like change or a namesake is someone else's.

@@ -41,10 +41,17 @@ const COLLEAGUE: [(&str, &str); 3] = [
     ("annotate configmap prices -n shop colleague=here", "annotate configmap prices -n shop colleague-"),
 ];
 
+#[derive(Clone, Copy, Debug)]
+enum Requests {
+    All,
+    Writes,
+    NodeWrites,
+}
+
 /// Moments are counted in requests, since a run spends nearly all of its time waiting between them.
 #[derive(Clone, Copy, Debug)]
 struct Moment {
-    writes_only: bool,
+    among: Requests,
     index: usize,
     /// Whether the server has acted on that request.
     arrived: bool,
@@ -55,22 +62,21 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 /// Runs the scenario, and calls `strike` with its process id while the moment's request is held up.
-/// Returns how it ended, and how many requests and writes it made.
+/// Returns how it ended, and how many of each sort of [`Requests`] it made.
 fn run_until(
     staging: &Staging,
     gateway: &Gateway,
     options: &str,
     moment: Option<Moment>,
     strike: impl Fn(Pid) -> bool,
-) -> (Run, [usize; 2]) {
-    let counts = Arc::new([AtomicUsize::new(0), AtomicUsize::new(0)]);
+) -> (Run, [usize; 3]) {
+    let counts = Arc::new([0; 3].map(AtomicUsize::new));
     let (tell, told) = channel::<Option<Sender<bool>>>();
     let (own_counts, own_tell) = (counts.clone(), Mutex::new(tell.clone()));
     gateway.route(staging, move |exchange: Exchange| {
-        let indices =
-            [Some(own_counts[0].fetch_add(1, SeqCst)), exchange.is_write().then(|| own_counts[1].fetch_add(1, SeqCst))];
-        let Some(moment) = moment.filter(|moment| indices[usize::from(moment.writes_only)] == Some(moment.index))
-        else {
+        let is_among = [true, exchange.is_write(), exchange.is_write() && exchange.line.contains("/nodes/")];
+        let indices = [0, 1, 2].map(|sort| is_among[sort].then(|| own_counts[sort].fetch_add(1, SeqCst)));
+        let Some(moment) = moment.filter(|moment| indices[moment.among as usize] == Some(moment.index)) else {
             return exchange.pass();
         };
         let answer = moment.arrived.then(|| exchange.send());
@@ -89,7 +95,7 @@ fn run_until(
     while let Some(resume) = told.recv().unwrap() {
         let _ = resume.send(strike(pid));
     }
-    (waiter.join().unwrap().into(), [counts[0].load(SeqCst), counts[1].load(SeqCst)])
+    (waiter.join().unwrap().into(), counts.each_ref().map(|count| count.load(SeqCst)))
 }
 
 #[test]
@@ -110,14 +116,20 @@ fn after_any_crash_recover_restores_the_cluster_and_keeps_a_colleagues_edits() {
         (options, counts)
     });
     let (mut random, mut recoveries) = (fastrand::Rng::with_seed(seed), 0);
-    for round in 0..rounds {
-        colleague(true);
+    let chosen = (0..rounds).map(|round| {
         let signal = [Signal::KILL, Signal::TERM, Signal::INT][round as usize % 3];
         let (options, counts) = homes[usize::from(random.u8(..3) > 0)];
-        let writes_only = random.u8(..5) > 0;
+        let among = if random.u8(..5) > 0 { Requests::Writes } else { Requests::All };
         // Lease renewals are counted too, and a quicker run has fewer.
-        let index = random.usize(..counts[usize::from(writes_only)]);
-        let moment = Moment { writes_only, index, arrived: random.bool() };
+        let index = random.usize(..counts[among as usize]);
+        (signal, options, Moment { among, index, arrived: random.bool() })
+    });
+    // Always tried: the rollback to the checkpoint has reached the node, and the stored journal does not know.
+    let (options, counts) = homes[1];
+    let half_undone =
+        Moment { among: Requests::NodeWrites, index: counts[Requests::NodeWrites as usize] - 2, arrived: true };
+    for (round, (signal, options, moment)) in chosen.chain([(Signal::KILL, options, half_undone)]).enumerate() {
+        colleague(true);
         let struck = std::cell::Cell::new(false);
         let (run, _) = run_until(&staging, &gateway, options, Some(moment), |pid| {
             struck.set(true);
