@@ -33,8 +33,13 @@ impl Record {
         Ok(Self { name, folder: folder.keep(), _lock: lock })
     }
 
-    /// Those of runs that have ended.
-    pub fn abandoned(backend: &str) -> Result<Vec<Self>> {
+    /// Removes the clusters of runs that have ended, and returns their names.
+    pub fn sweep(backend: &str, remove_cluster: impl Fn(&str) -> Result<()>) -> Result<Vec<String>> {
+        let remove = |record: Self| remove_cluster(&record.name).map(|()| record.erase()).map(|()| record.name);
+        Self::abandoned(backend)?.into_iter().map(remove).collect()
+    }
+
+    fn abandoned(backend: &str) -> Result<Vec<Self>> {
         let record = |(folder, lock): (PathBuf, File)| Self {
             name: folder.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             folder,

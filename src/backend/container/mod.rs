@@ -98,9 +98,7 @@ impl Launcher for Container {
 
 /// Removes the containers that runs of ours have left, and returns the names of their clusters.
 pub fn clean() -> Result<Vec<String>> {
-    let remove =
-        |record: Record| docker::engine()?.remove_cluster(&record.name).map(|()| record.erase()).map(|()| record.name);
-    Record::abandoned(NAME)?.into_iter().map(remove).collect()
+    Record::sweep(NAME, |name| docker::engine()?.remove_cluster(name))
 }
 
 /// What a run on this backend would find.

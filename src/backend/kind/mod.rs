@@ -155,8 +155,7 @@ pub fn borrow(name: &str, stop: &Stop) -> Result<(Site, Arc<dyn Machines>)> {
 
 /// Removes the clusters that runs of ours have left, and returns their names.
 pub fn clean() -> Result<Vec<String>> {
-    let remove = |record: Record| tools::remove_cluster(&record.name).map(|()| record.erase()).map(|()| record.name);
-    Record::abandoned(NAME)?.into_iter().map(remove).collect()
+    Record::sweep(NAME, tools::remove_cluster)
 }
 
 /// What a run on this backend would find.
