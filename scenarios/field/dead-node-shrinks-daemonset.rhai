@@ -16,9 +16,9 @@ let stranded = agent.pods()[0];
 let victim = stranded.node.alias("victim");
 invariant("the daemon pod is never evicted", || stranded.exists && !stranded.terminating);
 
-// Early 1.33 releases do not recount after a taint change until something else touches the DaemonSet:
-// https://github.com/kubernetes/kubernetes/issues/132459
-let recount = |cause| if server_version().minor == 33 {
+// From 1.33 a NoSchedule taint does not make the controller recount. The pod turning unready does, but that can
+// come a moment before the taint. See also https://github.com/kubernetes/kubernetes/issues/132459
+let recount = |cause| if server_version().minor >= 33 {
     agent.annotate(`example.com/recount=${cause}`, #{ overwrite: true });
 };
 
