@@ -11,10 +11,14 @@
 mod audit;
 mod backend;
 mod change;
+// For `main.rs` alone.
+#[doc(hidden)]
 pub mod cli;
 mod clock;
 mod cluster;
 mod drill;
+#[cfg(any(test, fuzzing))]
+pub mod laws;
 mod model;
 mod report;
 mod script;

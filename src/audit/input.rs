@@ -40,6 +40,8 @@ pub struct Input {
     /// Where a script can read the same again. Empty if it cannot, and needs a copy.
     pub paths: Vec<PathBuf>,
     pub remarks: Vec<String>,
+    /// Every file that a manifest or the capture came from.
+    pub files: Vec<PathBuf>,
     /// By kind, the namespace as written, and name.
     written: HashMap<(String, String, String), usize>,
     needs_copy: bool,
@@ -92,6 +94,7 @@ impl Input {
             (STANDARD_INPUT.into(), files::read_stream(io::stdin(), STANDARD_INPUT.as_ref(), LARGEST_INPUT_MIB)?)
         };
         self.needs_copy |= name == STANDARD_INPUT || !path.is_file() || path.starts_with("/dev/stdin");
+        self.files.push(path.into());
         if !is_ours(&text) {
             self.add(path, manifest::from_text(&name, &text)?);
             return Ok(());
@@ -125,6 +128,7 @@ impl Input {
             return Err(Error::usage(format!("{shown} holds no Kubernetes object"))
                 .help("only the .yaml, .yml and .json files directly in a folder are read"));
         }
+        self.files.extend(found.iter().map(|(_, file)| file.clone()));
         if is_whole {
             self.add(folder, found.into_iter().flat_map(|(manifests, _)| manifests).collect());
         } else {
@@ -146,6 +150,7 @@ impl Input {
         let is_helm_test =
             |own: &mut Manifest| own.object["metadata"]["annotations"]["helm.sh/hook"].text().contains("test");
         let tests: Vec<Manifest> = self.manifests.extract_if(.., is_helm_test).collect();
+        self.needs_copy |= !tests.is_empty();
         self.remark("left out, as only `helm test` runs them", tests.iter().map(|own| name_of(own).into()).collect());
         if !self.manifests.iter().any(|own| pod_spec_pointer(own.kind()).is_some()) {
             let mut kinds: Vec<&str> = self.manifests.iter().map(Manifest::kind).collect();
@@ -173,7 +178,7 @@ impl Input {
             }
             // Hours of cluster time would start its Job over and over.
             if kind == "CronJob" && own.object["spec"].is_object() {
-                own.object["spec"]["suspend"] = true.into();
+                self.needs_copy |= std::mem::replace(&mut own.object["spec"]["suspend"], true.into()) != true;
             }
         }
         self.needs_copy |= !gated.is_empty();

@@ -7,7 +7,7 @@ use std::{
 
 use super::state::State;
 use crate::{
-    clock::{LONGEST_STEP, LONGEST_STRIDE},
+    clock::{FINE_STEP, LONGEST_STEP},
     cluster::View,
     model::{
         Json, Object, capture,
@@ -30,9 +30,8 @@ fn is_moving(view: &View, pod: &Object) -> bool {
         let has_scheduler = pod["spec"]["schedulerName"] == "default-scheduler";
         return has_scheduler && pod.condition("PodScheduled").is_null();
     }
-    let starts = !pod.is_finished() && !pod.has_condition("Ready") && capture::state(pod).is_none();
-    (starts || pod.is_terminating())
-        && view.get(&NODE.named("", pod.node_name())).is_some_and(|node| node.has_condition("Ready"))
+    let starts = !pod.is_finished() && !pod.is_ready() && capture::state(pod).is_none();
+    (starts || pod.is_terminating()) && view.get(&NODE.named("", pod.node_name())).is_some_and(|node| node.is_ready())
 }
 
 pub struct Motion {
@@ -64,7 +63,7 @@ impl Motion {
             (own.uid(), own.node_name(), pod::state(own), own.is_unschedulable()).hash(&mut outline);
         }
         for node in view.all(&NODE) {
-            (node.has_condition("Ready"), Taint::all_on(&node).len()).hash(&mut outline);
+            (node.is_ready(), Taint::all_on(&node).len()).hash(&mut outline);
         }
         self.is_moving = pods.iter().any(|own| is_moving(view, own));
         self.has_unbound = pods.iter().any(|own| own.node_name().is_empty());
@@ -84,12 +83,9 @@ impl Motion {
         !self.is_moving && self.still_for(now) >= REST
     }
 
-    /// Steps are short after a change, and around each of the times at which one is `due`.
-    pub fn longest_step(&self, now: Duration, due: impl IntoIterator<Item = Duration>) -> Duration {
-        if now < self.changed_at + if self.has_unbound { BACKOFF } else { AFTERMATH } {
-            return LONGEST_STEP;
-        }
-        let ahead = due.into_iter().filter(|due| now < *due + 4 * LONGEST_STEP);
-        ahead.map(|due| due.saturating_sub(now + 2 * LONGEST_STEP)).fold(LONGEST_STRIDE, Duration::min)
+    /// Steps are short after a change.
+    pub fn longest_step(&self, now: Duration) -> Duration {
+        let has_settled = now >= self.changed_at + if self.has_unbound { BACKOFF } else { AFTERMATH };
+        if has_settled { LONGEST_STEP } else { FINE_STEP }
     }
 }

@@ -5,8 +5,10 @@ use std::{
     fmt,
 };
 
-use super::state::{Named, State, Workload, own_taints, zone_of};
-use crate::model::{Json, Object, finding::Stage, kind::STATEFUL_SET, metadata::HOSTNAME_LABEL, rollout, selector};
+use super::state::{Named, State, Workload, zone_of};
+use crate::model::{
+    Json, Object, finding::Stage, kind::STATEFUL_SET, metadata::HOSTNAME_LABEL, rollout, selector, taint::Taint,
+};
 
 #[derive(Clone)]
 pub struct Fault {
@@ -65,7 +67,8 @@ impl fmt::Display for Fault {
 
 /// All that can make the loss of this node differ from that of another in its zone.
 fn likeness(state: &State, node: &Object) -> String {
-    let mut traits = vec![format!("{:?} {} {}", own_taints(node), node["status"]["allocatable"], node.is_cordoned())];
+    let mut traits =
+        vec![format!("{:?} {} {}", Taint::own_on(node), node["status"]["allocatable"], node.is_cordoned())];
     let is_address = |key: &str| key == HOSTNAME_LABEL || key.contains("zone");
     traits.extend(node.labels().entries().filter(|(key, _)| !is_address(key)).map(|label| format!("{label:?}")));
     for workload in state.workloads.iter().filter(|workload| workload.is_movable()) {
@@ -99,8 +102,7 @@ fn node_faults(state: &State) -> Vec<Fault> {
         let holds = |workload: &Workload| workload.is_movable() && workload.is_on(&[node.name().into()]);
         state.audited().any(holds)
     };
-    let nodes =
-        state.nodes.iter().filter(|node| node.has_condition("Ready") && (!node.is_control_plane() || holds_any(node)));
+    let nodes = state.nodes.iter().filter(|node| node.is_ready() && (!node.is_control_plane() || holds_any(node)));
     let nodes: Vec<(&Object, String)> = nodes.map(|node| (node, likeness(state, node))).collect();
     let mut zones = BTreeMap::<&str, (BTreeSet<String>, Vec<String>)>::new();
     for (node, likeness) in &nodes {

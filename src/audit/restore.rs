@@ -12,7 +12,7 @@ use super::{
     trial::{HORIZON, Trial, node_handles},
 };
 use crate::{
-    clock::LONGEST_STRIDE,
+    clock::LONGEST_STEP,
     cluster::{View, manifest},
     drill::Drill,
     model::{
@@ -41,8 +41,7 @@ fn succeeds(workload: &Workload, pod: &Object, former: &Object) -> bool {
 
 impl Drift {
     fn of(workload: &Workload, view: &View) -> Self {
-        let is_reachable =
-            |pod: &Object| view.get(&NODE.named("", pod.node_name())).is_none_or(|node| node.has_condition("Ready"));
+        let is_reachable = |pod: &Object| view.get(&NODE.named("", pod.node_name())).is_none_or(|node| node.is_ready());
         let mut drift = Self { vacancies: workload.pods.clone(), ..Self::default() };
         drift.vacancies.retain(|pod| !pod.node_name().is_empty());
         let mut pods = workload.pods_in(view);
@@ -78,7 +77,7 @@ fn is_unruly(workload: &Workload) -> bool {
 
 /// Returns whether the cluster is as healthy as it was. If not, it is of no more use.
 pub fn restore(drill: &Drill, state: &State, trial: &Trial) -> Result<bool> {
-    drill.limit_steps(LONGEST_STRIDE);
+    drill.limit_steps(LONGEST_STEP);
     let pairs = state.workloads.iter().zip(&trial.watch.effects);
     let workloads: Vec<&Workload> =
         pairs.filter(|(_, effect)| !effect.is_removed).map(|(workload, _)| workload).collect();
@@ -98,9 +97,8 @@ pub fn restore(drill: &Drill, state: &State, trial: &Trial) -> Result<bool> {
 fn is_healthy(view: &View, state: &State, workloads: &[&Workload]) -> bool {
     let is_whole = |workload: &&Workload| {
         let pods = workload.pods_in(view);
-        let is_ending = |pod: &Object| {
-            pod.is_terminating() && state.node(pod.node_name()).is_none_or(|node| node.has_condition("Ready"))
-        };
+        let is_ending =
+            |pod: &Object| pod.is_terminating() && state.node(pod.node_name()).is_none_or(|node| node.is_ready());
         pods.iter().filter(|pod| pod.is_serving()).count() >= workload.working
             && pods.iter().filter(|pod| is_live(pod)).count() <= workload.pods.len()
             && !pods.iter().any(is_ending)
@@ -127,7 +125,7 @@ fn put_back(drill: &Drill, state: &State, trial: &Trial, workloads: &[&Workload]
                 taint.marks_unready() || (with_cordons && *taint == Taint::for_condition("unschedulable"))
             };
             (
-                node.has_condition("Ready"),
+                node.is_ready(),
                 with_cordons && node.is_cordoned(),
                 Taint::all_on(node).into_iter().filter(counts).count(),
             )

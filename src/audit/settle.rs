@@ -81,14 +81,14 @@ pub fn settle<'a>(drill: &Drill, state: &'a State) -> Result<Vec<(&'a Workload, 
                 for (workload, returns) in &mut watched {
                     for pod in workload.pods_in(view).iter().filter(|pod| is_unwelcome(view, pod)) {
                         // A capture's dead node is emptied once, which is no loop.
-                        if state.node(pod.node_name()).is_some_and(|node| node.has_condition("Ready")) {
+                        if state.node(pod.node_name()).is_some_and(|node| node.is_ready()) {
                             returns.see(pod);
                         }
                         awaits_eviction |= is_live(pod);
                     }
                 }
             }
-            drill.limit_steps(motion.longest_step(now, []));
+            drill.limit_steps(motion.longest_step(now));
             (motion.is_at_rest(now) && !awaits_eviction) || watched.iter().any(|(_, returns)| returns.is_loop())
         })?;
         let Some(index) = watched.iter().position(|(_, returns)| returns.is_loop()) else { return Ok(loops) };

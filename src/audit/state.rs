@@ -66,15 +66,10 @@ pub fn zone_of(node: &Object) -> &str {
     node.labels()[ZONE_LABEL].text()
 }
 
-/// The taints that someone put there, and not the node controller.
-pub fn own_taints(node: &Object) -> Vec<Taint> {
-    Taint::all_on(node).into_iter().filter(|taint| taint.caused_by().is_none()).collect()
-}
-
 /// Whether the node's labels and its own taints allow `pod`.
 pub fn admits(node: &Object, pod: &Object) -> bool {
     let lets_in = |taint: &Taint| taint.effect == PREFER_NO_SCHEDULE || taint.is_tolerated_by(pod);
-    selector::unmet_node_choice(pod, node).is_empty() && own_taints(node).iter().all(lets_in)
+    selector::unmet_node_choice(pod, node).is_empty() && Taint::own_on(node).iter().all(lets_in)
 }
 
 /// A pod as `owner` would make it from `template`, as far as selectors and scheduling go.

@@ -105,10 +105,11 @@ impl Run<'_> {
             let mut left = self.drill.inspect(|view| view.on_node(&POD, &self.fault.subject))?;
             left.retain(|pod| is_live(pod) && !pod.belongs_to_its_node());
             let now = self.drill.now();
-            if (is_done && (left.is_empty() || drains == MOST_DRAINS)) || now > start + LONGEST_PROGRESS {
+            let is_overdue = now > start + LONGEST_PROGRESS;
+            if is_done && (left.is_empty() || drains == MOST_DRAINS || is_overdue) {
                 return Ok(vec![]);
             }
-            if !is_done && lock(&self.watch).motion.is_at_rest(now) {
+            if !is_done && (is_overdue || lock(&self.watch).motion.is_at_rest(now)) {
                 return Ok(left);
             }
         }
@@ -143,9 +144,9 @@ impl Run<'_> {
         self.drill.await_view(LONGEST_PROGRESS, |view| {
             let watch = lock(&self.watch);
             let rollout = view.get(target).map_or(Rollout::Complete, |now| view.rollout(&now));
-            let (Rollout::Progressing(cause) | Rollout::Stalled(cause)) = rollout else { return watch.has_recovered() };
-            waiting = (watch.motion.still_for(self.drill.now()) >= HORIZON).then_some(cause);
-            waiting.is_some()
+            waiting =
+                if let Rollout::Progressing(cause) | Rollout::Stalled(cause) = rollout { Some(cause) } else { None };
+            if waiting.is_some() { watch.motion.still_for(self.drill.now()) >= HORIZON } else { watch.has_recovered() }
         })?;
         Ok(waiting)
     }

@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
 use super::{motion::Motion, plan::Fault, settle::Returns, state::State};
 use crate::{
-    clock::LONGEST_STEP,
+    clock::FINE_STEP,
     cluster::View,
     model::{
-        Json, Object,
+        Object,
         kind::NODE,
         selector,
         taint::{NO_EXECUTE, Taint},
@@ -68,7 +68,6 @@ pub struct Watch {
     pub services: Vec<Outage>,
     /// When each node that is cut off got the taint that starts its pods' tolerations.
     pub tainted_at: BTreeMap<String, Duration>,
-    evictions_due: Vec<Duration>,
     /// Whether the control plane knows of every node that is cut off.
     pub is_noticed: bool,
 }
@@ -80,7 +79,6 @@ impl Watch {
             effects: vec![Effect::default(); state.workloads.len()],
             services: vec![Outage::default(); state.services.len()],
             tainted_at: BTreeMap::new(),
-            evictions_due: vec![],
             is_noticed: !fault.cuts_off(),
             state,
             fault,
@@ -104,9 +102,9 @@ impl Watch {
         let last_taint = self.tainted_at.values().max().unwrap_or(&self.start);
         if self.fault.cuts_off() && self.tainted_at.len() < self.fault.nodes.len() && now < *last_taint + DETECTION {
             let since = now - self.start;
-            return if LULL.contains(&since) { LULL.end - since } else { LONGEST_STEP };
+            return if LULL.contains(&since) { LULL.end - since } else { FINE_STEP };
         }
-        self.motion.longest_step(now, self.evictions_due.iter().copied())
+        self.motion.longest_step(now)
     }
 
     fn look_at_pods(&mut self, view: &View, now: Duration) {
@@ -131,18 +129,12 @@ impl Watch {
 
     fn look_at_nodes(&mut self, view: &View, now: Duration) {
         let nodes: Vec<Object> = self.fault.nodes.iter().filter_map(|name| view.get(&NODE.named("", name))).collect();
-        self.is_noticed = nodes.iter().all(|node| !node.has_condition("Ready"));
+        self.is_noticed = nodes.iter().all(|node| !node.is_ready());
         for node in nodes {
             let evicts = Taint::all_on(&node).iter().any(|taint| taint.marks_unready() && taint.effect == NO_EXECUTE);
-            if !evicts || self.tainted_at.contains_key(node.name()) {
-                continue;
+            if evicts {
+                self.tainted_at.entry(node.name().into()).or_insert(now);
             }
-            self.tainted_at.insert(node.name().into(), now);
-            let pods = self.state.workloads.iter().flat_map(|workload| &workload.pods);
-            let tolerations =
-                pods.filter(|pod| pod.node_name() == node.name()).flat_map(|pod| pod["spec"]["tolerations"].items());
-            let spans = tolerations.filter_map(|own| u32::try_from(own["tolerationSeconds"].as_i64()?).ok());
-            self.evictions_due.extend(spans.map(|seconds| now + Duration::from_secs(seconds.into())));
         }
     }
 

@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use crate::model::duration;
+use crate::model::{duration, text::first_few};
 
 const MOST_NAMED: usize = 5;
 
 /// `a`, `a and b`, `a, b, c, d, e and 2 more`.
 pub fn some_of(names: &[impl AsRef<str>]) -> String {
-    let mut shown: Vec<String> = names.iter().take(MOST_NAMED).map(|name| name.as_ref().into()).collect();
-    shown.extend((names.len() > MOST_NAMED).then(|| format!("{} more", names.len() - MOST_NAMED)));
-    match shown.split_last() {
-        Some((last, others @ [_, ..])) => format!("{} and {last}", others.join(", ")),
-        _ => shown.concat(),
+    match names.split_last() {
+        Some((last, others @ [_, ..])) if names.len() <= MOST_NAMED => {
+            format!("{} and {}", first_few(others, MOST_NAMED), last.as_ref())
+        }
+        _ => first_few(names, MOST_NAMED),
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::credentials::Credentials;
-use crate::model::spec::ClusterSpec;
+use crate::model::{spec::ClusterSpec, version::Version};
 
 pub const ETCD: &str = "etcd";
 pub const API_SERVER: &str = "kube-apiserver";
@@ -13,11 +13,8 @@ pub const ALL: [&str; 4] = [ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER];
 
 /// etcd names a Unix socket after the host and port of its URL. Nobody else can enter the folder.
 pub const ETCD_SOCKET: &str = "localhost:2379";
+pub const ETCD_FOLDER: &str = "etcd-data";
 const ETCD_PEER: &str = "localhost:2380";
-/// Up to this many nodes the controllers keep upstream's request rates, and so its pace.
-const SMALL_CLUSTER: usize = 20;
-/// The same for the objects of a capture.
-const SMALL_CAPTURE: usize = 500;
 
 /// The files that the flags refer to.
 pub fn files(credentials: &Credentials, port: u16) -> Vec<(&'static str, String)> {
@@ -48,21 +45,21 @@ fn flags(fixed: &[&str], more: impl IntoIterator<Item = String>) -> Vec<String> 
 /// `scheme` is `unix`, or `http` where the loopback interface is the control plane's alone.
 pub fn etcd_flags(scheme: &str) -> Vec<String> {
     let fixed = [
-        "--data-dir=etcd-data",
         "--unsafe-no-fsync",
         "--heartbeat-interval=50",
         "--election-timeout=250",
         // Once time runs fast the API server pings often, and etcd would drop it for that.
         "--grpc-keepalive-min-time=1ns",
     ];
-    let urls = [
+    let places = [
+        format!("--data-dir={ETCD_FOLDER}"),
         format!("--listen-client-urls={scheme}://{ETCD_SOCKET}"),
         format!("--advertise-client-urls={scheme}://{ETCD_SOCKET}"),
         format!("--listen-peer-urls={scheme}://{ETCD_PEER}"),
         format!("--initial-advertise-peer-urls={scheme}://{ETCD_PEER}"),
         format!("--initial-cluster=default={scheme}://{ETCD_PEER}"),
     ];
-    flags(&fixed, urls)
+    flags(&fixed, places)
 }
 
 pub fn api_server_flags(spec: &ClusterSpec, address: &str, port: u16, etcd_scheme: &str) -> Vec<String> {
@@ -112,15 +109,27 @@ pub fn scheduler_flags(spec: &ClusterSpec) -> Vec<String> {
     flags(&["--kubeconfig=admin.conf", "--leader-elect=false", "--secure-port=0"], request_rates(spec))
 }
 
-fn is_large(spec: &ClusterSpec) -> bool {
-    spec.pools.values().map(|pool| pool.count).sum::<usize>() > SMALL_CLUSTER
-        || spec.capture.as_ref().is_some_and(|capture| capture.objects.len() > SMALL_CAPTURE)
+/// Turns off work that decides nothing here. A program refuses a gate that it does not know, so `version` must be sure.
+pub fn feature_gates(component: &str, version: Version) -> Option<String> {
+    let gate = match (component, version.minor) {
+        // Lists every kind once a minute, for priority and fairness, which is off.
+        (API_SERVER, 34) => "SizeBasedListCostEstimate",
+        // With an older etcd each informer would ask for a watch-list, be refused, and then list.
+        (CONTROLLER_MANAGER, 32..=34) => "WatchListClient",
+        _ => return None,
+    };
+    Some(format!("--feature-gates={gate}=false"))
+}
+
+/// Whether `spec` needs the same flags and environment as the default one.
+pub fn is_stock(spec: &ClusterSpec) -> bool {
+    !spec.is_large() && ALL.iter().all(|component| timing_flags(spec, component).is_empty())
 }
 
 /// Go's collector otherwise runs all through start-up, and again for every two minutes of cluster time.
 pub fn environment(spec: &ClusterSpec, component: &str) -> Vec<(&'static str, &'static str)> {
     match component {
-        _ if is_large(spec) => vec![("GOGC", "200")],
+        _ if spec.is_large() => vec![("GOGC", "200")],
         API_SERVER => vec![("GOGC", "off"), ("GOMEMLIMIT", "768MiB")],
         // These have little to do in parallel, and waking more threads costs more than it gains.
         _ => vec![("GOGC", "off"), ("GOMEMLIMIT", "384MiB"), ("GOMAXPROCS", "1")],
@@ -128,7 +137,7 @@ pub fn environment(spec: &ClusterSpec, component: &str) -> Vec<(&'static str, &'
 }
 
 fn request_rates(spec: &ClusterSpec) -> Vec<String> {
-    flags(if is_large(spec) { &["--kube-api-qps=1000", "--kube-api-burst=2000"] } else { &[] }, [])
+    flags(if spec.is_large() { &["--kube-api-qps=1000", "--kube-api-burst=2000"] } else { &[] }, [])
 }
 
 /// The flags for the timings that the scenario itself asked for. Without those there are none.

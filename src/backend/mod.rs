@@ -51,6 +51,8 @@ pub trait Launcher: Send + Sync {
     }
     /// A cluster with every node of `spec` ready. Dropping it releases everything that it holds.
     fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>>;
+    /// Says that about this many launches are coming, for which clusters may be started ahead. Zero ends those.
+    fn expect(&self, _launches: usize) {}
     /// How many scenarios it can serve at once, if that is limited.
     fn most_at_once(&self) -> Option<usize> {
         None

@@ -38,8 +38,9 @@ pub fn tether(command: &mut Command) -> &mut Command {
 /// A tethered child, which is killed with its process group when dropped.
 pub struct Process(pub Child);
 
-impl Drop for Process {
-    fn drop(&mut self) {
+impl Process {
+    /// Does not wait for its end.
+    pub fn kill(&mut self) {
         // Once reaped, its id may be another process's.
         if matches!(self.0.try_wait(), Ok(None)) {
             #[cfg(unix)]
@@ -47,14 +48,20 @@ impl Drop for Process {
                 rustix::process::Pid::from_child(&self.0),
                 rustix::process::Signal::KILL,
             );
-            let _ = self.0.kill().and_then(|()| self.0.wait());
+            let _ = self.0.kill();
         }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        let _ = self.0.wait();
     }
 }
 
 /// How a command ended.
 #[derive(Clone, Debug, serde::Serialize)]
-#[non_exhaustive]
 pub struct Output {
     /// The exit status; 128 plus the signal's number if one killed it.
     pub code: i32,
@@ -157,6 +164,12 @@ pub fn within(limit: Duration, what: &str) -> impl Fn() -> Result<()> {
         }
         Err(Error::cluster(format!("{what} did not end within {}", crate::model::duration::format(limit))))
     }
+}
+
+/// This program, to be run anew.
+pub fn own_command() -> Result<Command> {
+    let program = std::env::current_exe().map(Command::new);
+    program.map_err(|error| Error::cluster(format!("cannot find this program's own file: {error}")))
 }
 
 pub fn find_on_path(program: &str) -> Option<PathBuf> {

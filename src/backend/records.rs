@@ -36,7 +36,9 @@ impl Record {
     /// Removes the clusters of runs that have ended, and returns their names.
     pub fn sweep(backend: &str, remove_cluster: impl Fn(&str) -> Result<()>) -> Result<Vec<String>> {
         let remove = |record: Self| remove_cluster(&record.name).map(|()| record.erase()).map(|()| record.name);
-        Self::abandoned(backend)?.into_iter().map(remove).collect()
+        // One that is stuck must not keep the others.
+        let results: Vec<Result<String>> = Self::abandoned(backend)?.into_iter().map(remove).collect();
+        results.into_iter().collect()
     }
 
     fn abandoned(backend: &str) -> Result<Vec<Self>> {

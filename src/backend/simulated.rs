@@ -7,7 +7,13 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Backend, capture::twin, credentials, workspace::Workspace};
+use super::{
+    Backend,
+    capture::twin,
+    components::{self, API_SERVER, CONTROLLER_MANAGER},
+    credentials,
+    workspace::Workspace,
+};
 use crate::{
     clock::Stop,
     cluster::{Api, Request, Runtime},
@@ -24,6 +30,7 @@ use crate::{
 /// Real time allowed for each stage of starting.
 const START_PATIENCE: Duration = Duration::from_secs(120);
 const START_POLL: Duration = Duration::from_millis(50);
+const REAL_POLL: Duration = Duration::from_millis(10);
 const START_STEP: Duration = Duration::from_millis(200);
 
 /// The four running programs. Dropping this ends them.
@@ -43,10 +50,10 @@ pub struct Parts<C> {
 }
 
 impl<C: ControlPlane> Parts<C> {
-    /// Polls `done`, skipping idle time where the clock allows. `component` is who to blame.
-    pub fn wait_for(&self, component: &str, stop: &Stop, done: impl Fn(&Api) -> bool) -> Result<()> {
-        let (start, clock) = (Instant::now(), &self.api.clock);
-        while !done(&self.api) {
+    /// Polls `done`, with `pause` in between. `component` is who to blame.
+    fn poll(&self, component: &str, stop: &Stop, done: impl Fn() -> bool, pause: impl Fn()) -> Result<()> {
+        let start = Instant::now();
+        while !done() {
             stop.check()?;
             self.control_plane.check()?;
             if start.elapsed() > START_PATIENCE {
@@ -55,39 +62,53 @@ impl<C: ControlPlane> Parts<C> {
                     error.detail("the end of its log", super::process::last_lines(&self.control_plane.log(component)))
                 );
             }
-            // etcd keeps real time, so there is nothing to skip while it starts.
-            if !clock.is_virtual() || component == super::components::ETCD {
-                std::thread::sleep(Duration::from_millis(10));
-            } else if clock.wait_until_quiet(START_POLL) {
-                clock.advance(START_STEP);
-            }
+            pause();
         }
         Ok(())
     }
 
+    pub fn wait_in_real_time(&self, component: &str, stop: &Stop, done: impl Fn() -> bool) -> Result<()> {
+        self.poll(component, stop, done, || std::thread::sleep(REAL_POLL))
+    }
+
+    /// Skips idle time where the clock allows.
+    fn wait_for(&self, component: &str, stop: &Stop, done: impl Fn(&Api) -> bool) -> Result<()> {
+        let clock = &self.api.clock;
+        let skip = || {
+            if !clock.is_virtual() {
+                std::thread::sleep(REAL_POLL);
+            } else if clock.wait_until_quiet(START_POLL) {
+                clock.advance(START_STEP);
+            }
+        };
+        self.poll(component, stop, || done(&self.api), skip)
+    }
+
     pub fn wait_for_api_server(&self, stop: &Stop) -> Result<()> {
         let default = NAMESPACE.named("", "default");
-        self.wait_for(super::components::API_SERVER, stop, |api| {
+        self.wait_for(API_SERVER, stop, |api| {
             api.call(&Request::path("/readyz").once()).is_ok() && api.get(&default).is_ok_and(|found| found.is_some())
         })
     }
 
+    pub fn wait_for_controllers(&self, stop: &Stop) -> Result<()> {
+        let account = SERVICE_ACCOUNT.named("default", "default");
+        self.wait_for(CONTROLLER_MANAGER, stop, |api| api.get(&account).is_ok_and(|found| found.is_some()))
+    }
+
     /// Boots the machines and waits until they take pods. From a capture, it builds and verifies the whole twin.
     pub fn populate(self, spec: &ClusterSpec, stop: &Stop) -> Result<Box<dyn Backend>> {
-        let version = self.api.call(&Request::path("/version"))?.body;
-        let fleet = Fleet::start(&self.api, Version::of_server(version["gitVersion"].text()).unwrap_or_default())?;
+        let fleet = Fleet::start(&self.api, spec, Version::of_server(&self.api.git_version()?).unwrap_or_default())?;
         if let Some(capture) = &spec.capture {
             capture.all(&NODE).try_for_each(|node| stop.check().and_then(|()| fleet.add_copy(node)))?;
         } else {
             fleet.add_default_storage_class()?;
             spec.nodes().iter().try_for_each(|node| stop.check().and_then(|()| fleet.add(node)))?;
         }
-        let account = SERVICE_ACCOUNT.named("default", "default");
-        self.wait_for(super::components::CONTROLLER_MANAGER, stop, |api| {
+        self.wait_for(CONTROLLER_MANAGER, stop, |api| {
             // Until every node has lost its first taint, all pods would go to those that have.
             let cleared = |node: &crate::model::Object| !Taint::all_on(node).iter().any(Taint::marks_unready);
-            api.get(&account).is_ok_and(|found| found.is_some())
-                && api.list(&NODE, "").is_ok_and(|nodes| nodes.iter().all(cleared))
+            api.list(&NODE, "").is_ok_and(|nodes| nodes.iter().all(cleared))
         })?;
         self.confirm_clock()?;
         if let Some(capture) = &spec.capture {
@@ -107,7 +128,7 @@ impl<C: ControlPlane> Parts<C> {
         while clock.now() < until {
             self.control_plane.check()?;
             if clock.wait_until_quiet(START_POLL) {
-                clock.advance(crate::clock::LONGEST_STEP);
+                clock.advance(crate::clock::FINE_STEP);
             }
         }
         let ours = clock.timestamp(clock.now()).as_second();
@@ -149,6 +170,6 @@ impl<C: ControlPlane> Backend for SimulatedCluster<C> {
     }
 
     fn component_logs(&self) -> Vec<(String, String)> {
-        super::components::ALL.map(|name| (name.into(), self.parts.control_plane.log(name))).into()
+        components::ALL.map(|name| (name.into(), self.parts.control_plane.log(name))).into()
     }
 }

@@ -133,7 +133,7 @@ impl Actor<'_> {
                 own().flat_map(|undo| if let Undo::Restore { edits, .. } = undo { edits.clone() } else { vec![] });
             let lasts = |edit: &FieldEdit| !edit.is_stamp() && *edit.value_in(&node) == edit.after;
             if crate::model::fields::compose(edits).iter().any(lasts)
-                || (own().any(|undo| matches!(undo, Undo::Cure { .. })) && !node.has_condition("Ready"))
+                || (own().any(|undo| matches!(undo, Undo::Cure { .. })) && !node.is_ready())
             {
                 changed.insert(name);
             }

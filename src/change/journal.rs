@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 use super::{Subject, Undo};
 use crate::{
     backend::existing::StoredJournal,
-    cluster::Discovery,
-    model::{ErrorKind, Json, Result, fault::Fault, fields, kind::NAMESPACE},
+    model::{Json, Kind, Result, fault::Fault, fields, kind::NAMESPACE},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -138,7 +137,7 @@ impl Journal {
 
     /// What another machine needs to finish the rollback. Whatever goes with an object that we created is left
     /// out, and with it the contents of our Secrets.
-    pub(super) fn to_store(&self) -> Vec<Value> {
+    pub fn to_store(&self) -> Vec<Value> {
         let is_needed = |entry: &&Entry| match &entry.undo {
             Undo::Restore { subject, .. } => !self.has_created(subject),
             Undo::Remove(subject) => !self.entries.iter().any(|own| own.removes_namespace(&subject.target.namespace)),
@@ -155,16 +154,13 @@ impl Journal {
     }
 
     /// Kinds are looked up anew, so that an entry cannot show as one kind and be sent to another's address.
-    pub fn from_stored(stored: &[Value], discovery: &Discovery) -> Result<Self> {
+    pub fn from_stored(stored: &[Value], current: impl Fn(&Kind) -> Result<Option<Kind>>) -> Result<Self> {
         let mut entries = vec![];
         for mut entry in Vec::<Entry>::deserialize(json!(stored)).map_err(StoredJournal::damaged)? {
             if let Undo::Restore { subject, .. } | Undo::Remove(subject) = &mut entry.undo {
-                let kind = &mut subject.target.kind;
-                match discovery.exact(&kind.api_version(), &kind.name) {
-                    // The object has gone with its CRD.
-                    Err(error) if error.kind == ErrorKind::Rejected => continue,
-                    served => *kind = served?,
-                }
+                // Without its CRD, the object has gone too.
+                let Some(kind) = current(&subject.target.kind)? else { continue };
+                subject.target.kind = kind;
             }
             entries.push(entry);
         }

@@ -155,6 +155,9 @@ impl Actor<'_> {
 
     /// A stored journal that lags behind is still right, so this and `confirm` leave a failure to the next write.
     pub(super) fn settle(&self, serials: &[u64]) {
+        if serials.is_empty() {
+            return;
+        }
         lock(self.journal).settle(serials);
         let _ = self.store();
     }

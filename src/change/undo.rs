@@ -64,10 +64,7 @@ impl Actor<'_> {
         for (subject, stamps) in objects.into_iter().filter(|(_, stamps)| stamps.len() > 1) {
             let Ok(Some(object)) = self.find(&subject) else { continue };
             let newer = stamps.iter().skip_while(|(_, stamp)| !has_stamp(&object, Some(stamp))).skip(1);
-            let undone: Vec<u64> = newer.map(|(serial, _)| *serial).collect();
-            if !undone.is_empty() {
-                self.settle(&undone);
-            }
+            self.settle(&newer.map(|(serial, _)| *serial).collect::<Vec<_>>());
         }
     }
 

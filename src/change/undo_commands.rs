@@ -11,12 +11,12 @@ use crate::model::{
     fields::{FieldEdit, Segment},
     kind::{DEPLOYMENT, NODE, REPLICA_SET, SECRET, STATEFUL_SET},
     metadata::{LAST_APPLIED, Section},
+    procedure::OLD_SECRET_GAP,
     taint::Taint,
     text::shell_line,
 };
 
 /// Stands for a Secret's value. It is not base64, so the server refuses it until it has been filled in.
-const OLD_SECRET: &str = "<the old value, in base64>";
 /// The lists of a pod's spec that a strategic patch merges by `name`.
 const MERGED_BY_NAME: [&str; 4] = ["containers", "initContainers", "env", "volumes"];
 
@@ -28,9 +28,9 @@ impl Undo {
             |target: &Target| vec![kubectl(target, home, &["delete", &qualified(target), "--ignore-not-found"])];
         match self {
             Self::Restore { subject, edits, .. } => restore(&subject.target, edits, home),
-            Self::Remove(subject, ..) => delete(&subject.target),
-            Self::RemoveNode(node, ..) => delete(&NODE.named("", node)),
-            Self::Run(command, ..) => vec![shell_line(command)],
+            Self::Remove(subject) => delete(&subject.target),
+            Self::RemoveNode(node) => delete(&NODE.named("", node)),
+            Self::Run(command) => vec![shell_line(command)],
             Self::Cure { command: Some(command), .. } => vec![shell_line(&command.words)],
             _ => vec![],
         }
@@ -65,7 +65,7 @@ fn without_secret(target: &Target, edit: &FieldEdit) -> Option<FieldEdit> {
         return Some(edit.clone());
     }
     match keys(edit)[..] {
-        ["data", ..] => Some(FieldEdit { before: OLD_SECRET.into(), ..edit.clone() }),
+        ["data", ..] => Some(FieldEdit { before: OLD_SECRET_GAP.into(), ..edit.clone() }),
         // It holds a copy of the values.
         ["metadata", "annotations", LAST_APPLIED] => None,
         _ => Some(edit.clone()),

@@ -27,8 +27,8 @@ impl Undo {
             return subject.means(now).then(|| format!("{} still exists{held}", subject.target.relative_to(home)));
         }
         // The node controller's taints follow a cure or an uncordon only after a while.
-        let was_ready = before.map_or(matches!(self, Self::Cure { .. }), |before| before.has_condition("Ready"));
-        if was_ready && !now.has_condition("Ready") {
+        let was_ready = before.map_or(matches!(self, Self::Cure { .. }), |before| before.is_ready());
+        if was_ready && !now.is_ready() {
             return Some(format!("node/{} is not Ready", now.name()));
         }
         let is_stale = |taint: &Taint| match taint.caused_by() {

@@ -51,7 +51,8 @@ impl Edit {
             Self::Untaint(pattern) => owned(&["taint", "node", name, &format!("{pattern}-")]),
             Self::Cordon(cordoned) => owned(&[if *cordoned { "cordon" } else { "uncordon" }, name]),
             Self::Patch(style, patch) => {
-                let patch = if target.kind == SECRET { "<hidden>".into() } else { patch.to_string() };
+                let patch =
+                    if target.kind == SECRET { crate::model::secrets::HIDDEN.into() } else { patch.to_string() };
                 owned(&["patch", object, "--type", style.word(), "--patch", &patch])
             }
             Self::Scale(replicas) => owned(&["scale", object, &format!("--replicas={replicas}")]),

@@ -223,7 +223,7 @@ fn conditional(mut patch: Value, current: &Object, stamp: Option<&str>) -> Value
     with_labels(patch, stamp)
 }
 
-/// The code and cause of the Eviction API's own "no". Throttling and server faults are not one.
+/// The code and cause of the Eviction API's own "no". Throttling, server faults and a lack of permission are not one.
 fn eviction_refusal(error: &ApiError) -> Option<(u16, String)> {
     let ApiError::Refused { code, status } = error else { return None };
     let budget = status["details"]["causes"].items().iter().find(|cause| cause["reason"] == "DisruptionBudget");
@@ -231,6 +231,7 @@ fn eviction_refusal(error: &ApiError) -> Option<(u16, String)> {
     match (code, budget) {
         (_, Some(cause)) => Some((*code, format!("DisruptionBudget: {}", cause["message"].text()))),
         (500, _) if message.contains("PodDisruptionBudget") => Some((*code, message.into())),
+        (403, _) if message.contains("cannot create resource") => None,
         (400 | 403 | 404, _) => Some((*code, message.into())),
         _ => None,
     }

@@ -70,5 +70,5 @@ fn may_overwrite(path: &Path) -> bool {
     std::io::stdin().is_terminal()
         && write!(std::io::stderr(), "Overwrite {}? [y/N] ", printable(&path.display().to_string())).is_ok()
         && std::io::stdin().read_line(&mut answer).is_ok()
-        && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+        && super::consent::is_yes(&answer)
 }

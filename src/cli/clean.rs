@@ -25,9 +25,7 @@ pub struct Arguments {
 /// This program, as the process that outlives a run and removes its containers.
 #[cfg(feature = "container")]
 pub fn janitor() -> Result<std::process::Command> {
-    let program = std::env::current_exe()
-        .map_err(|error| crate::model::Error::cluster(format!("cannot find this program's own file: {error}")))?;
-    let mut command = std::process::Command::new(program);
+    let mut command = crate::backend::process::own_command()?;
     command.args(["clean", "--janitor", "--config", if cfg!(windows) { "NUL" } else { "/dev/null" }]);
     Ok(command)
 }

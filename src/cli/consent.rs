@@ -33,8 +33,12 @@ pub fn require(question: &str, given: bool, console: &Console, stop: &Stop) -> R
             }
         }
     })?;
-    if ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
+    if is_yes(&answer) {
         return Ok(());
     }
     Err(Error::usage("not confirmed; nothing was changed"))
+}
+
+pub fn is_yes(answer: &str) -> bool {
+    ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
 }

@@ -1,13 +1,13 @@
 //! `kubedrill doctor`.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use clap::Args;
 
 use super::{console, fetch::Binaries};
 use crate::{
     backend::{kind, local, process},
-    model::{Error, Result, version::Version},
+    model::{Result, version::Version},
     report::{
         printable,
         style::{BAD, FAINT, GOOD, paint},
@@ -37,9 +37,7 @@ fn container(_version: Version) -> Result<Vec<String>> {
 /// It fetches, pulls and starts nothing, and succeeds if any backend works.
 pub fn execute(arguments: Arguments) -> Result<Exit> {
     let (supply, version) = (arguments.binaries.supply(), arguments.binaries.versions[0]);
-    let program = std::env::current_exe()
-        .map_err(|error| Error::cluster(format!("cannot find this program's own file: {error}")))?;
-    let mut probe = Command::new(program);
+    let mut probe = crate::backend::process::own_command()?;
     probe.arg("--version").stdout(Stdio::null());
     let backends = [
         ("local", local::examine(&supply, version, &mut probe)),

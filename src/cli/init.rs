@@ -11,7 +11,7 @@ use clap::Args;
 use super::console;
 use crate::{
     cluster::files,
-    model::{Error, Result, text},
+    model::{Result, text},
     report::printable,
     script::reference,
     suite::{self, Exit},
@@ -65,19 +65,8 @@ fn tell(verb: &str, path: &Path) {
     console::say(&format!("{verb:9} {}", printable(&path.display().to_string())));
 }
 
-fn unwritable(path: &Path, cause: &io::Error) -> Error {
-    Error::usage(format!("cannot write {}: {cause}", path.display()))
-}
-
-/// Leaves alone whatever has that name, even a link to nowhere.
 fn create(path: &Path, contents: &str) -> Result<()> {
-    fs::create_dir_all(files::folder_of(path)).map_err(|error| unwritable(path, &error))?;
-    match File::create_new(path).and_then(|mut file| file.write_all(contents.as_bytes())) {
-        Ok(()) => tell("created", path),
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => tell("kept", path),
-        Err(error) => return Err(unwritable(path, &error)),
-    }
-    Ok(())
+    files::create_whole(path, contents).map(|is_new| tell(if is_new { "created" } else { "kept" }, path))
 }
 
 fn is_generated(path: &Path) -> bool {
@@ -119,5 +108,5 @@ fn extend_gitignore(path: &Path) -> Result<()> {
     }
     let start = if text.is_empty() || text.ends_with('\n') { "" } else { end };
     let appended = File::options().append(true).open(path).and_then(|mut file| write!(file, "{start}{missing}"));
-    appended.map(|()| tell("extended", path)).map_err(|error| unwritable(path, &error))
+    appended.map(|()| tell("extended", path)).map_err(|error| files::unwritable(path, &error))
 }

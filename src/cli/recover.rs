@@ -62,7 +62,8 @@ fn recover(arguments: &Arguments, console: &Console, stop: &Stop) -> Result<()> 
         return Ok(());
     }
     let (holder, entries) = stored.map(|journal| (journal.holder, journal.entries)).unwrap_or_default();
-    let journal = Journal::from_stored(&entries, &Discovery::new(connection.api.clone()))?;
+    let discovery = Discovery::new(connection.api.clone());
+    let journal = Journal::from_stored(&entries, |kind| discovery.current(kind))?;
     if !entries.is_empty() {
         console.tell(&outstanding(&journal, &holder, &site.context, &connection.server));
         consent::require("Do this?", arguments.yes, console, stop)?;

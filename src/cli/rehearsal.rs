@@ -11,7 +11,7 @@ use crate::{
         existing::{self, Allowance, ConfiguredFaults, DryRun, Existing, Ledger, Machines, Site, Survey},
     },
     clock::Stop,
-    model::{Error, Result, fault::Fault, metadata, selector::Selector, version::Version},
+    model::{Error, Result, fault::Fault, metadata, selector::Selector, text::first_few, version::Version},
     report::printable,
 };
 
@@ -103,10 +103,9 @@ impl Rehearsal {
         let list = |items: Vec<&str>| if items.is_empty() { "none".into() } else { items.join(", ") };
         let nodes = match &survey.guards.nodes {
             Some(nodes) => {
-                let more = nodes.len().checked_sub(NODES_SHOWN).filter(|more| *more > 0);
-                let more = more.map_or_else(String::new, |more| format!(" and {more} more"));
-                let shown = list(nodes.iter().take(NODES_SHOWN).map(String::as_str).collect());
-                format!("{shown}{more}; at most {} at once", self.max_nodes)
+                let shown =
+                    if nodes.is_empty() { "none".into() } else { first_few(&Vec::from_iter(nodes), NODES_SHOWN) };
+                format!("{shown}; at most {} at once", self.max_nodes)
             }
             None if self.allow_nodes.is_some() => "not looked up".into(),
             None => "none (see --allow-nodes)".into(),

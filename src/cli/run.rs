@@ -19,11 +19,13 @@ use super::{
 };
 use crate::{
     clock::lock,
+    cluster::files,
     model::{
         Error, Result, duration,
         event::{Outcome, Status},
     },
     report::Plan,
+    script::Parameters,
     suite::{self, Artifacts, Exit, Suite},
 };
 
@@ -87,11 +89,10 @@ impl Arguments {
     /// The default folder may be unwritable, as in a read-only checkout: a failure then warns of it.
     fn artifacts(&self, config: &Config) -> Result<Artifacts> {
         let folder = self.artifacts.clone().unwrap_or_else(|| config.resolve("kubedrill-artifacts"));
-        let artifacts = Artifacts::new(folder, config.folder());
         if self.artifacts.is_some() {
-            artifacts.check_writable()?;
+            files::check_writable(&folder, "artifacts")?;
         }
-        Ok(artifacts)
+        Ok(Artifacts::new(folder, config.folder()))
     }
 }
 
@@ -112,11 +113,10 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
     let plan = arguments.backends.rehearsal.dry_run.then(|| Mutex::new(Plan::default()));
     let suite = Suite {
         launchers,
-
         jobs: arguments.jobs.into(),
         repeat: arguments.repeat as usize,
         seed: arguments.seed.unwrap_or_else(suite::fresh_seed),
-        parameters: arguments.parameters.into_iter().collect(),
+        parameters: Parameters::new(arguments.parameters),
         timeout: arguments.timeout,
         fail_fast: arguments.fail_fast,
         update_snapshots: arguments.update,
@@ -144,6 +144,9 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
     let unstarted = suite.planned(&scenarios) - outcomes.len();
     console::say(&lock(&console.terminal).summary(unstarted, started.elapsed()));
     flaky.iter().for_each(|flaky| console::say(&replay::describe(flaky, suite.launchers.len() > 1, config)));
+    for name in suite.parameters.unread().filter(|_| outcomes.iter().all(|own| own.status == Status::Passed)) {
+        console::complain(&format!("warning: no scenario read the parameter {name:?}"));
+    }
     // The signal that ends a hold is the way out, and no interruption.
     let interrupted = suite.stop.is_interrupted() && !console.has_held();
     let is_simulated = suite.launchers.iter().any(|launcher| !launcher.has_real_pods());

@@ -61,10 +61,7 @@ impl RunbookOptions {
             let help = "write the pages first: run without --runbook-check";
             fs::read_dir(&folder).map_err(|error| files::unreadable(&folder, &error).help(help))?;
         } else {
-            let probe = fs::create_dir_all(&folder).and_then(|()| tempfile::NamedTempFile::new_in(&folder));
-            probe.map_err(|error| {
-                Error::usage(format!("cannot write runbooks to {}: {}", folder.display(), error.kind()))
-            })?;
+            files::check_writable(&folder, "runbooks")?;
         }
         committed(&folder.join(INDEX))?;
         let (rehearsals, runs) = Default::default();

@@ -40,6 +40,9 @@ impl Selection {
         if scenarios.is_empty() {
             return Err(self.no_match(&known));
         }
+        for unknown in self.tag.iter().filter(|tag| !known.contains(*tag)) {
+            super::console::complain(&format!("warning: no scenario has the tag {unknown:?}"));
+        }
         let Some(shard) = self.shard else { return Ok(scenarios) };
         let (all, own) = (scenarios.len(), shard.of(scenarios));
         if own.is_empty() {

@@ -23,10 +23,9 @@ use timers::Timers;
 pub use warp::{Warp, current_thread};
 
 /// Timers that fall within one step fire together, so each is late by at most this.
-pub const LONGEST_STEP: Duration = Duration::from_millis(500);
-/// The most that [`Clock::limit_steps`] allows. A lease that is renewed every 10 s and looked at every 5 s then seems
-/// 35 s old at worst, within the shortest default grace period of 40 s.
-pub const LONGEST_STRIDE: Duration = Duration::from_secs(20);
+pub const FINE_STEP: Duration = Duration::from_millis(500);
+/// For when no timer that matters is due.
+pub const LONGEST_STEP: Duration = Duration::from_secs(20);
 
 /// Locks a mutex even if a panic poisoned it, since clean-up must still run then.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -42,7 +41,6 @@ struct Inner {
     origin_timestamp: Timestamp,
     warp: OnceLock<Warp>,
     busy: AtomicUsize,
-    longest_step: Mutex<Duration>,
     timers: Timers,
 }
 
@@ -63,7 +61,6 @@ impl Clock {
             origin_timestamp: Timestamp::now(),
             warp: OnceLock::new(),
             busy: AtomicUsize::new(0),
-            longest_step: Mutex::new(LONGEST_STEP),
             timers: Timers::default(),
         }));
         let driven = clock.clone();
@@ -122,22 +119,12 @@ impl Clock {
         }
     }
 
-    pub fn longest_step(&self) -> Duration {
-        *lock(&self.0.longest_step)
-    }
-
-    /// Longer steps are faster, and make the control plane's timers later. They are for whoever knows that none which
-    /// matters is due.
-    pub fn limit_steps(&self, longest: Duration) {
-        *lock(&self.0.longest_step) = longest.clamp(LONGEST_STEP, LONGEST_STRIDE);
-    }
-
     /// Skips ahead by up to `step`, but not past a timer of the harness. Call it only when quiet.
     pub fn advance(&self, step: Duration) {
         let Some(warp) = self.0.warp.get().filter(|_| self.is_idle()) else { return };
         let now = self.now();
         let until_timer = self.0.timers.next_exact().map_or(step, |due| due.saturating_sub(now));
-        warp.advance(step.min(until_timer).min(self.longest_step()));
+        warp.advance(step.min(until_timer));
         self.0.timers.time_jumped();
     }
 }

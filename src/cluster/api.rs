@@ -1,11 +1,14 @@
 //! The connection to an API server. Every request holds the clock still while it is in flight.
 
-use std::{sync::mpsc, time::Duration};
+use std::{
+    sync::{Arc, mpsc},
+    time::Duration,
+};
 
 use k8s_openapi::jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
-use tokio::runtime::Handle;
+use tokio::{runtime::Handle, sync::Semaphore};
 
 use super::Request;
 use crate::{
@@ -121,9 +124,19 @@ pub struct Api {
     pub(super) client: kube::Client,
     pub clock: Clock,
     pub runtime: Handle,
+    lanes: Arc<Semaphore>,
 }
 
 impl Api {
+    pub(super) fn new(client: kube::Client, clock: Clock, runtime: Handle) -> Self {
+        Self { client, clock, runtime, lanes: Semaphore::new(Semaphore::MAX_PERMITS).into() }
+    }
+
+    /// The same server, for callers who between them may have only `lanes` requests in flight. Each takes a connection.
+    pub fn narrowed(&self, lanes: usize) -> Self {
+        Self { lanes: Semaphore::new(lanes).into(), ..self.clone() }
+    }
+
     /// Connects to a cluster on this machine, for which no proxy may be used.
     pub fn on_loopback(kubeconfig: &Value, clock: Clock, runtime: Handle) -> Result<Self> {
         install_cryptography();
@@ -138,12 +151,13 @@ impl Api {
             config.disable_compression = true;
             kube::Client::try_from(config).map_err(|error| unusable(&error))
         })?;
-        Ok(Self { client, clock, runtime })
+        Ok(Self::new(client, clock, runtime))
     }
 
     /// Reads are retried, since they are safe to repeat. Writes are sent once.
     pub async fn send(&self, request: &Request) -> Result<Reply, ApiError> {
         let _busy = self.clock.busy();
+        let _lane = self.lanes.acquire().await;
         let mut attempt = 1;
         loop {
             let result = tokio::time::timeout(REQUEST_TIMEOUT, self.exchange(request)).await;
@@ -194,6 +208,11 @@ impl Api {
     /// Sends from a thread outside the runtime.
     pub fn call(&self, request: &Request) -> Result<Reply, ApiError> {
         self.runtime.block_on(self.send(request))
+    }
+
+    /// As the server spells it, with any vendor's suffix.
+    pub fn git_version(&self) -> Result<String, ApiError> {
+        Ok(self.call(&Request::path("/version"))?.body["gitVersion"].text().into())
     }
 
     pub fn get(&self, target: &Target) -> Result<Option<Object>, ApiError> {

@@ -53,6 +53,23 @@ impl Discovery {
         })
     }
 
+    /// The same kind in whichever version the cluster serves now; `None` only if it is certainly gone.
+    pub fn current(&self, kind: &Kind) -> Result<Option<Kind>> {
+        let mut versions = self.api_versions()?;
+        versions.retain(|own| own.split_once('/').map_or("", |(group, _)| group) == kind.group);
+        versions.sort_by_key(|own| *own != kind.api_version());
+        for api_version in versions {
+            let served = self.ask(&api_version)?;
+            if served.is_empty() {
+                return Err(Error::cluster(format!("the cluster lists {api_version}, but it does not answer")));
+            }
+            if let Some(entry) = served.into_iter().find(|entry| entry.kind.name == kind.name) {
+                return Ok(Some(entry.kind));
+            }
+        }
+        Ok(None)
+    }
+
     /// A kind as kubectl takes it: `Ingress`, `ingresses`, `ing` or `ingress.networking.k8s.io`.
     pub fn named(&self, typed: &str) -> Result<Kind> {
         let spelling = typed.to_lowercase();

@@ -6,6 +6,8 @@ use std::{
     path::Path,
 };
 
+use tempfile::NamedTempFile;
+
 use crate::model::{Error, Result, text};
 
 const MEBIBYTE: u64 = 1 << 20;
@@ -48,20 +50,51 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// Replaces a file in one step, so that it is never seen half written.
+pub fn unwritable(path: &Path, cause: &io::Error) -> Error {
+    Error::usage(format!("cannot write {}: {cause}", path.display()))
+}
+
+/// Tries the nearest folder that exists, and so leaves nothing behind. `what` is to be written there.
+pub fn check_writable(folder: &Path, what: &str) -> Result<()> {
+    let nearest = folder.ancestors().find(|folder| folder.symlink_metadata().is_ok());
+    let probe = tempfile::tempfile_in(nearest.unwrap_or(Path::new(".")));
+    probe
+        .map(drop)
+        .map_err(|error| Error::usage(format!("cannot write {what} to {}: {}", folder.display(), error.kind())))
+}
+
+/// A hidden file beside `path`, which is removed unless it is persisted.
+fn draft(path: &Path, contents: &str) -> io::Result<NamedTempFile> {
+    fs::create_dir_all(folder_of(path))?;
+    let mut draft = tempfile::Builder::new().make_in(folder_of(path), |draft| File::create_new(draft))?;
+    draft.as_file_mut().write_all(contents.as_bytes()).map(|()| draft)
+}
+
+/// Replaces a file in one step, so that it is never seen half written. Links to it and its mode stay.
 pub fn write_whole(path: &Path, contents: &str) -> Result<()> {
     let write = || {
-        // A link or a device, such as /dev/stdout, must be written through, not replaced.
-        if path.symlink_metadata().is_ok_and(|about| !about.is_file()) {
+        let is_descriptor = path.is_symlink() && (path.starts_with("/dev") || path.starts_with("/proc"));
+        let old = path.metadata().ok().filter(|about| about.is_file() && !is_descriptor);
+        // A device or a pipe, such as /dev/stdout, must be written through, not replaced.
+        if old.is_none() && path.symlink_metadata().is_ok() {
             return fs::write(path, contents);
         }
-        fs::create_dir_all(folder_of(path))?;
-        let create = |draft: &Path| File::create_new(draft);
-        let mut draft = tempfile::Builder::new().make_in(folder_of(path), create)?;
-        draft.write_all(contents.as_bytes())?;
+        let path = if path.is_symlink() { path.canonicalize()? } else { path.into() };
+        let draft = draft(&path, contents)?;
+        old.into_iter().try_for_each(|old| draft.as_file().set_permissions(old.permissions()))?;
         draft.persist(path).map(drop).map_err(|failure| failure.error)
     };
-    write().map_err(|error: io::Error| Error::usage(format!("cannot write {}: {error}", path.display())))
+    write().map_err(|error| unwritable(path, &error))
+}
+
+/// Makes a whole file or none. False if something has that name, even a link to nowhere.
+pub fn create_whole(path: &Path, contents: &str) -> Result<bool> {
+    if path.symlink_metadata().is_ok() {
+        return Ok(false);
+    }
+    let created =
+        draft(path, contents).and_then(|draft| draft.persist_noclobber(path).map_err(|failure| failure.error));
+    created.map(|_| true).map_err(|error| unwritable(path, &error))
 }
 
 /// The files at or below `path`, sorted, without hidden entries and build folders.

@@ -40,7 +40,7 @@ impl Connection {
         let runtime = Runtime::new()?;
         let client = runtime.handle().block_on(async { kube::Client::try_from(config) });
         let client = client.map_err(|error| about(client::unusable(&error, user)))?;
-        let api = Api { client, clock: Clock::new(runtime.handle()), runtime: runtime.handle().clone() };
+        let api = Api::new(client, Clock::new(runtime.handle()), runtime.handle().clone());
         match api.call(&Request::path("/version")) {
             Ok(reply) if !reply.body["gitVersion"].text().is_empty() => {
                 Ok(Self { api, _runtime: runtime, context: context.into(), server, kubeconfig })

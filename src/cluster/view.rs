@@ -8,7 +8,7 @@ use std::{
 use super::api::Listing;
 use crate::{
     clock::lock,
-    model::{Json, Kind, Object, Target},
+    model::{Json, Kind, Object, Target, kind::POD},
 };
 
 /// How many deleted objects of a kind can still be read by name.
@@ -16,6 +16,7 @@ const REMEMBERED: usize = 2000;
 
 /// Namespace, then name.
 type Key = (String, String);
+type Slots = BTreeMap<Key, Slot>;
 
 fn key_of(object: &Object) -> Key {
     (object.namespace().into(), object.name().into())
@@ -37,38 +38,46 @@ impl Slot {
 
 #[derive(Default)]
 struct Store {
-    live: BTreeMap<Key, Slot>,
+    live: Slots,
     deleted: VecDeque<(Key, Slot)>,
-    by_owner: HashMap<String, BTreeSet<Key>>,
-    by_node: HashMap<String, BTreeSet<Key>>,
+    by_owner: HashMap<String, Slots>,
+    by_node: HashMap<String, Slots>,
     version: u64,
+    /// Pods are the one kind that is numerous enough for that to pay.
+    packs: bool,
 }
 
 impl Store {
-    fn index(&mut self, object: &Object, present: bool) {
+    fn kept(&self, object: Object) -> Object {
+        let object = object.without_stamp();
+        if self.packs { object.packed() } else { object }
+    }
+
+    /// Enters `slot` where `object` belongs, or else takes it out there.
+    fn index(&mut self, object: &Object, slot: Option<&Slot>) {
         let entries =
             [(&mut self.by_owner, object.controller()["uid"].text()), (&mut self.by_node, object.node_name())];
         for (index, value) in entries.into_iter().filter(|(_, value)| !value.is_empty()) {
-            let keys = index.entry(value.into()).or_default();
-            if present {
-                keys.insert(key_of(object));
-            } else if keys.remove(&key_of(object)) && keys.is_empty() {
+            let slots = index.entry(value.into()).or_default();
+            if let Some(slot) = slot {
+                slots.insert(key_of(object), slot.clone());
+            } else if slots.remove(&key_of(object)).is_some() && slots.is_empty() {
                 index.remove(value);
             }
         }
     }
 
     fn put(&mut self, object: Object) -> Option<Object> {
-        let object = object.without_stamp();
+        let object = self.kept(object);
         let key = key_of(&object);
         let before = self.live.get(&key).map(Slot::object);
         match &before {
-            Some(before) if before.uid() == object.uid() => self.index(before, false),
+            Some(before) if before.uid() == object.uid() => self.index(before, None),
             Some(namesake) => self.remove(namesake.clone()),
             None => {}
         }
-        self.index(&object, true);
-        let slot = self.live.entry(key).or_insert_with(|| Slot(Arc::new(Mutex::new((object.clone(), true)))));
+        let slot = self.live.entry(key).or_insert_with(|| Slot(Arc::new(Mutex::new((object.clone(), true))))).clone();
+        self.index(&object, Some(&slot));
         let before = before.filter(|before| before.uid() == object.uid());
         lock(&slot.0).0 = object;
         before
@@ -77,15 +86,15 @@ impl Store {
     fn remove(&mut self, last: Object) {
         let key = key_of(&last);
         let Some(slot) = self.live.remove(&key) else { return };
-        self.index(&slot.object(), false);
-        *lock(&slot.0) = (last.without_stamp(), false);
+        self.index(&slot.object(), None);
+        *lock(&slot.0) = (self.kept(last), false);
         self.deleted.push_front((key, slot));
         self.deleted.truncate(REMEMBERED);
     }
+}
 
-    fn pick(&self, keys: Option<&BTreeSet<Key>>) -> Vec<Object> {
-        keys.into_iter().flatten().filter_map(|key| self.live.get(key)).map(Slot::object).collect()
-    }
+fn objects_in(slots: Option<&Slots>) -> Vec<Object> {
+    slots.into_iter().flat_map(Slots::values).map(Slot::object).collect()
 }
 
 #[derive(Default)]
@@ -108,7 +117,8 @@ impl View {
     }
 
     pub fn reset(&mut self, kind: &Kind, listing: Listing) {
-        let store = self.stores.entry(kind.clone()).or_default();
+        let store =
+            self.stores.entry(kind.clone()).or_insert_with(|| Store { packs: *kind == POD, ..Store::default() });
         let listed: BTreeSet<Key> = listing.objects.iter().map(key_of).collect();
         let missing: Vec<Object> =
             store.live.iter().filter(|(key, _)| !listed.contains(key)).map(|(_, slot)| slot.object()).collect();
@@ -150,7 +160,7 @@ impl View {
 
     /// Sorted by namespace, then name.
     pub fn all(&self, kind: &Kind) -> Vec<Object> {
-        self.stores.get(kind).into_iter().flat_map(|store| store.live.values()).map(Slot::object).collect()
+        objects_in(self.stores.get(kind).map(|store| &store.live))
     }
 
     pub fn in_namespace(&self, kind: &Kind, namespace: &str) -> Vec<Object> {
@@ -160,10 +170,10 @@ impl View {
     }
 
     pub fn owned_by(&self, kind: &Kind, owner: &Object) -> Vec<Object> {
-        self.stores.get(kind).map_or_else(Vec::new, |store| store.pick(store.by_owner.get(owner.uid())))
+        objects_in(self.stores.get(kind).and_then(|store| store.by_owner.get(owner.uid())))
     }
 
     pub fn on_node(&self, kind: &Kind, node: &str) -> Vec<Object> {
-        self.stores.get(kind).map_or_else(Vec::new, |store| store.pick(store.by_node.get(node)))
+        objects_in(self.stores.get(kind).and_then(|store| store.by_node.get(node)))
     }
 }

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// How long a controller gets to notice the script's previous write.
-const NOTICE_PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const NOTICE_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Drill {
     pub(super) fn act<T>(&self, live: &Live, action: impl FnOnce(&Actor) -> Result<T>) -> Result<T> {
@@ -39,6 +39,7 @@ impl Drill {
             meanwhile: &meanwhile,
         });
         self.observe_faults(live);
+        self.stir();
         result
     }
 

@@ -41,11 +41,6 @@ impl Drill {
         self.live()?.explain(pod)
     }
 
-    /// See [`Clock::limit_steps`](crate::clock::Clock::limit_steps). It may be called while the view is held.
-    pub fn limit_steps(&self, longest: Duration) {
-        self.0.live.get().iter().for_each(|live| live.api.clock.limit_steps(longest));
-    }
-
     /// Puts an unbound pod on a node past the scheduler, as a twin's pods are placed. False if it came too late.
     pub fn bind(&self, pod: &Object, node: &str) -> Result<bool> {
         self.require_throwaway()?;

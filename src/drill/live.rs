@@ -8,15 +8,15 @@ use std::{
 
 use serde_json::json;
 
-use super::{Drill, feed::Feed, marks::Baseline, names::NodeNames, observe::Observed};
+use super::{Drill, feed::Feed, marks::Baseline, names::NodeNames, observe::Observed, pace::Pace};
 
 use crate::{
     backend::Backend,
     change::{Change, Journal},
     clock::lock,
-    cluster::{Api, Discovery, Request, View},
+    cluster::{Api, Discovery, View},
     model::{
-        Error, Json, Kind, Object, Result,
+        Error, Kind, Object, Result,
         event::Event,
         fault::Fault,
         kind::{self, CORE_KINDS, NAMESPACE, SERVICE_ACCOUNT},
@@ -43,6 +43,7 @@ pub(super) struct Live {
     pub written_kinds: Mutex<HashSet<Kind>>,
     pub names: Mutex<NodeNames>,
     pub observed: Mutex<Observed>,
+    pub pace: Mutex<Pace>,
     /// One for the start, then one for each checkpoint.
     pub baselines: Mutex<Vec<Baseline>>,
     /// Whether something beyond the scenario's namespace was changed for good.
@@ -108,13 +109,13 @@ impl Drill {
         let backend = settings.launcher.launch(&spec, &|event| self.emit(event), &settings.stop)?;
         self.state().launch_time = launching.elapsed();
         let api = backend.api().clone();
-        let server = api.call(&Request::path("/version"))?.body;
+        let server = api.git_version()?;
         let lent = backend.terms().and_then(|terms| terms.namespace.clone());
         let namespace = lent.clone().unwrap_or_else(|| namespace_for(&settings.name));
         let names = backend.terms().map_or_else(|| NodeNames::new(&spec), |terms| NodeNames::cast(&terms.roster));
         let live = self.0.live.get_or_init(|| Live {
             discovery: Discovery::new(api.clone()),
-            version: Version::of_server(server["gitVersion"].text()).unwrap_or(settings.launcher.version()),
+            version: Version::of_server(&server).unwrap_or(settings.launcher.version()),
             scope: Mutex::new(spec.captured_namespaces().chain([namespace.clone()]).collect()),
             namespace,
             origin: api.clock.now(),
@@ -125,8 +126,8 @@ impl Drill {
             written_kinds: Mutex::default(),
             names: Mutex::new(names),
             scarred: false.into(),
-
             observed: Mutex::default(),
+            pace: Mutex::default(),
             baselines: Mutex::default(),
             api,
             spec,

@@ -16,6 +16,7 @@ mod lookup;
 mod marks;
 mod names;
 mod observe;
+mod pace;
 mod procedure;
 mod readiness;
 mod reads;

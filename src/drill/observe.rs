@@ -22,6 +22,8 @@ use crate::{
 /// A workload may create this many pods beyond three times its size within the window.
 const CEILING: usize = 1000;
 const WINDOW: Duration = Duration::from_secs(300);
+/// A loop keeps the clock at its real rate, so a slow machine would never fill the window. Only a pause moves it on.
+const PAUSE: Duration = Duration::from_secs(5);
 
 /// The workloads whose pods are meant to stay ready.
 static LASTING: [&Kind; 4] = [&DEPLOYMENT, &STATEFUL_SET, &DAEMON_SET, &REPLICA_SET];
@@ -76,6 +78,7 @@ impl Drill {
         after: Option<&Object>,
     ) -> Result<()> {
         before.into_iter().chain(after).for_each(|object| self.note_secrets_in(kind, object));
+        lock(&live.pace).observe(&live.view(), kind, before, after, live.api.clock.now());
         if self.state().finishing {
             return Ok(());
         }
@@ -132,13 +135,15 @@ impl Drill {
         let Some((target, workload)) = live.view().workload_of(pod) else { return Ok(()) };
         let (now, mut observed) = (self.now(), lock(&live.observed));
         let recent = observed.creations.entry(workload.uid().into()).or_default();
+        if recent.back().is_some_and(|last| *last + PAUSE < now) {
+            while recent.pop_front_if(|created| *created + WINDOW < now).is_some() {}
+        }
         recent.push_back(now);
-        while recent.pop_front_if(|created| *created + WINDOW < now).is_some() {}
         let size = rollout::desired_replicas(&workload).max(workload["spec"]["completions"].int());
         if recent.len() <= CEILING + 3 * size.unsigned_abs() as usize {
             return Ok(());
         }
-        Err(Error::violation(format!("{} created {} pods within five minutes", target.relative_to(&live.namespace), recent.len()))
+        Err(Error::violation(format!("{} created {} pods, one after another", target.relative_to(&live.namespace), recent.len()))
             .help("its pods are refused or evicted as fast as they are made; look for a nodeName that points at a tainted or full node"))
     }
 }

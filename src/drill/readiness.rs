@@ -21,7 +21,7 @@ const DEPENDENTS_PATIENCE: Duration = Duration::from_secs(10);
 fn progress(view: &View, object: &Object) -> Rollout {
     let waiting = |what: &str| Rollout::Progressing(what.into());
     match object["kind"].text() {
-        "Node" if !object.has_condition("Ready") => waiting("it is not Ready"),
+        "Node" if !object.is_ready() => waiting("it is not Ready"),
         "Node" => match Taint::all_on(object).iter().find(|taint| taint.marks_unready()) {
             Some(taint) => waiting(&format!("it has the taint {taint}")),
             None => Rollout::Complete,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Handle, live::Live};
+use super::{Handle, changes::NOTICE_PATIENCE, live::Live};
 use crate::{
     clock::lock,
     cluster::View,
@@ -57,7 +57,7 @@ impl Handle {
     /// False once the object is deleted.
     pub fn is_ready(&self) -> Result<bool> {
         let slot = self.slot()?.ok_or_else(|| self.missing())?;
-        Ok(slot.exists() && slot.object().has_condition("Ready"))
+        Ok(slot.exists() && slot.object().is_ready())
     }
 
     /// Oldest first. Some controllers leave the UID out, so those events are matched by name.
@@ -195,6 +195,18 @@ impl Handle {
 
     pub fn rollout(&self) -> Result<Rollout> {
         self.look(|_, view, workload| view.rollout(workload))
+    }
+
+    /// A budget that its controller has not seen reads zero throughout, which must not pass for an answer.
+    pub fn budget_count(&self, field: &str) -> Result<i64> {
+        if !self.object()?.is_observed() && !self.drill.state().evaluating {
+            self.drill.wait_until(NOTICE_PATIENCE, &mut || Ok(self.object()?.is_observed()))?;
+        }
+        let status = &self.object()?["status"];
+        if status["observedGeneration"].is_null() {
+            return Err(Error::assertion(format!("{self} has no status yet")));
+        }
+        Ok(status[field].int())
     }
 
     pub fn ready_endpoints(&self) -> Result<usize> {

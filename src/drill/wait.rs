@@ -43,8 +43,9 @@ impl Drill {
             };
             // A cluster that is never quiet is never forced on: its time passes at the real rate.
             if quiet && live.feed.gather() == 0 {
+                step = step.min(live.longest_step());
                 clock.advance(step.min(remaining));
-                step = (step * 2).min(clock.longest_step());
+                step *= 2;
             }
             if clock.is_virtual() {
                 quiet = clock.wait_until_quiet(GLANCE);
@@ -128,6 +129,7 @@ impl Drill {
             }
             Update::Relisted(listing) => {
                 live.view().reset(kind, listing);
+                self.stir();
                 let state = self.state();
                 if state.holding > 0 || !state.invariants.is_empty() {
                     return Err(Error::cluster(format!(

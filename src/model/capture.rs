@@ -8,7 +8,7 @@ use super::{
     Error, Json, Kind, Object, Result, Target,
     behaviour::ContainerFate,
     kind::*,
-    metadata::{CONTROL_PLANE_LABEL, HOSTNAME_LABEL, ZONE_LABEL},
+    metadata::{HOSTNAME_LABEL, ZONE_LABEL},
     spec::{CONTROL_PLANE, NodeSpec, Pool},
     taint::Taint,
 };
@@ -102,13 +102,12 @@ fn strings(map: &Value) -> BTreeMap<String, String> {
 /// The node as it would register: without the taints that follow from its condition.
 pub fn node_spec(node: &Object) -> NodeSpec {
     let labels = node.labels();
-    let leads = [CONTROL_PLANE_LABEL, "node-role.kubernetes.io/master"].iter().any(|role| labels[role].is_string());
     let pool = POOL_LABELS.iter().map(|label| labels[label].text()).find(|pool| !pool.is_empty());
     NodeSpec {
         name: node.name().into(),
-        pool: if leads { CONTROL_PLANE } else { pool.unwrap_or("worker") }.into(),
+        pool: if node.is_control_plane() { CONTROL_PLANE } else { pool.unwrap_or("worker") }.into(),
         labels: strings(labels),
-        taints: Taint::all_on(node).into_iter().filter(|taint| taint.caused_by().is_none()).collect(),
+        taints: Taint::own_on(node),
         capacity: strings(&node["status"]["allocatable"]),
     }
 }

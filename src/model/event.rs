@@ -136,6 +136,7 @@ pub struct NodeAtStart {
 /// How a scenario ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Status {
     /// Every check held and the rollback is complete.
     Passed,

@@ -49,6 +49,7 @@ pub static PRIORITY_CLASS: Kind = v1("scheduling.k8s.io", "PriorityClass", "prio
 pub static RUNTIME_CLASS: Kind = v1("node.k8s.io", "RuntimeClass", "runtimeclasses", false);
 pub static BUDGET: Kind = v1("policy", "PodDisruptionBudget", "poddisruptionbudgets", true);
 pub static ENDPOINT_SLICE: Kind = v1("discovery.k8s.io", "EndpointSlice", "endpointslices", true);
+pub static AUTOSCALER: Kind = v1("autoscaling", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true);
 pub static LEASE: Kind = v1("coordination.k8s.io", "Lease", "leases", true);
 pub static STORAGE_CLASS: Kind = v1("storage.k8s.io", "StorageClass", "storageclasses", false);
 pub static CRD: Kind = v1("apiextensions.k8s.io", "CustomResourceDefinition", "customresourcedefinitions", false);

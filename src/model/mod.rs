@@ -25,6 +25,7 @@ pub mod selector;
 pub mod spec;
 pub mod taint;
 pub mod text;
+pub mod timers;
 pub mod tokens;
 pub mod version;
 

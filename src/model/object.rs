@@ -1,6 +1,9 @@
 //! Kubernetes objects as JSON, so that no field is lost whatever the server's version.
 
-use std::{ops::Deref, sync::Arc};
+use std::{
+    ops::Deref,
+    sync::{Arc, OnceLock},
+};
 
 use serde_json::Value;
 
@@ -44,14 +47,68 @@ impl Json for Value {
 }
 
 /// One version of one object. Cheap to clone.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Object(Arc<Value>);
+#[derive(Clone, Debug)]
+pub struct Object(Arc<Contents>);
+
+#[derive(Debug)]
+struct Contents {
+    gist: Arc<Gist>,
+    /// Of a packed object, from which `tree` is made on its first use.
+    text: Option<Arc<str>>,
+    tree: OnceLock<Value>,
+}
+
+/// What is asked of every object at every event, and so must not need its tree.
+#[derive(Debug)]
+pub(super) struct Gist {
+    name: String,
+    namespace: String,
+    uid: String,
+    version: u64,
+    labels: Value,
+    controller: Value,
+    is_terminating: bool,
+    is_ready: bool,
+    pub node_name: String,
+    pub phase: String,
+}
+
+fn condition_in<'a>(object: &'a Value, name: &str) -> &'a Value {
+    let conditions = object["status"]["conditions"].items();
+    conditions.iter().find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
+}
+
+impl Gist {
+    fn of(object: &Value) -> Self {
+        let metadata = &object["metadata"];
+        let controller = metadata["ownerReferences"].items().iter().find(|owner| owner["controller"].is_true());
+        Self {
+            name: metadata["name"].text().into(),
+            namespace: metadata["namespace"].text().into(),
+            uid: metadata["uid"].text().into(),
+            version: metadata["resourceVersion"].text().parse().unwrap_or_default(),
+            labels: metadata["labels"].clone(),
+            controller: controller.cloned().unwrap_or_default(),
+            is_terminating: !metadata["deletionTimestamp"].is_null(),
+            is_ready: condition_in(object, "Ready")["status"] == "True",
+            node_name: object["spec"]["nodeName"].text().into(),
+            phase: object["status"]["phase"].text().into(),
+        }
+    }
+}
 
 impl Deref for Object {
     type Target = Value;
 
     fn deref(&self) -> &Value {
-        &self.0
+        // The text is our own rendering of a tree that the same parser has read.
+        self.0.tree.get_or_init(|| serde_json::from_str(self.0.text.as_deref().unwrap_or_default()).unwrap_or_default())
+    }
+}
+
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
     }
 }
 
@@ -61,32 +118,43 @@ impl Object {
         if let Some(metadata) = value.get_mut("metadata") {
             metadata.remove_key("managedFields");
         }
-        Self(Arc::new(value))
+        Self(Arc::new(Contents { gist: Gist::of(&value).into(), text: None, tree: value.into() }))
+    }
+
+    /// The same object from the server, in a seventh of the memory for as long as only its gist is read.
+    pub fn packed(&self) -> Self {
+        let Some(tree) = self.0.tree.get() else { return self.clone() };
+        let text = self.0.text.clone().or_else(|| serde_json::to_string(tree).ok().map(Into::into));
+        Self(Arc::new(Contents { gist: self.0.gist.clone(), text, tree: OnceLock::new() }))
+    }
+
+    pub(super) fn gist(&self) -> &Gist {
+        &self.0.gist
     }
 
     pub fn to_value(&self) -> Value {
-        (*self.0).clone()
+        (**self).clone()
     }
 
     pub fn name(&self) -> &str {
-        self["metadata"]["name"].text()
+        &self.gist().name
     }
 
     pub fn namespace(&self) -> &str {
-        self["metadata"]["namespace"].text()
+        &self.gist().namespace
     }
 
     pub fn uid(&self) -> &str {
-        self["metadata"]["uid"].text()
+        &self.gist().uid
     }
 
     /// The resourceVersion, which is etcd's revision and so orders writes.
     pub fn version(&self) -> u64 {
-        self["metadata"]["resourceVersion"].text().parse().unwrap_or_default()
+        self.gist().version
     }
 
     pub fn labels(&self) -> &Value {
-        &self["metadata"]["labels"]
+        &self.gist().labels
     }
 
     pub fn annotations(&self) -> &Value {
@@ -94,19 +162,22 @@ impl Object {
     }
 
     pub fn is_terminating(&self) -> bool {
-        !self["metadata"]["deletionTimestamp"].is_null()
+        self.gist().is_terminating
+    }
+
+    /// Whether its Ready condition is true.
+    pub fn is_ready(&self) -> bool {
+        self.gist().is_ready
     }
 
     /// The owner reference of the controller, or null.
     pub fn controller(&self) -> &Value {
-        let owners = self["metadata"]["ownerReferences"].items();
-        owners.iter().find(|owner| owner["controller"].is_true()).unwrap_or(&Value::Null)
+        &self.gist().controller
     }
 
     /// The status condition of this type, or null.
     pub fn condition(&self, name: &str) -> &Value {
-        let conditions = self["status"]["conditions"].items();
-        conditions.iter().find(|condition| condition["type"] == name).unwrap_or(&Value::Null)
+        condition_in(self, name)
     }
 
     pub fn has_condition(&self, name: &str) -> bool {
@@ -125,15 +196,17 @@ impl Object {
     }
 
     /// As scripts see it: without the label by which a write of ours is recognised.
-    pub fn without_stamp(mut self) -> Self {
-        if !self.labels()[STAMP_LABEL].is_null() {
-            let metadata = &mut Arc::make_mut(&mut self.0)["metadata"];
-            metadata["labels"].remove_key(STAMP_LABEL);
-            if metadata["labels"].entries().next().is_none() {
-                metadata.remove_key("labels");
-            }
+    pub fn without_stamp(self) -> Self {
+        if self.labels()[STAMP_LABEL].is_null() {
+            return self;
         }
-        self
+        let mut value = self.to_value();
+        let metadata = &mut value["metadata"];
+        metadata["labels"].remove_key(STAMP_LABEL);
+        if metadata["labels"].entries().next().is_none() {
+            metadata.remove_key("labels");
+        }
+        Self::new(value)
     }
 
     pub fn is_cordoned(&self) -> bool {
@@ -147,7 +220,10 @@ pub fn without_secrets(mut value: Value) -> Value {
         if value["kind"] == "Secret" {
             for pointer in ["/data", "/stringData"] {
                 let entries = value.pointer_mut(pointer).and_then(Value::as_object_mut);
-                entries.into_iter().flat_map(|map| map.values_mut()).for_each(|secret| *secret = "<hidden>".into());
+                entries
+                    .into_iter()
+                    .flat_map(|map| map.values_mut())
+                    .for_each(|secret| *secret = super::secrets::HIDDEN.into());
             }
             value.pointer_mut("/metadata/annotations").and_then(|map| map.remove_key(super::metadata::LAST_APPLIED));
         }
@@ -159,4 +235,26 @@ pub fn without_secrets(mut value: Value) -> Value {
     }
     hide(&mut value);
     value
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_packed_object_is_the_same_and_unpacks_only_on_demand() {
+        let pod = Object::new(json!({
+            "metadata": { "name": "a", "labels": { "app": "wéb \"1\"" }, "ownerReferences": [{ "controller": true, "uid": "7" }] },
+            "spec": { "nodeName": "n", "priority": i64::MIN },
+            "status": { "phase": "Running", "conditions": [{ "type": "Ready", "status": "True" }] },
+        }));
+        let packed = pod.packed();
+        assert_eq!((packed.name(), packed.node_name(), crate::model::pod::state(&packed)), ("a", "n", "ready"));
+        assert_eq!((packed.labels(), packed.controller()["uid"].text()), (pod.labels(), "7"));
+        assert!(packed.0.tree.get().is_none());
+        assert_eq!(packed, pod);
+        assert!(packed.packed().0.tree.get().is_none());
+    }
 }

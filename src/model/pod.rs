@@ -10,11 +10,11 @@ use super::{
 impl Object {
     /// Empty while the pod is unbound.
     pub fn node_name(&self) -> &str {
-        self["spec"]["nodeName"].text()
+        &self.gist().node_name
     }
 
     pub fn phase(&self) -> &str {
-        self["status"]["phase"].text()
+        &self.gist().phase
     }
 
     pub fn is_finished(&self) -> bool {
@@ -23,7 +23,7 @@ impl Object {
 
     /// Ready and staying: what counts as a ready replica.
     pub fn is_serving(&self) -> bool {
-        self.has_condition("Ready") && !self.is_terminating()
+        self.is_ready() && !self.is_terminating()
     }
 
     pub fn is_pending(&self) -> bool {
@@ -46,7 +46,7 @@ pub fn state(pod: &Object) -> &'static str {
         _ if pod.is_terminating() => "terminating",
         "Succeeded" => "succeeded",
         "Failed" => "failed",
-        "Running" if pod.has_condition("Ready") => "ready",
+        "Running" if pod.is_ready() => "ready",
         "Running" => "unready",
         _ => "pending",
     }

@@ -12,6 +12,7 @@ pub const MOST_ENTRIES: usize = 20_000;
 
 /// Stands for a Secret's value in an object. It is not base64, so the server refuses it until it is filled in.
 pub const SECRET_GAP: &str = "<the value, in base64>";
+pub const OLD_SECRET_GAP: &str = "<the old value, in base64>";
 
 #[derive(Clone, Debug)]
 pub struct Procedure {
@@ -42,7 +43,9 @@ pub struct Setting {
     pub real_pods: bool,
     pub namespace: String,
     pub context: String,
-    /// Who the API server takes us for. Asked only of an existing cluster.
+    /// Whether the changes were made for real on a cluster that others use.
+    pub is_shared: bool,
+    /// Who the API server takes us for. Asked only of a shared cluster.
     pub user: Option<String>,
     /// When cluster time was zero.
     pub started: Timestamp,

@@ -33,7 +33,7 @@ impl Roster {
             return Err(Error::skipped("it needs a cluster without a control-plane node"));
         }
         // Plain, healthy nodes are the best stand-ins.
-        workers.sort_by_key(|node| (!node.has_condition("Ready"), Taint::all_on(node).len(), node.name()));
+        workers.sort_by_key(|node| (!node.is_ready(), Taint::all_on(node).len(), node.name()));
         let is_allowed = |node: &&Object| allowed.is_none_or(|allowed| allowed.contains(node.name()));
         let candidates: Vec<&Object> = workers.iter().copied().filter(is_allowed).collect();
         let mut spec = spec.clone();

@@ -9,6 +9,7 @@ use super::{
     metadata::{self, CONTROL_PLANE_LABEL, ZONE_LABEL},
     quantity,
     taint::{self, Taint},
+    version::Version,
 };
 
 /// The name of the control-plane Node, and of its pool.
@@ -16,6 +17,10 @@ pub const CONTROL_PLANE: &str = "control-plane";
 const MOST_NODES: usize = 5000;
 /// Below this a healthy kubelet, which reports every 10 s, would be declared unreachable.
 const SHORTEST_GRACE: Duration = Duration::from_secs(15);
+
+/// Up to this many nodes, or objects of a capture, the controllers and kubelets keep upstream's request rates.
+const SMALL_CLUSTER: usize = 20;
+const SMALL_CAPTURE: usize = 500;
 
 /// A captured pool's name may hold capitals and underscores, which a node's may not.
 pub fn node_name(pool: &str, number: usize) -> String {
@@ -110,6 +115,16 @@ impl ClusterSpec {
     /// The namespaces that a scenario sees from the start, besides its own.
     pub fn captured_namespaces(&self) -> impl Iterator<Item = String> {
         self.capture.iter().flat_map(|capture| capture.user_namespaces())
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.pools.values().map(|pool| pool.count).sum::<usize>() > SMALL_CLUSTER
+            || self.capture.as_ref().is_some_and(|capture| capture.objects.len() > SMALL_CAPTURE)
+    }
+
+    /// For how long a node may be silent.
+    pub fn grace(&self, version: Version) -> Duration {
+        self.node_grace.unwrap_or(Duration::from_secs(if version.minor >= 32 { 50 } else { 40 }))
     }
 
     pub fn validate(&self) -> Result<()> {

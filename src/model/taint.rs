@@ -63,6 +63,11 @@ impl Taint {
         taints
     }
 
+    /// Those that someone put there, and not the node controller.
+    pub fn own_on(node: &Object) -> Vec<Self> {
+        Self::all_on(node).into_iter().filter(|taint| taint.caused_by().is_none()).collect()
+    }
+
     /// `key:Effect`: a node has at most one taint with it.
     pub fn identity(&self) -> String {
         format!("{}:{}", self.key, self.effect)

@@ -8,7 +8,11 @@ use super::{
     sketch,
     style::printable,
 };
-use crate::model::{Error, ErrorKind, duration, event::Status, text::shorten};
+use crate::model::{
+    Error, ErrorKind, duration,
+    event::Status,
+    text::{shorten, ticks},
+};
 
 /// GitHub drops a summary of more than 1 MiB. The table and the failures may each take this much.
 const LARGEST_SECTION: usize = 400_000;
@@ -75,8 +79,7 @@ pub(super) fn inline(text: &str) -> String {
 }
 
 pub(super) fn fenced(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
-    let fence = "`".repeat(longest.max(2) + 1);
+    let fence = ticks(text, 3);
     format!("{fence}text\n{text}\n{fence}")
 }
 

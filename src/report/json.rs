@@ -3,12 +3,20 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::record::{Heading, Record, Run, Step};
 use crate::model::event::{Event, Outcome, as_seconds};
 
 const FORMAT: u32 = 1;
+
+#[derive(Serialize)]
+struct Report<'a> {
+    format: u32,
+    /// Whether every planned run is among `scenarios`.
+    complete: bool,
+    scenarios: Vec<Scenario<'a>>,
+}
 
 #[derive(Serialize)]
 struct Scenario<'a> {
@@ -42,6 +50,8 @@ fn scenario(run: &Run) -> Scenario<'_> {
 }
 
 pub fn render(record: &Record) -> String {
-    let scenarios: Vec<Scenario> = record.runs.iter().map(scenario).collect();
-    format!("{:#}\n", json!({ "format": FORMAT, "scenarios": scenarios }))
+    let complete = record.ending.as_ref().is_some_and(|ending| ending.unstarted == 0);
+    let report = Report { format: FORMAT, complete, scenarios: record.runs.iter().map(scenario).collect() };
+    // Straight to text: as a tree, a large cluster's timeline would take ten times the memory.
+    serde_json::to_string_pretty(&report).expect("its maps have string keys") + "\n"
 }

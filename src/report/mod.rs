@@ -2,11 +2,10 @@
 
 pub mod audit;
 mod diagnostic;
-
 pub mod github;
-pub mod html;
-pub mod json;
-pub mod junit;
+mod html;
+mod json;
+mod junit;
 mod plan;
 mod record;
 pub mod runbook;

@@ -8,7 +8,7 @@ use super::diagnostic;
 use crate::model::{
     duration,
     event::{Event, Outcome, Status, as_seconds},
-    text::count,
+    text::{count, first_few},
 };
 
 #[derive(Default)]
@@ -199,7 +199,6 @@ pub(super) fn rollback_text(undone: &[String], irreversible: &[String]) -> Strin
     let line = format!("rolled back {}", count(undone.len(), "change"));
     match irreversible.len() {
         0 => line,
-        1..=NAMED => format!("{line}; cannot be undone: {}", irreversible.join(", ")),
-        all => format!("{line}; cannot be undone: {} and {} more", irreversible[..NAMED].join(", "), all - NAMED),
+        _ => format!("{line}; cannot be undone: {}", first_few(irreversible, NAMED)),
     }
 }

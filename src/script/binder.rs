@@ -6,10 +6,9 @@ use std::{any::TypeId, sync::Arc};
 
 use rhai::{Array, Dynamic, Engine, FuncRegistration, Module, NativeCallContext, plugin::RhaiFunc};
 
-pub use super::catalogue::Catalogue;
 use super::{
     arguments::Argument,
-    catalogue::{Applies, Parameter, Signature, Style},
+    catalogue::{Applies, Catalogue, Parameter, Signature, Style},
     host::{Call, Host},
     types::Type,
     values::{self, IntoScript},

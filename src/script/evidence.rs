@@ -86,7 +86,7 @@ pub fn criterion(script: &str, position: Position) -> String {
 
 /// The paragraphs of the leading `//!` lines, after the title. Each `source:` is one too.
 pub fn purpose(script: &str) -> Vec<String> {
-    let lines = script.trim_start().lines().map_while(|line| line.trim_start().strip_prefix("//!")).map(str::trim);
+    let lines = super::header::leading_lines(script);
     let (sources, prose): (Vec<&str>, Vec<&str>) =
         lines.filter(|line| !line.starts_with("tags:")).partition(|line| line.starts_with("source:"));
     let prose: Vec<&str> = prose.into_iter().skip_while(|line| line.is_empty()).skip(1).collect();

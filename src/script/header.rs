@@ -6,11 +6,15 @@ pub struct Header {
     pub tags: Vec<String>,
 }
 
+/// The `//!` lines that a script starts with, less that mark.
+pub(super) fn leading_lines(script: &str) -> impl Iterator<Item = &str> {
+    script.trim_start().lines().map_while(|line| line.trim_start().strip_prefix("//!")).map(str::trim)
+}
+
 impl Header {
     pub fn parse(script: &str) -> Self {
-        let lines = script.trim_start().lines().map_while(|line| line.trim_start().strip_prefix("//!")).map(str::trim);
         let mut header = Self::default();
-        for line in lines.filter(|line| !line.is_empty() && !line.starts_with("source:")) {
+        for line in leading_lines(script).filter(|line| !line.is_empty() && !line.starts_with("source:")) {
             match line.strip_prefix("tags:") {
                 Some(tags) => {
                     header.tags.extend(tags.split([',', ' ', '\t']).filter(|tag| !tag.is_empty()).map(Into::into))

@@ -4,7 +4,7 @@
 //! and the script is ended with the one error that Rhai cannot catch.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
     path::Path,
     sync::{
         Mutex, OnceLock, Weak,
@@ -15,8 +15,9 @@ use std::{
 use rhai::{AST, Dynamic, Engine, EvalAltResult, FnPtr, NativeCallContext, Position};
 
 use super::{
-    binder::Catalogue,
+    Parameters,
     captures::Captures,
+    catalogue::Catalogue,
     errors,
     evidence::{self, Seen, Sightings},
     values,
@@ -40,7 +41,7 @@ struct Read {
 
 pub struct Host {
     pub drill: Drill,
-    pub parameters: BTreeMap<String, String>,
+    pub parameters: Parameters,
     pub engine: OnceLock<Weak<Engine>>,
     pub catalogue: Mutex<Catalogue>,
     pub captures: Mutex<Captures>,
@@ -52,7 +53,7 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(drill: Drill, parameters: BTreeMap<String, String>) -> Self {
+    pub fn new(drill: Drill, parameters: Parameters) -> Self {
         Self {
             drill,
             parameters,

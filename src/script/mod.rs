@@ -17,26 +17,42 @@ mod foresight;
 mod header;
 mod host;
 mod options;
+mod parameters;
 pub mod reference;
 mod types;
 mod values;
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 pub use check::check;
+pub use engine::module_file;
 pub use header::Header;
 use host::Host;
+pub use parameters::Parameters;
 
 use crate::{cluster::files, drill::Drill, model::Result};
 
 const LARGEST_SCRIPT_MIB: u64 = 1;
+/// Parsing, nested closures and deep manifests need far more than a thread's default.
+const STACK_SIZE: usize = 256 << 20;
+
+/// Does `work` on a new thread that has room for a script. `None` if the thread could not start, or crashed.
+pub fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
+    let thread = std::thread::Builder::new().name("scenario".into()).stack_size(STACK_SIZE);
+    std::thread::scope(|scope| thread.spawn_scoped(scope, work).ok()?.join().ok())
+}
+
+/// Such a file is for `import`, and no scenario.
+pub fn is_module(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"))
+}
 
 pub fn read(path: &Path) -> Result<String> {
     files::read_text(path, LARGEST_SCRIPT_MIB)
 }
 
-/// Runs the script `text`, which was read from `path`. `parameters` are what `param()` gives.
-pub fn run(drill: &Drill, path: &Path, text: &str, parameters: &BTreeMap<String, String>) -> Result<()> {
+/// Runs the script `text`, which was read from `path`.
+pub fn run(drill: &Drill, path: &Path, text: &str, parameters: &Parameters) -> Result<()> {
     let host = Arc::new(Host::new(drill.clone(), parameters.clone()));
     let engine = engine::build(&host);
     let ast = host.compile(&engine, path, text)?;

@@ -16,7 +16,10 @@ use std::{
 };
 
 use k8s_openapi::jiff::Timestamp;
-use kubelet::{Kubelet, Message};
+use kubelet::{
+    Kubelet, Message,
+    heartbeat::{self, Heart},
+};
 use tokio::sync::mpsc::UnboundedSender;
 pub use volumes::volume_source;
 
@@ -32,10 +35,15 @@ use crate::{
         capture,
         fault::Fault,
         kind::{NODE, POD},
-        spec::NodeSpec,
+        spec::{ClusterSpec, NodeSpec},
         version::Version,
     },
 };
+
+/// Requests in flight for all kubelets together, and as many again for their heartbeats.
+const LANES: usize = 8;
+/// How often the node controller looks at the heartbeats.
+const MONITOR_PERIOD: Duration = Duration::from_secs(5);
 
 /// A time as the API writes it, in whole seconds.
 fn stamp(clock: &Clock, time: Duration) -> String {
@@ -57,13 +65,22 @@ struct Switchboard {
 #[derive(Clone)]
 pub struct Fleet {
     api: Api,
+    for_kubelets: Api,
+    for_hearts: Api,
     pub version: Version,
+    grace: Duration,
+    heartbeat_period: Duration,
     board: Arc<Mutex<Switchboard>>,
 }
 
 impl Fleet {
-    pub fn start(api: &Api, version: Version) -> Result<Self> {
-        let fleet = Self { api: api.clone(), version, board: Arc::default() };
+    pub fn start(api: &Api, spec: &ClusterSpec, version: Version) -> Result<Self> {
+        let grace = spec.grace(version);
+        // Heartbeats are most of what a large cluster does, and nothing reads them but to see that they go on.
+        let heartbeat_period = heartbeat::PERIOD.max(if spec.is_large() { grace * 3 / 5 } else { Duration::ZERO });
+        let (for_kubelets, for_hearts) = (api.narrowed(LANES), api.narrowed(LANES));
+        let board = Arc::default();
+        let fleet = Self { api: api.clone(), for_kubelets, for_hearts, version, grace, heartbeat_period, board };
         let (for_pods, for_nodes) = (fleet.clone(), fleet.clone());
         watch::start(api, &POD, move |update| for_pods.route(update, Object::node_name, Message::Pod))?;
         watch::start(api, &NODE, move |update| for_nodes.route(update, Object::name, Message::Node))?;
@@ -96,6 +113,11 @@ impl Fleet {
             .is_some_and(|mailbox| mailbox.send((message, self.api.clock.busy())).is_ok())
     }
 
+    /// A longer step of the clock could make a healthy node's heartbeat seem overdue.
+    pub fn longest_step(&self) -> Duration {
+        self.grace.saturating_sub(heartbeat::longest_gap(self.heartbeat_period) + 2 * MONITOR_PERIOD)
+    }
+
     pub fn check(&self) -> Result<()> {
         lock(&self.board).trouble.as_ref().map_or(Ok(()), |trouble| Err(Error::cluster(trouble)))
     }
@@ -124,18 +146,22 @@ impl Fleet {
             .api
             .call(&registration)
             .map_err(|error| Error::from(error).context(format_args!("cannot register {}", spec.name)))?;
-        let kubelet = self
-            .api
-            .runtime
-            .spawn(Kubelet::new(self.api.clone(), machine, Object::new(node.body), behaviours).run(inbox));
+        let kubelet = Kubelet::new(self.for_kubelets.clone(), machine, Object::new(node.body), behaviours);
+        let (heart, orders) = tokio::sync::mpsc::unbounded_channel();
+        self.supervise(Heart::new(self.for_hearts.clone(), self.heartbeat_period).run(orders));
+        self.supervise(kubelet.run(inbox, heart));
+        Ok(())
+    }
+
+    fn supervise(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let task = self.api.runtime.spawn(task);
         let board = self.board.clone();
         self.api.runtime.spawn(async move {
             // A crashed kubelet would pass for a silent node.
-            if let Err(crash) = kubelet.await {
+            if let Err(crash) = task.await {
                 lock(&board).trouble = Some(format!("a simulated kubelet crashed: {crash}"));
             }
         });
-        Ok(())
     }
 
     /// Switches a machine off for good. Its Node is the caller's to delete.

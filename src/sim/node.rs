@@ -126,6 +126,8 @@ pub fn lease(node: &Object, clock: &Clock) -> Value {
         "kind": "Lease",
         "metadata": {
             "name": node.name(),
+            // Stops the server from tracking who wrote which field, a third of its work on a renewal.
+            "managedFields": [{}],
             "ownerReferences": [{ "apiVersion": "v1", "kind": "Node", "name": node.name(), "uid": node.uid() }],
         },
         "spec": {

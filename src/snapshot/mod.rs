@@ -1,5 +1,6 @@
 //! Snapshots: what is repeatable about a cluster, and the files that hold it.
 
+pub mod file;
 mod placement;
 mod store;
 pub mod upkeep;

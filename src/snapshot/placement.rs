@@ -97,7 +97,7 @@ fn class(nodes: &[Object]) -> Class {
         Share::Uniform(_) => taint.to_string(),
     };
     Class {
-        ready: share(&|node| node.has_condition("Ready")),
+        ready: share(&|node| node.is_ready()),
         cordoned: share(&Object::is_cordoned),
         taints: taints.iter().map(describe).collect(),
     }

@@ -1,13 +1,13 @@
-//! Snapshot files, in insta's format.
+//! Where a script's snapshots are kept, and how a new text compares with them.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::HashSet,
     fs,
-    io::Write,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
+use super::file;
 use crate::{
     clock::lock,
     cluster::files,
@@ -15,7 +15,6 @@ use crate::{
 };
 
 const LONGEST_NAME: usize = 120;
-pub(super) const LARGEST_FILE_MIB: u64 = 64;
 
 /// The snapshots of one script.
 #[derive(Clone, Debug)]
@@ -113,18 +112,14 @@ impl Store {
     pub fn check(&self, name: &str, text: &str) -> Result<Verdict> {
         let path = self.path(name)?;
         let pending = path.with_extension("snap.new");
-        let text = normalized(text);
+        let text = file::normalized(text);
         let mut ledger = lock(&self.ledger.0);
         let update = self.update && !ledger.confirmed.contains(&path);
-        let stored = match read(&path) {
+        let stored = match file::read(&path) {
             Err(_) if update => None,
             result => result?,
         };
-        let write = |path: &Path| {
-            let header =
-                BTreeMap::from([("source", self.source.clone()), ("expression", format!("snapshot({name:?})"))]);
-            files::write_whole(path, &format!("---\n{}---\n{text}\n", super::render(&header)?))
-        };
+        let write = |path: &Path| files::write_whole(path, &file::compose(&self.source, name, &text)?);
         let verdict = match stored {
             Some(stored) if stored == text => Verdict::Same,
             _ if update => write(&path).map(|()| Verdict::Written(path.clone()))?,
@@ -144,31 +139,6 @@ impl Store {
         }
         Ok(verdict)
     }
-}
-
-/// Editors change line ends and trailing space; neither is a difference.
-fn normalized(text: &str) -> String {
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n").trim_matches('\n').to_owned()
-}
-
-pub(super) fn read(path: &Path) -> Result<Option<String>> {
-    if !path.exists() {
-        return Ok(None);
-    }
-    let broken = |cause: &dyn std::fmt::Display| {
-        Error::usage(format!("{} is not a snapshot file: {cause}", path.display()))
-            .help("restore it, or write it again with --update")
-    };
-    let text = files::read_text(path, LARGEST_FILE_MIB)?;
-    if !text.starts_with("---\n") || !text.contains("\n---\n") {
-        return Err(broken(&"it has no header between two `---` lines"));
-    }
-    // insta reads only from a file, and only plain UTF-8.
-    let mut plain = tempfile::NamedTempFile::new().map_err(|error| broken(&error))?;
-    plain.write_all(text.as_bytes()).map_err(|error| broken(&error))?;
-    let snapshot = insta::Snapshot::from_file(plain.path()).map_err(|_| broken(&"its header cannot be read"))?;
-    Ok(Some(normalized(&snapshot.as_text().ok_or_else(|| broken(&"it holds no text"))?.to_string())))
 }
 
 #[cfg(test)]

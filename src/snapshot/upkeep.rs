@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::store::{self, LARGEST_FILE_MIB};
+use super::file::{LARGEST_FILE_MIB, read};
 use crate::{
     cluster::files,
     model::{Error, Result},
@@ -44,8 +44,8 @@ pub fn stored_path(pending: &Path) -> PathBuf {
 
 /// What accepting `pending` would change. A stored file that cannot be read counts as empty.
 pub fn pending_diff(pending: &Path) -> Result<Vec<String>> {
-    let stored = store::read(&stored_path(pending)).ok().flatten().unwrap_or_default();
-    Ok(super::diff(&stored, &store::read(pending)?.unwrap_or_default()))
+    let stored = read(&stored_path(pending)).ok().flatten().unwrap_or_default();
+    Ok(super::diff(&stored, &read(pending)?.unwrap_or_default()))
 }
 
 pub fn accept(pending: &Path) -> Result<()> {

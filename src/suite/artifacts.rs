@@ -3,7 +3,6 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::Run;
-use crate::model::{Error, Result};
 
 pub struct Artifacts {
     folder: PathBuf,
@@ -14,14 +13,6 @@ pub struct Artifacts {
 impl Artifacts {
     pub fn new(folder: PathBuf, project: &Path) -> Self {
         Self { folder, project: project.canonicalize().unwrap_or_default() }
-    }
-
-    /// Tries the nearest folder that exists, since a run without failures must leave none behind.
-    pub fn check_writable(&self) -> Result<()> {
-        let nearest = self.folder.ancestors().find(|folder| folder.symlink_metadata().is_ok());
-        tempfile::tempfile_in(nearest.unwrap_or(Path::new("."))).map(drop).map_err(|error| {
-            Error::usage(format!("cannot write artifacts to {}: {}", self.folder.display(), error.kind()))
-        })
     }
 
     pub(super) fn folder_for(&self, run: &Run, is_repeated: bool) -> PathBuf {

@@ -38,16 +38,12 @@ impl Scenario {
     }
 }
 
-fn is_module(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"))
-}
-
 fn real_path(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.into())
 }
 
 pub(super) fn is_scenario(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("rhai")) && !is_module(path)
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("rhai")) && !script::is_module(path)
 }
 
 /// The scenarios at or below `paths`, each once, in the order given and then by name.
@@ -61,7 +57,7 @@ pub fn discover(paths: &[PathBuf]) -> Result<Vec<Scenario>> {
         }
     }
     let mut seen = HashSet::new();
-    found.retain(|file| !is_module(file) && seen.insert(real_path(file)));
+    found.retain(|file| !script::is_module(file) && seen.insert(real_path(file)));
     if found.is_empty() {
         let paths: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
         return Err(Error::usage(format!("there is no scenario in {}", paths.join(", ")))

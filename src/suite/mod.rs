@@ -36,12 +36,12 @@ use crate::{
         Error, ErrorKind,
         event::{Event, Outcome, Sink, Status},
     },
-    script,
+    script::{self, Parameters},
     snapshot::{Ledger, Store},
 };
 
-/// Nested closures and deep manifests need far more than a thread's default.
-const STACK_SIZE: usize = 256 << 20;
+/// A control plane takes about as long to start as two scenarios take to run.
+const STARTED_AHEAD: usize = 2;
 
 /// How to run scenarios.
 pub struct Suite {
@@ -52,7 +52,7 @@ pub struct Suite {
     pub repeat: usize,
     /// For the first round; each further round adds one.
     pub seed: u64,
-    pub parameters: BTreeMap<String, String>,
+    pub parameters: Parameters,
     /// Real time for one scenario. The default depends on the clock.
     pub timeout: Option<Duration>,
     pub fail_fast: bool,
@@ -112,7 +112,7 @@ impl Suite {
             jobs: 1,
             repeat: 1,
             seed: fresh_seed(),
-            parameters: BTreeMap::new(),
+            parameters: Parameters::default(),
             timeout: None,
             fail_fast: false,
             update_snapshots: false,
@@ -148,7 +148,9 @@ impl Suite {
             // Only one cluster can wait for the person at the terminal.
             let jobs = if self.keep.is_some() { 1 } else { self.jobs };
             let workers = jobs.min(launcher.most_at_once().unwrap_or(jobs)).min(share);
-            let work = || self.work(&board, index * share..(index + 1) * share);
+            let has_idle_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > workers);
+            let ahead = if has_idle_core && self.keep.is_none() { STARTED_AHEAD } else { 0 };
+            let work = || self.work(&board, index * share..(index + 1) * share, ahead);
             std::thread::scope(|scope| {
                 for _ in 1..workers {
                     // A worker that cannot start leaves its part to the others.
@@ -156,13 +158,14 @@ impl Suite {
                 }
                 work();
             });
+            launcher.expect(0);
         }
         let outcomes = std::mem::take(&mut lock(&board.progress).outcomes);
         outcomes.into_iter().map(|(number, outcome)| (self.planned_run(scenarios, number), outcome)).collect()
     }
 
     /// Takes runs in their order, so that those which start leave no gap for the sequencer to wait at.
-    fn work(&self, board: &Board, numbers: Range<usize>) {
+    fn work(&self, board: &Board, numbers: Range<usize>, ahead: usize) {
         let planned = self.planned(board.scenarios);
         let tell =
             |now: &Progress| (self.on_tally)(Tally { planned, started: now.started, finished: now.outcomes.len() });
@@ -173,6 +176,8 @@ impl Suite {
                 if is_cut_short || !numbers.contains(&progress.started) {
                     return;
                 }
+                let launcher = self.planned_run(board.scenarios, progress.started).launcher;
+                launcher.expect((numbers.end - progress.started).min(1 + ahead));
                 progress.started += 1;
                 tell(&progress);
                 progress.started - 1
@@ -227,12 +232,7 @@ impl Suite {
 
 /// The control plane's processes are tied to the thread that starts them, and die with it.
 pub fn on_own_thread(run: impl FnOnce() -> Outcome + Send) -> Outcome {
-    let outcome = std::thread::scope(|scope| {
-        let thread =
-            std::thread::Builder::new().name("scenario".into()).stack_size(STACK_SIZE).spawn_scoped(scope, run);
-        thread.ok()?.join().ok()
-    });
-    outcome.unwrap_or_else(|| {
+    script::on_large_stack(run).unwrap_or_else(|| {
         let error = Error::new(ErrorKind::Cluster, "the scenario's thread could not start, or crashed");
         Outcome::new(vec![error], Duration::ZERO, Duration::ZERO)
     })

@@ -19,8 +19,7 @@ pub fn of(script: &Path) -> Result<Vec<String>, String> {
             let text = script::read(&file).map_err(|error| error.message)?;
             let (own, imports) = scan(&text).map_err(|doubt| format!("{} {doubt}", file.display()))?;
             names.extend(own);
-            let file_of = |import: &String| format!("{}.rhai", import.strip_suffix(".rhai").unwrap_or(import));
-            unread.extend(imports.iter().map(|import| file.with_file_name("").join(file_of(import))));
+            unread.extend(imports.iter().map(|import| script::module_file(&file, import)));
         }
     }
     Ok(names)

@@ -15,6 +15,17 @@ fn language() {
 }
 
 #[test]
+fn any_changes_are_rolled_back() {
+    let script = format!("{REPOSITORY}/tests/scripts/any-changes.rhai");
+    Project::new().kubedrill(&["run", &script, "--seed", "1"]).exits(0);
+}
+
+#[test]
+fn long_steps_of_the_clock_make_no_timer_late() {
+    passes("timers");
+}
+
+#[test]
 fn looking() {
     passes("looking");
 }

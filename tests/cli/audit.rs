@@ -140,7 +140,7 @@ fn piped_input_is_audited_and_kept_without_its_secrets() {
 #[test]
 fn a_capture_is_audited_where_its_pods_are() {
     let project = Project::new();
-    let mut capture: Value = serde_json::from_str(include_str!("../captures/format-1.json")).unwrap();
+    let mut capture: Value = serde_json::from_str(include_str!("../formats/capture-1.json")).unwrap();
     let mut operated = capture["objects"].as_array().unwrap().iter().find(|own| own["kind"] == "Pod").unwrap().clone();
     let annotations = json!({ "kubedrill/captured-state": "running", "kubedrill/captured-controller": "Cluster" });
     operated["metadata"] = json!({ "name": "operated", "namespace": "shop", "annotations": annotations });
@@ -164,7 +164,7 @@ fn bad_input_is_refused_with_its_reason() {
     let project = Project::new();
     project.write("config.yaml", "{ apiVersion: v1, kind: ConfigMap, metadata: { name: flags } }");
     project.write("chart/Chart.yaml", "name: chart");
-    project.write("capture.json", include_str!("../captures/format-1.json"));
+    project.write("capture.json", include_str!("../formats/capture-1.json"));
     project.write("cut.json", "{ \"format\": 1, \"objects\": [");
     project.write("kind.yaml", "audit:\n  accept:\n    - { kind: downtim, object: x }");
     project.write("taint.yaml", "audit:\n  pools:\n    gpu: { taints: [gpu] }");
@@ -176,7 +176,7 @@ fn bad_input_is_refused_with_its_reason() {
         (&["capture.json", "web.yaml"], "is a capture, which is audited by itself"),
         (&["cut.json"], "cut.json is damaged"),
         (&["capture.json", "--json", "./capture.json"], "written over the input"),
-        (&["web.yaml", "--emit", "web.yaml"], "cannot write into web.yaml"),
+        (&["web.yaml", "--emit", "web.yaml"], "cannot write scenarios to web.yaml"),
         (&["web.yaml", "--config", "kind.yaml"], "kind.yaml:3"),
         (&["web.yaml", "--config", "taint.yaml"], "pool gpu: the taint \"gpu\" has no effect"),
     ];

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::project::{Project, REPOSITORY};
 
 /// Written by the first release. Every later one must read it, so it is never regenerated.
-const FORMAT_1: &str = include_str!("../captures/format-1.json");
+const FORMAT_1: &str = include_str!("../formats/capture-1.json");
 
 #[test]
 fn a_twin_is_like_its_original_and_the_file_holds_no_secret() {

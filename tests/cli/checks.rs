@@ -82,7 +82,7 @@ fn a_runaway_workload_is_named() {
 web.patch(#{{ spec: #{{ template: #{{ spec: #{{ nodeName: "worker-1" }} }} }} }});
 consistently("1h", || true);"#
     );
-    Project::with(&script).run(&[]).exits(1).says("deployment/web created").says("pods within five minutes");
+    Project::with(&script).run(&[]).exits(1).says("deployment/web created").says("pods, one after another");
 }
 
 #[test]

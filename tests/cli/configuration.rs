@@ -29,6 +29,22 @@ fn the_file_gives_options_and_the_command_line_wins() {
 }
 
 #[test]
+fn a_dry_run_in_the_file_never_gives_way_to_a_real_one() {
+    let project = Project::with("assert(true);");
+    project.write("kubedrill.yaml", "dry-run: true\n");
+    project.run(&["--update"]).exits(0);
+    let real = ["--update", "--context", "staging", "--kubeconfig", "/dev/null", "--yes"];
+    project.run(&real).exits(2).says("`dry-run` cannot be used with `update`");
+}
+
+#[test]
+fn a_tag_or_a_parameter_that_nothing_has_is_pointed_out() {
+    let project = Project::with(&format!("//! tags: quick\n{SHOW}"));
+    let run = project.run(&["--tag", "quick,slwo", "--set", "a=1", "--set", "c=1"]).exits(0);
+    run.says(r#"has the tag "slwo""#).says(r#"read the parameter "c""#).never_says(r#"parameter "a""#);
+}
+
+#[test]
 fn the_environment_wins_too() {
     let project = Project::with("workers();");
     project.write("kubedrill.yaml", "bin-dir: from-the-file\n");

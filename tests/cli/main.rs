@@ -13,6 +13,8 @@ mod configuration;
 mod docker;
 mod explain;
 mod fetch;
+mod formats;
+mod hardship;
 mod html;
 mod init;
 mod kubeconfig;

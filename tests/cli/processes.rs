@@ -4,7 +4,7 @@ use std::{
     fs,
     io::{BufRead, BufReader, ErrorKind, Read},
     net::TcpListener,
-    os::unix::fs::{PermissionsExt, symlink},
+    os::unix::fs::PermissionsExt,
     process::{Child, ChildStdout, Stdio},
     time::Duration,
 };
@@ -105,20 +105,11 @@ fn a_component_that_dies_ends_the_run_with_its_log() {
     }
 }
 
-/// A folder `bin` of the real programs, but for one that is this shell script.
-fn replace_component(project: &Project, replaced: &str, script: &str) {
-    project.write(&format!("bin/{replaced}"), format!("#!/bin/sh\n{script}\n"));
-    fs::set_permissions(project.path("bin").join(replaced), fs::Permissions::from_mode(0o755)).unwrap();
-    for entry in fs::read_dir(&*CONTROL_PLANE).unwrap().flatten().filter(|entry| entry.file_name() != replaced) {
-        symlink(entry.path(), project.path("bin").join(entry.file_name())).unwrap();
-    }
-}
-
 #[test]
 fn a_component_that_cannot_start_ends_the_run_with_its_log() {
     let project = Project::with("assert_eq(workers().len(), 3);");
     project.run(&["--bin-dir", "."]).exits(3).says("has no etcd");
-    replace_component(&project, "etcd", "echo 'the disk is on fire' >&2; exit 1");
+    project.replace_component("etcd", "echo 'the disk is on fire' >&2; exit 1");
     project.run(&["--bin-dir", "bin"]).exits(3).says("etcd died").says("the disk is on fire");
     assert!(project.leftovers().is_empty());
 }
@@ -127,7 +118,7 @@ fn a_component_that_cannot_start_ends_the_run_with_its_log() {
 fn without_the_virtual_clock_it_says_so_once_and_runs_in_real_time() {
     let project = Project::with("assert_eq(workers().len(), 3);");
     let real = CONTROL_PLANE.join("kube-apiserver");
-    replace_component(&project, "kube-apiserver", &format!("exec '{}' \"$@\"", real.display()));
+    project.replace_component("kube-apiserver", &format!("exec '{}' \"$@\"", real.display()));
     let run = project.run(&["--bin-dir", "bin", "--repeat", "2", "--json", "report.json"]).exits(0);
     assert_eq!(run.stdout.matches("running in real time").count(), 1);
     assert_eq!(project.json("report.json")["scenarios"][1]["timeline"][0]["virtual_clock"], false);
@@ -172,4 +163,17 @@ fn a_closed_pipe_does_not_cut_the_rollback_short() {
     let mut child = project.command(&["run", "drill.rhai"]).stdout(Stdio::piped()).spawn().unwrap();
     drop(child.stdout.take());
     assert!(child.wait().unwrap().success() && project.path("undone").exists());
+}
+
+#[test]
+fn clusters_started_ahead_are_new_and_end_with_the_run() {
+    let project = Project::new();
+    // kubectl's change is never rolled back, so a cluster that served twice would refuse it.
+    let marks = r#"exec(["kubectl", "create", "namespace", "once"]); assert_eq(workers().len(), 3);"#;
+    for (name, script) in [("a", marks), ("b", marks), ("c", "assert(false);"), ("d", marks)] {
+        project.write(&format!("scenarios/{name}.rhai"), script);
+    }
+    project.kubedrill(&["run", "--fail-fast", "--json", "report.json"]).exits(1).says("2 passed, 1 failed");
+    assert_eq!(project.leftovers(), [] as [std::path::PathBuf; 0]);
+    assert_eq!(project.json("report.json")["complete"], false);
 }

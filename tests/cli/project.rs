@@ -3,6 +3,7 @@
 use std::{
     ffi::OsString,
     fs,
+    os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     process::{Command, Output},
     sync::LazyLock,
@@ -89,6 +90,15 @@ impl Project {
     /// Runs `drill.rhai`.
     pub fn run(&self, options: &[&str]) -> Run {
         self.kubedrill(&[&["run", "drill.rhai"], options].concat())
+    }
+
+    /// Makes a folder `bin` of the real programs, but for one that is this shell script.
+    pub fn replace_component(&self, replaced: &str, script: &str) {
+        self.write(&format!("bin/{replaced}"), format!("#!/bin/sh\n{script}\n"));
+        fs::set_permissions(self.path("bin").join(replaced), fs::Permissions::from_mode(0o755)).unwrap();
+        for entry in fs::read_dir(&*CONTROL_PLANE).unwrap().flatten().filter(|entry| entry.file_name() != replaced) {
+            symlink(entry.path(), self.path("bin").join(entry.file_name())).unwrap();
+        }
     }
 
     /// What runs have left in their temporary folder.

@@ -8,20 +8,18 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use serde_json::Value;
-
 use super::{Input, sighting::Sighting};
 use crate::{
     cluster::{files, manifest},
     model::{
         Error, Result,
         spec::{ClusterSpec, Pool},
-        text::{shorten, show},
+        text::{shorten, show, wrap},
     },
 };
 
-/// A script without this line is somebody's own, and is never replaced.
-const MARK: &str = "// Written by `kubedrill audit`, which replaces this file until you remove this line.";
+/// A file without this comment is somebody's own, and is never replaced.
+const MARK: &str = "Written by `kubedrill audit`, which replaces this file until you remove this line.";
 const COPY: &str = "audited-input";
 const COMMENT_WIDTH: usize = 110;
 
@@ -37,14 +35,8 @@ fn quoted(text: &str) -> String {
 
 /// No line break in the text can end the comment.
 fn comment(text: &str) -> String {
-    let mut lines: Vec<String> = vec![];
-    for word in text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty()) {
-        match lines.last_mut().filter(|line| line.len() + word.len() < COMMENT_WIDTH) {
-            Some(line) => *line += &format!(" {word}"),
-            None => lines.push(format!("// {word}")),
-        }
-    }
-    lines.join("\n")
+    let lines = wrap(&text.replace(char::is_control, " "), COMMENT_WIDTH - "// ".len());
+    lines.iter().map(|line| format!("// {line}")).collect::<Vec<_>>().join("\n")
 }
 
 fn map(entries: &BTreeMap<String, String>) -> String {
@@ -81,10 +73,15 @@ fn seen_from(folder: &Path, path: &Path) -> Result<String> {
     Ok(quoted(if text.is_empty() { "." } else { text }))
 }
 
-/// YAML where that reads back the same under kubectl's rules, which take `on` for true; else JSON.
-fn document(object: &Value) -> String {
-    let is_faithful = |text: &String| manifest::from_text("", text).is_ok_and(|read| read[0].object == *object);
-    serde_yaml::to_string(object).ok().filter(is_faithful).unwrap_or_else(|| format!("{object:#}\n"))
+/// `STEM.EXTENSION`, or with the first number at which no file is somebody's own or `taken`.
+fn free_path(folder: &Path, stem: &str, extension: &str, taken: &[PathBuf]) -> PathBuf {
+    let is_free = |path: &PathBuf| {
+        let is_ours = || fs::read_to_string(path).is_ok_and(|text| text.contains(MARK));
+        !taken.contains(path) && (path.symlink_metadata().is_err() || is_ours())
+    };
+    let name =
+        |number| if number == 1 { format!("{stem}.{extension}") } else { format!("{stem}-{number}.{extension}") };
+    (1..).map(|number| folder.join(name(number))).find(is_free).unwrap_or_default()
 }
 
 /// Keeps an input that cannot be read again. Simulated pods need no Secrets, so none is kept.
@@ -93,10 +90,11 @@ fn copy(folder: &Path, input: &Input) -> Result<PathBuf> {
         let path = folder.join(COPY).with_extension("json");
         return capture.write(&path).map(|()| path);
     }
-    let path = folder.join(COPY).with_extension("yaml");
+    let path = free_path(folder, COPY, "yaml", &[]);
     let kept = input.manifests.iter().filter(|own| own.kind() != "Secret");
-    let documents: String = kept.map(|own| format!("---\n{}", document(&own.object))).collect();
-    files::write_whole(&path, &format!("# What `kubedrill audit` applied, less any Secrets.\n{documents}"))
+    let documents: String =
+        kept.map(|own| format!("---\n{}\n", manifest::to_text(&own.object).trim_end_matches('\n'))).collect();
+    files::write_whole(&path, &format!("# {MARK}\n# It is what was applied, less any Secrets.\n{documents}"))
         .map(|()| path)
 }
 
@@ -130,7 +128,11 @@ fn script(sighting: &Sighting, setting: &str, is_capture: bool) -> String {
         [format!("Found: {}.", finding.effect), format!("Cause: {}", finding.cause), format!("Fix: {}", finding.fix)];
     let about: Vec<String> = about.iter().map(|text| comment(text)).chain(luck.map(comment)).collect();
     let title = format!("{} {claim}", finding.object).replace(char::is_control, " ");
-    format!("//! {title}\n//! tags: audit, {}\n\n{MARK}\n//\n{}\n\n{setting}\n{checks}", finding.kind, about.join("\n"))
+    format!(
+        "//! {title}\n//! tags: audit, {}\n\n// {MARK}\n//\n{}\n\n{setting}\n{checks}",
+        finding.kind,
+        about.join("\n")
+    )
 }
 
 /// Gives each finding that is not accepted the path of its script.
@@ -145,13 +147,7 @@ pub fn write(folder: &Path, input: &Input, cluster: &ClusterSpec, found: &mut [S
     for sighting in open {
         let stem = format!("{}-{}", sighting.finding.kind, shorten(&sighting.finding.object, 200));
         let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        let is_free = |path: &PathBuf| {
-            let is_ours = || fs::read_to_string(path).is_ok_and(|text| text.contains(MARK));
-            !taken.contains(path) && (path.symlink_metadata().is_err() || is_ours())
-        };
-        let names =
-            (1..).map(|number| if number == 1 { format!("{stem}.rhai") } else { format!("{stem}-{number}.rhai") });
-        let path = names.map(|name| folder.join(name)).find(is_free).unwrap_or_default();
+        let path = free_path(folder, &stem, "rhai", &taken);
         files::write_whole(&path, &script(sighting, &setting, input.capture.is_some()))?;
         sighting.finding.script = Some(path.display().to_string());
         taken.push(path);

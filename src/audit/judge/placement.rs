@@ -9,7 +9,7 @@ use crate::{
     audit::{
         plan::Fault,
         sighting::{Cause, Sighting},
-        state::{Named, State, Workload, own_taints, pod_from},
+        state::{Named, State, Workload, pod_from},
         wording::some_of,
     },
     model::{
@@ -88,7 +88,7 @@ impl Pool<'_> {
         let takes = |node: &Object| {
             selector::unmet_node_choice(&pod, node).is_empty() && pod::shortages(&pod, node, &[]).is_empty()
         };
-        let is_ordinary = |node: &Object| own_taints(node).iter().all(|taint| taint.effect == PREFER_NO_SCHEDULE);
+        let is_ordinary = |node: &Object| Taint::own_on(node).iter().all(|taint| taint.effect == PREFER_NO_SCHEDULE);
         let preferences =
             pod["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"].items();
         let prefers = |node: &Object| {
@@ -129,7 +129,7 @@ impl Pool<'_> {
 pub fn judge(state: &State, templates: &[Template]) -> Vec<Sighting> {
     let mut pools = BTreeMap::<Taint, Vec<&Object>>::new();
     for node in state.workers() {
-        for taint in own_taints(node).into_iter().filter(|taint| taint.effect != PREFER_NO_SCHEDULE) {
+        for taint in Taint::own_on(node).into_iter().filter(|taint| taint.effect != PREFER_NO_SCHEDULE) {
             pools.entry(taint).or_default().push(node);
         }
     }

@@ -207,7 +207,7 @@ fn work_left(job: &Object) -> i64 {
 
 fn state_of(pod: &Object) -> ContainerFate {
     match pod::reason(pod) {
-        _ if pod.has_condition("Ready") => ContainerFate::Running,
+        _ if pod.is_ready() => ContainerFate::Running,
         Some("ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull") => ContainerFate::ImagePullError,
         // Under another policy the crashes would end the pod or its Job.
         Some("CrashLoopBackOff") if pod["spec"]["restartPolicy"] == "Always" => ContainerFate::CrashLoop,

@@ -52,15 +52,19 @@ impl Capture {
         Ok(capture)
     }
 
-    pub fn write(&self, path: &Path) -> Result<()> {
+    pub fn to_text(&self) -> String {
         let objects: Vec<String> = self.objects.iter().map(|object| object.to_string()).collect();
-        let text = format!(
+        format!(
             "{{\n\"format\": {FORMAT},\n\"kubernetes\": {},\n\"taken\": {},\n\"notes\": {:#},\n\"objects\": [\n{}\n]\n}}\n",
             json!(self.kubernetes),
             json!(self.taken),
             json!(self.notes),
             objects.join(",\n"),
-        );
+        )
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let text = self.to_text();
         if text.len() as u64 > LARGEST_MIB << 20 {
             return Err(Error::usage(format!("the capture would be larger than the limit of {LARGEST_MIB} MiB")));
         }

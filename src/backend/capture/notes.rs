@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::Target;
+use crate::model::{Target, text::first_few};
 
 const MOST_NAMED: usize = 5;
 
@@ -18,10 +18,7 @@ impl Notes {
         let line = |(remark, mut subjects): (String, Vec<String>)| {
             subjects.sort();
             subjects.dedup();
-            let more = subjects.len().saturating_sub(MOST_NAMED);
-            subjects.truncate(MOST_NAMED);
-            let rest = if more == 0 { String::new() } else { format!(" and {more} more") };
-            format!("{remark}: {}{rest}", subjects.join(", "))
+            format!("{remark}: {}", first_few(&subjects, MOST_NAMED))
         };
         self.0.into_iter().map(line).collect()
     }

@@ -6,9 +6,9 @@ use super::distil::distil;
 use crate::{
     backend::Notify,
     clock::Stop,
-    cluster::{Api, ApiError, Request},
+    cluster::{Api, ApiError},
     model::{
-        Error, Json, Kind, Object, Result,
+        Error, Kind, Object, Result,
         capture::{Capture, KINDS},
         event::Event,
         kind::{CRON_JOB, REPLICATION_CONTROLLER, RUNTIME_CLASS},
@@ -20,7 +20,7 @@ const LIST_ATTEMPTS: usize = 3;
 
 impl Capture {
     pub fn take(api: &Api, notify: Notify, stop: &Stop) -> Result<Self> {
-        let kubernetes = api.call(&Request::path("/version"))?.body["gitVersion"].text().to_owned();
+        let kubernetes = api.git_version()?;
         let (mut listed, mut forbidden, mut skipped) = (vec![], vec![], vec![]);
         for kind in KINDS {
             stop.check()?;

@@ -87,12 +87,15 @@ impl Launcher for Container {
         parts.wait_for_api_server(stop)?;
         parts.control_plane.start(CONTROLLER_MANAGER, components::controller_manager_flags(spec), &files, spec)?;
         parts.control_plane.start(SCHEDULER, components::scheduler_flags(spec), &files, spec)?;
+        parts.wait_for_controllers(stop)?;
         parts.populate(spec, stop)
     }
 
     fn finish(&self, _notify: Notify) -> Result<()> {
+        let cleaned = clean();
+        // Only now, since a second signal may cut the above short.
         lock(&self.janitor).take();
-        clean().map(drop).map_err(|error| error.help("run `kubedrill clean`"))
+        cleaned.map(drop).map_err(|error| error.help("run `kubedrill clean`"))
     }
 }
 

@@ -39,7 +39,11 @@ impl StoredJournal {
     }
 
     fn inside(config_map: &Object) -> Result<Self> {
-        let journal: Value = serde_json::from_str(config_map["data"][KEY].text()).map_err(Self::damaged)?;
+        Self::parse(config_map["data"][KEY].text())
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        let journal: Value = serde_json::from_str(text).map_err(Self::damaged)?;
         match journal["format"].as_u64() {
             Some(format) if format > FORMAT => Err(Error::usage(format!(
                 "the cluster's journal has format {format}, and this kubedrill reads up to {FORMAT}"

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{LEDGER_NAMESPACE, Site, lease, ledger};
 use crate::{
-    cluster::{Api, Request},
+    cluster::Api,
     model::{
-        Error, Json, Result, Target,
+        Error, Result, Target,
         guards::Guards,
         kind::{CONFIG_MAP, CORE_KINDS, EVENT, LEASE, NAMESPACE, NODE, POD, SERVICE_ACCOUNT},
         selector::Selector,
@@ -63,9 +63,9 @@ impl Survey {
         let connection = site.connect()?;
         let api = &connection.api;
         let Allowance { namespace, nodes, most_nodes, namespaces, exec } = allowance;
-        let version = api.call(&Request::path("/version"))?.body;
-        let version = Version::of_server(version["gitVersion"].text())
-            .ok_or_else(|| Error::cluster(format!("cannot read the server's version {}", version["gitVersion"])))?;
+        let version = api.git_version()?;
+        let version = Version::of_server(&version)
+            .ok_or_else(|| Error::cluster(format!("cannot read the server's version {version:?}")))?;
         let (lacks_vital, lacks_optional) = if will_write {
             let (vital, optional) = permissions(namespace.as_deref(), &namespaces, nodes.is_some());
             (missing(api, &vital)?, missing(api, &optional)?)

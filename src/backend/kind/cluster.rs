@@ -35,7 +35,7 @@ pub struct Cluster {
 fn nodes_of(api: &Api) -> Result<Vec<Value>> {
     let describe = |node: &Object| {
         let taints: Vec<String> = Taint::all_on(node).iter().map(ToString::to_string).collect();
-        json!([node.uid(), node.labels(), taints, node.is_cordoned(), node.has_condition("Ready")])
+        json!([node.uid(), node.labels(), taints, node.is_cordoned(), node.is_ready()])
     };
     Ok(api.list(&NODE, "")?.iter().map(describe).collect())
 }
@@ -100,8 +100,7 @@ fn await_ready(api: &Api, wanted: &[NodeSpec], stop: &Stop) -> Result<()> {
     let start = Instant::now();
     loop {
         let (nodes, pods) = (api.list(&NODE, "")?, api.list(&POD, "kube-system")?);
-        let takes_pods =
-            |node: &Object| node.has_condition("Ready") && !Taint::all_on(node).iter().any(Taint::marks_unready);
+        let takes_pods = |node: &Object| node.is_ready() && !Taint::all_on(node).iter().any(Taint::marks_unready);
         let late = wanted.iter().filter(|spec| !nodes.iter().any(|node| node.name() == spec.name && takes_pods(node)));
         let late_pods = pods.iter().filter(|pod| !pod.is_serving()).map(|pod| format!("pod/{}", pod.name()));
         let late: Vec<String> = late.map(|spec| format!("node/{}", spec.name)).chain(late_pods).collect();

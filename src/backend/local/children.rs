@@ -1,10 +1,14 @@
-//! The control plane's processes. They end with the thread that starts them, which is the scenario's own.
+//! The control plane's processes. They end with the thread that starts them.
 
 use std::{
     fs::{self, File},
+    io,
     path::PathBuf,
     process::Command,
-    sync::Mutex,
+    sync::{
+        Mutex,
+        mpsc::{Receiver, Sender, channel},
+    },
 };
 
 use super::StartError;
@@ -22,11 +26,39 @@ pub struct Children {
     binaries: PathBuf,
     folder: PathBuf,
     running: Mutex<Vec<(&'static str, Process)>>,
+    end: Option<Sender<()>>,
 }
 
 impl Children {
     pub fn new(binaries: PathBuf, folder: PathBuf) -> Self {
-        Self { binaries, folder, running: Mutex::default() }
+        Self { binaries, folder, running: Mutex::default(), end: None }
+    }
+
+    /// A channel that closes once the processes have been ended.
+    pub fn watch_for_end(&mut self) -> Receiver<()> {
+        let (end, ended) = channel();
+        self.end = Some(end);
+        ended
+    }
+
+    /// Does `work` while etcd stands still.
+    #[cfg(unix)]
+    pub fn with_etcd_stopped(&self, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
+        let mut running = lock(&self.running);
+        let (_, etcd) = running.iter_mut().find(|(name, _)| *name == ETCD).ok_or(io::ErrorKind::NotFound)?;
+        // Once reaped, its id may be another process's.
+        let pid = etcd.0.try_wait()?.is_none().then(|| Pid::from_child(&etcd.0)).ok_or(io::ErrorKind::NotFound)?;
+        kill_process(pid, Signal::STOP)?;
+        let stopped = waitid(WaitId::Pid(pid), WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+        let result = stopped.map_err(Into::into).and_then(|_| work());
+        kill_process(pid, Signal::CONT)?;
+        result
+    }
+
+    #[cfg(not(unix))]
+    pub fn with_etcd_stopped(&self, _: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     fn log_path(&self, component: &str) -> PathBuf {
@@ -60,6 +92,13 @@ impl Children {
         };
         lock(&self.running).push((component, process));
         Ok(())
+    }
+}
+
+/// All at once, so that the kernel frees their memory side by side.
+impl Drop for Children {
+    fn drop(&mut self) {
+        lock(&self.running).iter_mut().for_each(|(_, process)| process.kill());
     }
 }
 

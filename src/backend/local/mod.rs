@@ -1,9 +1,11 @@
 //! The `local` backend: upstream binaries as child processes, on loopback and on virtual time.
 
+mod boot;
 mod children;
+mod prepared;
+mod reserve;
 
 use std::{
-    net::TcpListener,
     path::PathBuf,
     sync::{
         OnceLock,
@@ -11,19 +13,18 @@ use std::{
     },
 };
 
-use children::Children;
+use boot::Boot;
+use reserve::Reserve;
 
 use super::{
     Backend, Launcher, Notify,
     binaries::{Bundle, Supply},
-    components::{self, API_SERVER, CONTROLLER_MANAGER, ETCD, ETCD_SOCKET, SCHEDULER},
-    credentials::Credentials,
-    simulated::Parts,
+    components,
+    simulated::ControlPlane,
     workspace::Workspace,
 };
 use crate::{
-    clock::{Clock, Stop, Warp},
-    cluster::{Api, Runtime},
+    clock::{Stop, Warp},
     model::{Error, Result, event::Event, spec::ClusterSpec, version::Version},
 };
 
@@ -35,6 +36,7 @@ pub struct Local {
     /// Asked for, or forced on us by this machine.
     real_time: AtomicBool,
     binaries: OnceLock<Result<PathBuf>>,
+    reserve: Reserve,
 }
 
 enum StartError {
@@ -52,7 +54,7 @@ impl From<Error> for StartError {
 impl Local {
     pub fn new(supply: Supply, version: Version, real_time: bool) -> Self {
         super::workspace::sweep();
-        Self { supply, version, real_time: real_time.into(), binaries: OnceLock::new() }
+        Self { supply, version, real_time: real_time.into(), binaries: OnceLock::new(), reserve: Reserve::default() }
     }
 
     fn binaries(&self, notify: Notify, stop: &Stop) -> Result<PathBuf> {
@@ -61,35 +63,13 @@ impl Local {
     }
 
     fn start(&self, spec: &ClusterSpec, binaries: PathBuf, stop: &Stop) -> Result<Box<dyn Backend>, StartError> {
-        let workspace = Workspace::create()?;
-        let credentials = Credentials::generate()?;
-        let port = TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
-        let port = port.map_err(|error| Error::cluster(format!("cannot listen on loopback: {error}")))?.port();
-        for (name, contents) in components::files(&credentials, port) {
-            workspace.write(name, &contents)?;
-        }
-        let runtime = Runtime::new()?;
-        let clock = Clock::new(runtime.handle());
-        let kubeconfig = credentials.kubeconfig(&format!("https://127.0.0.1:{port}"));
-        let api = Api::on_loopback(&kubeconfig, clock.clone(), runtime.handle().clone())?;
-        let warp = (!self.real_time.load(SeqCst))
-            .then(|| Warp::new(runtime.thread))
-            .transpose()
-            .map_err(StartError::NoWarp)?;
-        let control_plane = Children::new(binaries, workspace.path().to_owned());
-        let socket = workspace.path().join(ETCD_SOCKET);
-        let parts = Parts { api, _runtime: runtime, control_plane, kubeconfig, workspace };
-        let warp = warp.map(|warp| clock.make_virtual(warp));
-        let start = |name, flags| parts.control_plane.start(name, flags, components::environment(spec, name), warp);
-
-        start(ETCD, components::etcd_flags("unix"))?;
-        // An API server that finds no socket backs off for a second.
-        parts.wait_for(ETCD, stop, |_| socket.exists())?;
-        start(API_SERVER, components::api_server_flags(spec, "127.0.0.1", port, "unix"))?;
-        parts.wait_for_api_server(stop)?;
-        start(CONTROLLER_MANAGER, components::controller_manager_flags(spec))?;
-        start(SCHEDULER, components::scheduler_flags(spec))?;
-
+        let fetched = self.supply.bin_dir.is_none().then_some(self.version);
+        let boot = Boot { binaries, fetched, real_time: self.real_time.load(SeqCst) };
+        let spare = if components::is_stock(spec) { self.reserve.take(&boot, stop)? } else { None };
+        let parts = match spare.filter(|spare| spare.control_plane.check().is_ok()) {
+            Some(spare) => spare,
+            None => boot.run(spec, stop)?,
+        };
         Ok(parts.populate(spec, stop)?)
     }
 }
@@ -129,6 +109,10 @@ impl Launcher for Local {
 
     fn has_real_pods(&self) -> bool {
         false
+    }
+
+    fn expect(&self, launches: usize) {
+        self.reserve.expect(launches);
     }
 
     fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>> {

@@ -23,6 +23,7 @@ use super::{
 use crate::{
     audit::{Acceptance, Auditor, Input, Progress},
     backend::local::Local,
+    cluster::files,
     model::{
         Error, Result, duration,
         finding::{Audit, Severity},
@@ -96,12 +97,6 @@ fn progress(progress: Progress) -> String {
     }
 }
 
-/// So that an unwritable folder shows now, and not after the audit.
-fn prepare(folder: &Path) -> Result<()> {
-    let probe = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
-    probe.map(drop).map_err(|error| Error::usage(format!("cannot write into {}: {error}", folder.display())))
-}
-
 fn next_step(audit: &Audit, emit: Option<&Path>) -> Option<String> {
     let written = audit.findings.iter().filter(|finding| finding.script.is_some()).count();
     let command = shell_line(&["kubedrill", "run", &emit.filter(|_| written > 0)?.to_string_lossy()]);
@@ -125,8 +120,11 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
     if !cfg!(target_os = "linux") {
         return Err(Error::cluster("an audit needs Linux: it covers an hour or more, which takes the virtual clock"));
     }
-    arguments.reports.refuse_inputs(&arguments.paths)?;
-    arguments.emit.as_deref().map(prepare).transpose()?;
+    arguments.reports.refuse_inputs(&input.files)?;
+    if let Some(folder) = &arguments.emit {
+        files::check_writable(folder, "scenarios")?;
+        fs::create_dir_all(folder).map_err(|error| files::unwritable(folder, &error))?;
+    }
     let mut reports = arguments.reports.open::<Audit>()?;
 
     let console = Console::new(false, console::complain);

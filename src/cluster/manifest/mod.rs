@@ -147,5 +147,14 @@ impl Manifest {
     }
 }
 
+/// YAML, unless kubectl would read it as something else: to kubectl, a bare `on` is true.
+pub fn to_text(object: &Value) -> String {
+    let reads_back = |text: &String| {
+        let is_plain = !text.contains(|c: char| c.is_control() && c != '\n') && !text.ends_with("\n\n");
+        is_plain && from_text("", text).is_ok_and(|read| matches!(&read[..], [one] if one.object == *object))
+    };
+    serde_yaml::to_string(object).ok().filter(reads_back).unwrap_or_else(|| format!("{object:#}"))
+}
+
 #[cfg(test)]
 mod tests;

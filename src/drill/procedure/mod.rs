@@ -21,7 +21,6 @@ use serde_json::json;
 
 use super::{Drill, live::Live};
 use crate::{
-    backend::existing,
     clock::lock,
     cluster::Request,
     model::{
@@ -99,13 +98,15 @@ impl Scribe<'_> {
             let review = live.api.call(&Request::create(&SELF_REVIEW, "", &json!({}))).ok()?;
             Some(review.body["status"]["userInfo"]["username"].text().to_owned())
         };
+        let is_shared = live.backend.terms().is_some_and(|terms| terms.ledger.is_some() && terms.guards.is_some());
         Setting {
             version: live.version,
             spec: live.spec.clone(),
             real_pods: launcher.has_real_pods(),
             namespace: live.namespace.clone(),
             context: live.backend.context(),
-            user: (launcher.name() == existing::NAME).then(user).flatten(),
+            is_shared,
+            user: is_shared.then(user).flatten(),
             started: live.api.clock.timestamp(live.origin),
         }
     }

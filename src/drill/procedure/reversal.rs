@@ -26,7 +26,7 @@ pub(super) struct Debt {
 impl Debt {
     fn target(&self) -> Option<&Target> {
         match &self.undo {
-            Undo::Restore { subject, .. } | Undo::Remove(subject, ..) => Some(&subject.target),
+            Undo::Restore { subject, .. } | Undo::Remove(subject) => Some(&subject.target),
             _ => None,
         }
     }
@@ -120,7 +120,7 @@ impl Scribe<'_> {
     fn means_of(&self, undo: &Undo) -> Vec<Means> {
         match undo {
             Undo::Cure { node, fault, .. } => vec![Means::ByHand(cure(node, *fault))],
-            Undo::Run(words, ..) => vec![Means::Command(self.program(words))],
+            Undo::Run(words) => vec![Means::Command(self.program(words))],
             _ => undo.commands("").into_iter().map(Means::Command).collect(),
         }
     }

@@ -3,6 +3,7 @@
 use anstyle::Style;
 
 use super::{effort, groups, table};
+use crate::model::text::wrap;
 use crate::{
     model::finding::{Audit, Finding, Severity, Stage},
     report::style::{BAD, FAINT, GOOD, NOTICE, STRONG, paint, printable},
@@ -40,13 +41,7 @@ fn overview(audit: &Audit) -> String {
 
 /// `text` after `label`, which is `margin` wide, and wrapped to stand clear of it.
 fn hanging(label: &str, margin: usize, text: &str) -> String {
-    let mut lines: Vec<String> = vec![];
-    for word in printable(text).split_whitespace() {
-        match lines.last_mut().filter(|line| line.len() + word.len() < WIDTH.saturating_sub(margin).max(50)) {
-            Some(line) => *line += &format!(" {word}"),
-            None => lines.push(word.into()),
-        }
-    }
+    let lines = wrap(&printable(text), WIDTH.saturating_sub(margin).max(50));
     format!("{label}{}", lines.join(&format!("\n{:margin$}", "")))
 }
 

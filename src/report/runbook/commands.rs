@@ -2,8 +2,6 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
-
 use super::{
     markdown::Document,
     names::{Names, UNFILLED},
@@ -12,11 +10,10 @@ use crate::{
     cluster::manifest,
     model::{
         Target,
-        procedure::{Action, Means, SECRET_GAP},
+        procedure::{Action, Means, OLD_SECRET_GAP, SECRET_GAP},
         secrets::HIDDEN,
         text::shell_line,
     },
-    snapshot,
 };
 
 const APPLY: &str = "apply --server-side --force-conflicts";
@@ -34,15 +31,6 @@ impl Action {
 pub fn by_variable(text: &str) -> Vec<(usize, String)> {
     let key = |word: &str| (word.parse().unwrap_or(usize::MAX), word.to_owned());
     text.split(|c: char| !c.is_ascii_alphanumeric()).map(key).collect()
-}
-
-/// YAML, unless kubectl would read it as something else: to kubectl, a bare `on` is true.
-fn manifest_text(object: &Value) -> String {
-    let reads_back = |text: &String| {
-        let is_plain = !text.contains(|c: char| c.is_control() && c != '\n') && !text.ends_with("\n\n");
-        is_plain && manifest::from_text("", text).is_ok_and(|read| matches!(&read[..], [one] if one.object == *object))
-    };
-    snapshot::render(object).ok().filter(reads_back).unwrap_or_else(|| format!("{object:#}"))
 }
 
 fn kubectl_in(namespace: &str) -> String {
@@ -85,7 +73,7 @@ pub fn lines(deeds: &[Deed], names: &Names) -> Vec<String> {
                 return Some(names.shell(&command));
             }
             let command = names.shell(&format!("{} {APPLY} -f -", kubectl_in(namespace_of(deed))));
-            Some(names.heredoc(&command, &manifest_text(object)))
+            Some(names.heredoc(&command, &manifest::to_text(object)))
         }
     };
     deeds.iter().filter_map(line).collect()
@@ -100,7 +88,7 @@ pub fn write(document: &mut Document, lead: &str, deeds: &[Deed], names: &Names)
             continue;
         }
         let lines = lines(run, names);
-        let gaps = [SECRET_GAP, "<the old value, in base64>", HIDDEN, UNFILLED];
+        let gaps = [SECRET_GAP, OLD_SECRET_GAP, HIDDEN, UNFILLED];
         let has_gap = lines.iter().any(|line| gaps.iter().any(|gap| line.contains(gap)));
         if has_gap {
             document.add("A Secret's values are left out below. Put each in the place of its marker.");
@@ -121,7 +109,7 @@ mod tests {
         for value in ["plain", "on", "no", "0o17", "1_000", "two\nlines\n\n", "a\rb"] {
             let object =
                 json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "a" }, "data": { "k": value } });
-            let text = manifest_text(&object);
+            let text = manifest::to_text(&object);
             assert_eq!(manifest::from_text("", &text).unwrap()[0].object["data"]["k"].text(), value, "{text}");
         }
     }

@@ -1,5 +1,6 @@
 //! Markdown in which anyone's text stays text.
 
+use crate::model::text::ticks;
 use crate::report::printable;
 
 /// On one line, with no character left that Markdown or HTML would act on.
@@ -14,11 +15,6 @@ pub fn opening(text: &str) -> String {
     let (digits, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let marks: &[char] = if digits.is_empty() { &['-', '+', '='] } else { &['.', ')'] };
     if rest.starts_with(marks) { format!("{digits}\\{rest}") } else { text.into() }
-}
-
-/// More backticks than any run of them in `text`.
-fn ticks(text: &str, least: usize) -> String {
-    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(least))
 }
 
 pub fn code(text: &str) -> String {

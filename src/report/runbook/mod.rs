@@ -35,7 +35,6 @@ pub struct Rehearsal {
     /// As the user gave it.
     pub path: String,
     pub title: String,
-    pub backend: String,
     /// Absent if the scenario never had a cluster.
     pub procedure: Option<Arc<Procedure>>,
     pub outcome: Outcome,
@@ -46,8 +45,8 @@ pub struct Rehearsal {
 /// Gathers the events of one scenario after another.
 #[derive(Default)]
 pub struct Rehearsals {
-    /// The path, the title and the backend.
-    started: [String; 3],
+    /// The path and the title.
+    started: [String; 2],
     procedure: Option<(Duration, Arc<Procedure>)>,
 }
 
@@ -55,14 +54,14 @@ impl Rehearsals {
     /// Returns the rehearsal that this event ends, if it ends one.
     pub fn record(&mut self, at: Duration, event: &Event) -> Option<Rehearsal> {
         match event {
-            Event::Started { path, title, backend, .. } => self.started = [path, title, backend].map(String::clone),
+            Event::Started { path, title, .. } => self.started = [path, title].map(String::clone),
             Event::Procedure(procedure) => self.procedure = Some((at, procedure.clone())),
             Event::Secrets(secrets) => self.started[1] = secrets.hidden(&self.started[1]),
             Event::Finished(outcome) => {
-                let [path, title, backend] = std::mem::take(&mut self.started);
+                let [path, title] = std::mem::take(&mut self.started);
                 let (ended, procedure) = self.procedure.take().unzip();
                 let (outcome, ended) = (outcome.clone(), ended.unwrap_or(at));
-                return Some(Rehearsal { path, title, backend, procedure, outcome, ended });
+                return Some(Rehearsal { path, title, procedure, outcome, ended });
             }
             _ => {}
         }

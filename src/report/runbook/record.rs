@@ -7,7 +7,6 @@ use super::{
     markdown::{Document, code, escape},
     names::Names,
 };
-use crate::backend::existing;
 use crate::model::{
     ErrorKind, duration,
     event::Status,
@@ -49,7 +48,7 @@ fn happening(entry: &Entry) -> Option<String> {
 impl Rehearsal {
     /// The record's path in the folder of runbooks, and its text. Only an existing cluster needs one.
     pub fn change_record(&self) -> Option<(String, String)> {
-        let procedure = self.procedure.as_deref().filter(|_| self.backend == existing::NAME)?;
+        let procedure = self.procedure.as_deref().filter(|procedure| procedure.setting.is_shared)?;
         let setting = &procedure.setting;
         let time = |at: Duration, format: &str| (setting.started + at).strftime(format).to_string();
         let mut document = Document::default();
@@ -135,6 +134,7 @@ mod tests {
             real_pods: true,
             namespace: "shop".into(),
             context: "staging".into(),
+            is_shared: backend == "existing",
             user: Some("ada@example.com".into()),
             started: "2030-01-02T03:04:05Z".parse().unwrap(),
         };

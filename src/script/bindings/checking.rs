@@ -34,7 +34,11 @@ pub fn bind(binder: &mut Binder) {
         call.drill().emit(Event::Note { text });
         Ok(())
     });
-    function!(binder, "now", |call| Ok(call.drill().now()));
+    function!(binder, "now", |call| {
+        // A condition on the time can change with no event.
+        call.drill().stir();
+        Ok(call.drill().now())
+    });
     // Rhai's own two would block in real time.
     native!(binder, "sleep", |call, duration: i64| call.drill().sleep(values::duration(&duration.into())?));
     native!(binder, "sleep", |call, duration: f64| call.drill().sleep(values::duration(&duration.into())?));

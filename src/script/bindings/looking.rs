@@ -33,16 +33,12 @@ pub fn bind(binder: &mut Binder) {
     pods(binder);
     workloads(binder);
     binder.property(SERVICE, "ready_endpoints", Handle::ready_endpoints);
-    binder.property(BUDGET, "disruptions_allowed", |budget| status_count(budget, "disruptionsAllowed"));
-    binder.property(BUDGET, "current_healthy", |budget| status_count(budget, "currentHealthy"));
-    binder.property(BUDGET, "desired_healthy", |budget| status_count(budget, "desiredHealthy"));
+    binder.property(BUDGET, "disruptions_allowed", |budget| budget.budget_count("disruptionsAllowed"));
+    binder.property(BUDGET, "current_healthy", |budget| budget.budget_count("currentHealthy"));
+    binder.property(BUDGET, "desired_healthy", |budget| budget.budget_count("desiredHealthy"));
     reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle| handle.logs(None));
     reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle, container: String| handle.logs(Some(&container)));
     reader!(binder, SERVICE, "http_get", |service, path: String| Ok(json!(service.http_get(&path)?)));
-}
-
-fn status_count(handle: &Handle, field: &str) -> Result<i64> {
-    Ok(handle.object()?["status"][field].int())
 }
 
 fn lookups(binder: &mut Binder) {

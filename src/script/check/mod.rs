@@ -15,9 +15,6 @@ use rhai::Engine;
 use super::{bindings, catalogue::Catalogue, engine, fields::Fields, reference, types::Type};
 use crate::model::{Error, Result};
 
-/// Parsing recurses, and a debug build's frames are large.
-const STACK_SIZE: usize = 256 << 20;
-
 pub struct Checked {
     /// How many files were read, imported ones included.
     pub scripts: usize,
@@ -63,8 +60,6 @@ pub fn check(files: &[PathBuf]) -> Result<Checked> {
         let findings = (0..scripts.len()).flat_map(|index| walk::findings(&language, &scripts, index, &mut verdicts));
         Ok(Checked { scripts: scripts.len(), findings: findings.collect() })
     };
-    let checked = std::thread::scope(|scope| {
-        std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, work).ok()?.join().ok()
-    });
-    checked.unwrap_or_else(|| Err(Error::usage("the check could not start, or crashed; please report this")))
+    super::on_large_stack(work)
+        .unwrap_or_else(|| Err(Error::usage("the check could not start, or crashed; please report this")))
 }

@@ -38,7 +38,7 @@ impl Script {
     }
 
     pub fn is_module(&self) -> bool {
-        self.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"))
+        crate::script::is_module(&self.path)
     }
 }
 

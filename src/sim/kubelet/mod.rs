@@ -1,5 +1,6 @@
-//! One simulated kubelet: its faults, its heartbeats and its Node. Its pods are in [`pods`].
+//! One simulated kubelet: its faults and its Node.
 
+pub mod heartbeat;
 mod pods;
 
 use std::{
@@ -8,26 +9,24 @@ use std::{
     time::Duration,
 };
 
-use serde_json::{Value, json};
-use tokio::sync::mpsc::UnboundedReceiver;
+use serde_json::json;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 use super::{
-    node::{self, Health, LEASE_NAMESPACE, Machine},
+    node::{self, Health, Machine},
     pressure,
 };
 use crate::{
     clock::{Busy, Punctuality},
-    cluster::{Api, PatchType, Reply, Request},
+    cluster::{Api, PatchType, Request},
     model::{
         Json, Object,
         behaviour::Behaviour,
         fault::{Fault, Pressure},
-        kind::{LEASE, NODE},
+        kind::NODE,
     },
 };
 
-const LEASE_PERIOD: Duration = Duration::from_secs(10);
-const LEASE_JITTER: f64 = 0.04;
 const STATUS_PERIOD: Duration = Duration::from_secs(300);
 /// A kubelet that is back reports its pods before its node.
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
@@ -57,9 +56,8 @@ pub struct Kubelet {
     chronic: BTreeSet<Fault>,
     /// Pressures that have ended, and until when each is still reported.
     lingering: BTreeMap<Pressure, Duration>,
-    next_lease: Duration,
-    /// Null when it must be looked up.
-    lease_version: Value,
+    /// The UID of the Node for which the heart beats.
+    beats_for: Option<String>,
     next_status: Duration,
     status_held_until: Duration,
     next_eviction: Duration,
@@ -79,25 +77,39 @@ impl Kubelet {
             faults: BTreeSet::new(),
             chronic: BTreeSet::new(),
             lingering: BTreeMap::new(),
-            next_lease: now,
-            lease_version: Value::Null,
+            beats_for: None,
             next_status: now + STATUS_PERIOD,
             status_held_until: now,
             next_eviction: now,
         }
     }
 
-    pub async fn run(mut self, mut inbox: UnboundedReceiver<(Message, Busy)>) {
+    pub async fn run(
+        mut self,
+        mut inbox: UnboundedReceiver<(Message, Busy)>,
+        heart: UnboundedSender<heartbeat::Order>,
+    ) {
         let clock = self.api.clock.clone();
         let mut busy = clock.busy();
         loop {
             let silent = self.faults.union(&self.chronic).any(|fault| fault.silences());
+            if !silent && std::mem::take(&mut self.may_register) && !self.registered {
+                self.register().await;
+            }
+            let audible = (!silent && self.registered).then_some(&self.node);
+            if self.beats_for.as_deref() != audible.map(Object::uid) {
+                self.beats_for = audible.map(|node| node.uid().into());
+                let _ = heart.send((audible.map(Object::packed), clock.busy()));
+            }
             let due = if silent { None } else { self.sync().await };
+            self.pods.values_mut().for_each(pods::Tracked::pack);
             drop(busy);
+            // A report that is overdue is being held or retried, and so has an exact time.
+            let reports = !silent && self.registered && (due.is_none() || self.next_status > clock.now());
             let message = tokio::select! {
                 message = inbox.recv() => if message.is_some() { message } else { return },
                 () = clock.sleep_until(due.unwrap_or_default(), Punctuality::Exact), if due.is_some() => None,
-                () = clock.sleep_until(self.next_lease, Punctuality::Loose), if !silent => None,
+                () = clock.sleep_until(self.next_status, Punctuality::Loose), if reports => None,
             };
             busy = clock.busy();
             for (message, _busy) in message.into_iter().chain(std::iter::from_fn(|| inbox.try_recv().ok())) {
@@ -129,7 +141,6 @@ impl Kubelet {
             self.lingering.insert(pressure, now + pressure::LINGER);
         }
         if fault.silences() {
-            self.next_lease = now;
             self.status_held_until = now + RECONNECT_DELAY;
         }
         if matches!(fault, Fault::StopKubelet | Fault::PowerOff) {
@@ -144,7 +155,7 @@ impl Kubelet {
         Pressure::ALL.into_iter().filter(|pressure| self.faults.contains(&Fault::Pressure(*pressure)))
     }
 
-    /// Does whatever is due, and says when more will be, heartbeats apart.
+    /// Does whatever is due, and says when more will be, routine reports apart.
     async fn sync(&mut self) -> Option<Duration> {
         let now = self.api.clock.now();
         self.lingering.retain(|_, until| *until > now);
@@ -155,14 +166,6 @@ impl Kubelet {
             not_ready: has(Fault::ReportNotReady),
             pressures: Pressure::ALL.into_iter().filter(is_reported).collect(),
         };
-        if std::mem::take(&mut self.may_register) && !self.registered {
-            self.register().await;
-        }
-        if now >= self.next_lease {
-            let renewed = !self.registered || self.renew_lease().await;
-            self.next_lease =
-                now + if renewed { LEASE_PERIOD.mul_f64(1.0 + LEASE_JITTER * fastrand::f64()) } else { RETRY_DELAY };
-        }
         let node_due = self.sync_node(&health, now).await;
         let pressure = self.pressures_now().next();
         if let Some(pressure) = pressure.filter(|_| now >= self.next_eviction) {
@@ -181,19 +184,6 @@ impl Kubelet {
         {
             (self.node, self.registered) = (Object::new(reply.body), true);
         }
-    }
-
-    /// Like a real kubelet it replaces the version that it wrote last, which costs the server less than a patch.
-    async fn renew_lease(&mut self) -> bool {
-        let target = LEASE.named(LEASE_NAMESPACE, self.node.name());
-        let mut lease = node::lease(&self.node, &self.api.clock);
-        lease["metadata"]["resourceVersion"] = match self.lease_version.take() {
-            Value::Null => self.api.send(&Request::get(&target)).await.map_or(Value::Null, version_in),
-            known => known,
-        };
-        // Replacing a Lease that does not exist creates it.
-        self.lease_version = self.api.send(&Request::replace(&target, &lease)).await.map_or(Value::Null, version_in);
-        !self.lease_version.is_null()
     }
 
     /// Compares with the server's copy: nothing but this turns Ready=Unknown back to True.
@@ -216,8 +206,4 @@ impl Kubelet {
             Err(_) => Some(now + RETRY_DELAY),
         }
     }
-}
-
-fn version_in(reply: Reply) -> Value {
-    reply.body["metadata"]["resourceVersion"].clone()
 }

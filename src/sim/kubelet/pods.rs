@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Kubelet, RETRY_DELAY};
 use crate::{
@@ -24,8 +24,8 @@ pub struct Tracked {
     /// `None` until the kubelet has taken the pod on.
     run: Option<PodRun>,
     needs_admission: bool,
-    /// What we last sent, and what the server made of it.
-    reported: (Value, Value),
+    /// What we last sent, and what the server made of it, as JSON.
+    reported: (String, String),
     finished: Option<Duration>,
     /// When to look at the pod again.
     due: Option<Duration>,
@@ -34,6 +34,10 @@ pub struct Tracked {
 impl Tracked {
     pub fn touch(&mut self) {
         self.due = Some(Duration::ZERO);
+    }
+
+    pub fn pack(&mut self) {
+        self.pod = self.pod.packed();
     }
 
     /// A kubelet that starts admits its pods afresh.
@@ -136,12 +140,13 @@ impl Kubelet {
         let target = POD.target(&pod);
         let status = Report { run, pod: &pod, host_address: &self.machine.address(), clock, now }.status();
         // A terminal phase is final, whoever set it.
-        if !pod.is_finished() && (status != tracked.reported.0 || pod["status"] != tracked.reported.1) {
+        let texts = (status.to_string(), pod["status"].to_string());
+        if !pod.is_finished() && texts != tracked.reported {
             let version = &pod["metadata"]["resourceVersion"];
             let patch = json!({ "metadata": { "uid": pod.uid(), "resourceVersion": version }, "status": status });
             tracked.pod =
                 Object::new(self.api.send(&Request::patch_status(&target, PatchType::Merge, &patch)).await?.body);
-            tracked.reported = (status, tracked.pod["status"].clone());
+            tracked.reported = (texts.0, tracked.pod["status"].to_string());
             if !run.predates(&pod) {
                 record_events(&self.api, &pod, &tracked.pod).await;
             }

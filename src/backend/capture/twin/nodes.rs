@@ -18,7 +18,7 @@ use crate::{
 fn ailments(node: &Object) -> Vec<Fault> {
     let pressures = Pressure::ALL.into_iter().filter(|pressure| node.has_condition(pressure.condition()));
     let unready = if is_silent(node) { Fault::Partition } else { Fault::ReportNotReady };
-    pressures.map(Fault::Pressure).chain((!node.has_condition("Ready")).then_some(unready)).collect()
+    pressures.map(Fault::Pressure).chain((!node.is_ready()).then_some(unready)).collect()
 }
 
 /// Call it once the pods run, since a kubelet in this state would not start them.

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::{
-    clock::{LONGEST_STEP, lock},
+    clock::{FINE_STEP, lock},
     cluster::{Api, PatchType, Request},
     model::{
         Error, Json, Kind, Object, Result, Target,
@@ -143,7 +143,7 @@ impl<'a> Site<'a> {
             if !clock.is_virtual() {
                 std::thread::sleep(Duration::from_millis(50));
             } else if clock.wait_until_quiet(Duration::from_millis(100)) {
-                clock.advance(LONGEST_STEP);
+                clock.advance(FINE_STEP);
             }
         }
         Ok(())

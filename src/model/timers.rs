@@ -1,0 +1,53 @@
+//! Which objects the control plane will act on by the clock alone.
+
+use super::{
+    Json, Object,
+    taint::{NO_EXECUTE, Taint},
+};
+
+/// Whether a controller has a timer running for a node, a namespace, a workload or a budget.
+pub fn is_running_for(object: &Object) -> bool {
+    let status = &object["status"];
+    // minReadySeconds lies between the two.
+    let matures = |ready: &str, available: &str| status[ready].int() > status[available].int();
+    object.is_terminating()
+        || match object["kind"].text() {
+            "Node" => {
+                let taints = Taint::all_on(object);
+                let is_marked = taints.iter().any(|taint| taint.marks_unready() && taint.effect == NO_EXECUTE);
+                object.is_ready() == is_marked || taints.iter().any(|taint| taint.key.ends_with("/out-of-service"))
+            }
+            "Deployment" => {
+                let without_deadline = ["", "NewReplicaSetAvailable", "ProgressDeadlineExceeded", "DeploymentPaused"];
+                !without_deadline.contains(&object.condition("Progressing")["reason"].text())
+            }
+            // A refused pod is tried again after a back-off.
+            "ReplicaSet" | "StatefulSet" => {
+                matures("readyReplicas", "availableReplicas")
+                    || status["replicas"].int() < object["spec"]["replicas"].int()
+            }
+            "DaemonSet" => {
+                matures("numberReady", "numberAvailable")
+                    || status["currentNumberScheduled"].int() < status["desiredNumberScheduled"].int()
+            }
+            "Job" => {
+                !object["spec"]["ttlSecondsAfterFinished"].is_null()
+                    || !["Complete", "Failed"].iter().any(|end| object.has_condition(end))
+            }
+            "PodDisruptionBudget" => status["disruptedPods"].entries().next().is_some(),
+            _ => false,
+        }
+}
+
+/// Whether a taint of `node` will remove `pod`, once its toleration has run out.
+pub fn awaits_eviction(pod: &Object, node: &Object) -> bool {
+    !pod.is_terminating() && Taint::all_on(node).iter().any(|taint| taint.evicts(pod))
+}
+
+/// Whether a node's kubelet only said again what was known.
+pub fn is_routine_report(before: &Object, after: &Object) -> bool {
+    let statuses = |node: &Object| -> Vec<_> {
+        node["status"]["conditions"].items().iter().map(|condition| condition["status"].clone()).collect()
+    };
+    (&before["spec"], before.labels(), statuses(before)) == (&after["spec"], after.labels(), statuses(after))
+}

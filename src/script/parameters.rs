@@ -1,0 +1,31 @@
+//! What `--set` gives to `param()`.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex},
+};
+
+use crate::clock::lock;
+
+/// Clones share the record of what was read.
+#[derive(Clone, Default)]
+pub struct Parameters {
+    values: BTreeMap<String, String>,
+    read: Arc<Mutex<BTreeSet<String>>>,
+}
+
+impl Parameters {
+    pub fn new(values: impl IntoIterator<Item = (String, String)>) -> Self {
+        Self { values: values.into_iter().collect(), read: Arc::default() }
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&String> {
+        lock(&self.read).insert(name.into());
+        self.values.get(name)
+    }
+
+    /// The names that no script asked for, which may be typos.
+    pub fn unread(&self) -> impl Iterator<Item = &String> {
+        self.values.keys().filter(|name| !lock(&self.read).contains(*name))
+    }
+}
