@@ -49,13 +49,22 @@ manifests folder:
     done
     [ "$checked" -gt 0 ] || { echo "there is no manifest in $1" >&2; exit 2; }
 
-# Time the unreachable-node scenario on both clocks (about 7 minutes)
-bench:
-    cargo bench --bench virtual_time
+# Measure the figures of docs/performance.md (about 25 minutes), or only the parts named
+bench *parts:
+    [ -x target/chaos-toolkit/bin/chaos ] || { python3 -m venv target/chaos-toolkit && \
+        target/chaos-toolkit/bin/pip install --quiet chaostoolkit==1.19.0 chaostoolkit-kubernetes==0.39.0; }
+    PATH="$PWD/target/chaos-toolkit/bin:$PATH" cargo bench --bench figures -- "$@"
 
-# Time an audit of a manifest against the cluster time that it covers
-bench-audit manifest:
-    cargo bench --bench audit -- "$1"
+# Fuzz the parsers for this many seconds; needs cargo-fuzz. Keep what it finds in tests/fuzz/found
+fuzz seconds="300":
+    cp Cargo.lock tests/fuzz/
+    mkdir -p tests/fuzz/corpus/parsers
+    cargo fuzz run --fuzz-dir tests/fuzz --target-dir target/fuzz --dev --sanitizer none parsers \
+        tests/fuzz/corpus/parsers tests/fuzz/found tests/formats -- -max_total_time="$1" -timeout=10
+
+# Install from the package and from git, and try each as a new user would
+try-install:
+    .ci/try-install
 
 # Everything that CI runs
 ci:

@@ -1,14 +1,15 @@
-//! Times the whole of `kubedrill audit` against the cluster time that it covers.
-//!
-//! `cargo bench --bench audit -- FILE` audits that manifest. Without one it audits twelve services of one replica each.
+//! The whole of `kubedrill audit` against the cluster time that it covers.
 
-use std::{fs, path::Path, process::Command, time::Instant};
+use std::{fs, path::Path};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-const RUNS: usize = 3;
-const LEAST_SPEED_UP: f64 = 100.0;
+use crate::{
+    Figure,
+    measure::{kubedrill, median, read_json, seconds},
+};
 
+/// Twelve, of one replica each.
 fn services() -> String {
     let service = |number: usize| {
         let (name, probe) =
@@ -25,31 +26,18 @@ fn services() -> String {
     (1..=12).flat_map(service).map(|object| format!("{object}\n")).collect()
 }
 
-/// How many times faster than the cluster's clock one audit was.
 fn speed_up(manifest: &Path, report: &Path) -> f64 {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_kubedrill"));
+    let mut command = kubedrill();
     command.args(["audit", "--config", "/dev/null", "--fail-on", "never", "--json"]).arg(report).arg(manifest);
-    let start = Instant::now();
-    let output = command.output().expect("kubedrill starts");
-    let wall = start.elapsed().as_secs_f64();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let report: Value = serde_json::from_slice(&fs::read(report).expect("there is a report")).expect("it is JSON");
-    let cluster = report["cluster_seconds"].as_f64().expect("it has the cluster time");
-    let [faults, findings] = ["tried", "findings"].map(|list| report[list].as_array().map_or(0, Vec::len));
-    println!("{faults} faults, {findings} findings: {cluster:.0} s of cluster time in {wall:.1} s");
-    cluster / wall
+    let wall = seconds(&mut command);
+    read_json(report)["cluster_seconds"].as_f64().expect("it has the cluster time") / wall
 }
 
-fn main() {
+pub fn speed() -> Vec<Figure> {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
     let own = folder.path().join("services.json");
     fs::write(&own, services()).expect("the manifest is written");
-    let manifest = std::env::args().skip(1).find(|word| !word.starts_with("--")).map_or(own, Into::into);
-    let fetched = Command::new(env!("CARGO_BIN_EXE_kubedrill")).arg("fetch").output().expect("kubedrill starts");
-    assert!(fetched.status.success(), "{}", String::from_utf8_lossy(&fetched.stderr));
-    let mut runs = [(); RUNS].map(|()| speed_up(&manifest, &folder.path().join("report.json")));
-    runs.sort_by(f64::total_cmp);
-    let median = runs[RUNS / 2];
-    println!("speed-up: {median:.0} times (median of {runs:.0?})");
-    assert!(median >= LEAST_SPEED_UP, "an audit should be at least {LEAST_SPEED_UP} times faster than its cluster");
+    let manifest = std::env::var_os("KUBEDRILL_BENCH_MANIFEST").map_or(own, Into::into);
+    let times = median("times faster", 3, || speed_up(&manifest, &folder.path().join("report.json")));
+    vec![Figure::new("audit, against its cluster time", format!("{times:.0} times"), "100 times", times >= 100.0)]
 }

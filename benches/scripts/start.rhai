@@ -1,0 +1,3 @@
+//! The cluster starts.
+
+assert_eq(workers().len(), 3);
