@@ -236,3 +236,16 @@ fn eviction_refusal(error: &ApiError) -> Option<(u16, String)> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lack_of_permission_is_no_answer_to_an_eviction() {
+        let answer =
+            |message| eviction_refusal(&ApiError::Refused { code: 403, status: json!({ "message": message }) });
+        assert!(answer(r#"pods "a" is forbidden: User "b" cannot create resource "pods/eviction""#).is_none());
+        assert!(answer("namespace shop is being terminated").is_some());
+    }
+}

@@ -165,10 +165,11 @@ fn bad_input_is_refused_with_its_reason() {
     project.write("config.yaml", "{ apiVersion: v1, kind: ConfigMap, metadata: { name: flags } }");
     project.write("chart/Chart.yaml", "name: chart");
     project.write("capture.json", include_str!("../formats/capture-1.json"));
+    project.write("deploy/web.yaml", project.read("web.yaml"));
     project.write("cut.json", "{ \"format\": 1, \"objects\": [");
     project.write("kind.yaml", "audit:\n  accept:\n    - { kind: downtim, object: x }");
     project.write("taint.yaml", "audit:\n  pools:\n    gpu: { taints: [gpu] }");
-    let cases: [(&[&str], &str); 10] = [
+    let cases: [(&[&str], &str); 11] = [
         (&["config.yaml"], "the input has no workload, only ConfigMap"),
         (&["wbe.yaml"], "wbe.yaml does not exist"),
         (&["-"], "<stdin> holds no Kubernetes object"),
@@ -176,6 +177,7 @@ fn bad_input_is_refused_with_its_reason() {
         (&["capture.json", "web.yaml"], "is a capture, which is audited by itself"),
         (&["cut.json"], "cut.json is damaged"),
         (&["capture.json", "--json", "./capture.json"], "written over the input"),
+        (&["deploy", "--json", "deploy/web.yaml"], "written over the input"),
         (&["web.yaml", "--emit", "web.yaml"], "cannot write scenarios to web.yaml"),
         (&["web.yaml", "--config", "kind.yaml"], "kind.yaml:3"),
         (&["web.yaml", "--config", "taint.yaml"], "pool gpu: the taint \"gpu\" has no effect"),

@@ -98,3 +98,8 @@ step("A new node joins its pool", || {
     let added = add_node("main");
     assert_eq([added.name, added.zone, added.ready, added.taints], ["main-4", "b", true, []]);
 });
+
+step("A budget is read only once its controller has counted", || {
+    make::new_workload("Deployment", "counted", #{ replicas: 2 }, #{}).wait_ready();
+    assert_eq(make::new_budget("counted", "counted", #{ minAvailable: 1 }).disruptions_allowed, 1);
+});

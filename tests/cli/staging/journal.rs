@@ -101,6 +101,26 @@ fn stored_journals_open(staging: &Staging) {
         store(text);
         staging.kubedrill("recover --yes").exits(2).says(complaint);
     }
+    // An API that is only down still has its objects; one that is gone has none.
+    let spec = json!({ "group": "down.example", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1, "service": { "namespace": "lent", "name": "absent" } });
+    let api = json!({ "apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": { "name": "v1.down.example" }, "spec": spec });
+    staging.project.write("api.json", api.to_string());
+    let kind =
+        json!({ "group": "down.example", "version": "v1", "name": "Thing", "plural": "things", "namespaced": false });
+    let undo = json!({ "remove": { "target": { "kind": kind, "namespace": "", "name": "a" }, "uid": "1" } });
+    store(
+        &json!({ "format": 1, "holder": "", "entries": [{ "serial": 0, "description": "", "undo": undo }] })
+            .to_string(),
+    );
+    staging.kubectl("apply -f api.json");
+    staging.kubectl("wait apiservice/v1.down.example --for=condition=Available=false");
+    staging.kubedrill("recover --yes").exits(3).says("lists down.example/v1, but it does not answer");
+    staging.kubectl("delete apiservice v1.down.example");
+    while staging.kubectl("get --raw /apis").contains("down.example") {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
+    staging.kubedrill("recover --yes").exits(0);
+
     // The patch is the change that never arrived: without its stamp, the same value is a colleague's.
     staging.kubectl("taint node worker-1 drill:NoSchedule");
     staging.kubectl("create configmap made -n lent");
