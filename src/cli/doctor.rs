@@ -22,8 +22,8 @@ pub struct Arguments {
 }
 
 #[cfg(not(feature = "container"))]
-pub fn built_without_container() -> Error {
-    Error::cluster("this kubedrill was built without the container backend")
+pub fn built_without_container() -> crate::model::Error {
+    crate::model::Error::cluster("this kubedrill was built without the container backend")
         .help("install it with its default features")
 }
 
