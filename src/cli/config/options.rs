@@ -53,7 +53,12 @@ pub fn parse(mut command: Command, given: &[OsString]) -> Result<Result<(ArgMatc
     };
     let refusal = |addition: &Addition| attempt(std::slice::from_ref(addition)).err();
     let mut additions = additions(&config, &command, chosen, typed)?;
-    additions.retain(|addition| !refusal(addition).is_some_and(|refusal| gives_way(addition.key, &refusal)));
+    let is_on_real_cluster = typed.try_contains_id("context").unwrap_or_default();
+    additions.retain(|addition| {
+        // A dry run never gives way to a real one.
+        (is_on_real_cluster && addition.key.replace('_', "-") == "dry-run")
+            || !refusal(addition).is_some_and(|refusal| gives_way(&refusal))
+    });
     let error = match attempt(&additions) {
         Ok(matches) => return Ok(Ok((matches, config))),
         Err(error) => error,
@@ -77,10 +82,9 @@ pub fn parse(mut command: Command, given: &[OsString]) -> Result<Result<(ArgMatc
 }
 
 /// An option of the file's is left out where the command line rules it out, or where it is about a real cluster and
-/// none is named. A dry run never gives way to a real one.
-fn gives_way(key: &str, refusal: &clap::Error) -> bool {
-    (refusal.kind() == ErrorKind::ArgumentConflict && key.replace('_', "-") != "dry-run")
-        || named_in(refusal).iter().any(|name| name == "context")
+/// none is named.
+fn gives_way(refusal: &clap::Error) -> bool {
+    refusal.kind() == ErrorKind::ArgumentConflict || named_in(refusal).iter().any(|name| name == "context")
 }
 
 /// The long names of the options that an error is about.
