@@ -98,6 +98,14 @@ impl<C: ControlPlane> Parts<C> {
 
     /// Boots the machines and waits until they take pods. From a capture, it builds and verifies the whole twin.
     pub fn populate(self, spec: &ClusterSpec, stop: &Stop) -> Result<Box<dyn Backend>> {
+        match self.start_fleet(spec, stop) {
+            Ok(fleet) => Ok(Box::new(SimulatedCluster { fleet, parts: self })),
+            // A request that failed says less than the death behind it.
+            Err(error) => self.control_plane.check().and(Err(error)),
+        }
+    }
+
+    fn start_fleet(&self, spec: &ClusterSpec, stop: &Stop) -> Result<Fleet> {
         let fleet = Fleet::start(&self.api, spec, Version::of_server(&self.api.git_version()?).unwrap_or_default())?;
         if let Some(capture) = &spec.capture {
             capture.all(&NODE).try_for_each(|node| stop.check().and_then(|()| fleet.add_copy(node)))?;
@@ -115,7 +123,7 @@ impl<C: ControlPlane> Parts<C> {
             let check = || stop.check().and_then(|()| self.control_plane.check()).and_then(|()| fleet.check());
             fleet.set_caveats(twin::build(&self.api, &fleet, capture, &check)?);
         }
-        Ok(Box::new(SimulatedCluster { fleet, parts: self }))
+        Ok(fleet)
     }
 
     /// If the control plane did not share our time, every wait would pass without anything being tested.

@@ -78,6 +78,22 @@ impl Workspace {
     }
 }
 
+/// Fails if nothing more can be written to a working folder.
+pub(super) fn check_room(folder: &Path) -> Result<()> {
+    // This is asked at every step of the clock, and trying costs far more.
+    #[cfg(unix)]
+    if rustix::fs::statvfs(folder).is_ok_and(|disk| disk.f_bavail > 0) {
+        return Ok(());
+    }
+    match tempfile::tempfile_in(folder).and_then(|mut probe| probe.write_all(&[0; 4096])) {
+        Err(error) if error.kind() == io::ErrorKind::StorageFull => {
+            Err(Error::cluster(format!("cannot write to {}: {error}", folder.display()))
+                .help("make room there, or point TMPDIR at another disk"))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Removes the folders whose owner has died, and returns them.
 pub fn sweep() -> Vec<PathBuf> {
     let folders = abandoned(&std::env::temp_dir(), PREFIX).into_iter();

@@ -37,8 +37,8 @@ fn a_full_disk_leaves_no_snapshot_half_written() {
 #[test]
 #[ignore = "needs user namespaces"]
 fn a_full_temporary_folder_is_named() {
-    // Too small for the credentials, and then only for etcd.
-    for size in ["8k", "1m"] {
+    // Too small for the credentials, then for etcd to start, and then for what the API server stores.
+    for size in ["8k", "128k", "512k"] {
         let project = Project::with(STARTS);
         let script =
             format!(r#"mount -t tmpfs -o size={size} none tmp; "$0" run drill.rhai || echo "exit $? [$(ls tmp)]""#);

@@ -17,6 +17,7 @@ use crate::{
         components::ETCD,
         process::{self, Process},
         simulated::ControlPlane,
+        workspace,
     },
     clock::{Warp, lock},
     model::{Error, Result},
@@ -104,6 +105,8 @@ impl Drop for Children {
 
 impl ControlPlane for Children {
     fn check(&self) -> Result<()> {
+        // Their logs could not tell of it: they are in the same folder.
+        workspace::check_room(&self.folder)?;
         for (component, process) in lock(&self.running).iter_mut() {
             if let Ok(Some(status)) = process.0.try_wait() {
                 return Err(Error::cluster(format!("{component} died ({status})"))
