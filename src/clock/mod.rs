@@ -41,6 +41,8 @@ struct Inner {
     origin_timestamp: Timestamp,
     warp: OnceLock<Warp>,
     busy: AtomicUsize,
+    /// Kept from a wait for quiet that gave up, for the next one.
+    noisy_since: Mutex<Option<Instant>>,
     timers: Timers,
 }
 
@@ -61,6 +63,7 @@ impl Clock {
             origin_timestamp: Timestamp::now(),
             warp: OnceLock::new(),
             busy: AtomicUsize::new(0),
+            noisy_since: Mutex::default(),
             timers: Timers::default(),
         }));
         let driven = clock.clone();
@@ -107,15 +110,17 @@ impl Clock {
     pub fn wait_until_quiet(&self, patience: Duration) -> bool {
         let Some(warp) = self.0.warp.get() else { return false };
         let start = Instant::now();
+        let noisy_since = lock(&self.0.noisy_since).take().unwrap_or(start);
         loop {
             if self.is_idle() && warp.is_asleep() && self.is_idle() {
                 return true;
             }
             if start.elapsed() >= patience {
+                *lock(&self.0.noisy_since) = Some(noisy_since);
                 return false;
             }
             // Looking too often would take a core from the processes being waited for.
-            std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_micros(50), Duration::from_millis(2)));
+            std::thread::sleep((noisy_since.elapsed() / 8).clamp(Duration::from_micros(50), Duration::from_millis(5)));
         }
     }
 

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     clock::Busy,
-    model::{Json, Kind, Object},
+    model::{Json, Kind, Object, kind::POD},
 };
 
 /// How long a watch may stay disconnected, in real time, before it counts as lost.
@@ -120,7 +120,8 @@ impl<F: Fn(Update)> Watch<F> {
     fn pass_on(&mut self, value: Value, update: fn(Object) -> Update) {
         let object = Object::new(value);
         self.version = object.version();
-        (self.deliver)(update(object));
+        // Thousands of them may wait in a queue.
+        (self.deliver)(update(if self.kind == POD { object.packed() } else { object }));
     }
 }
 

@@ -52,7 +52,7 @@ impl Pace {
         match (before, after) {
             (Some(before), Some(node)) if *kind == NODE && timers::is_routine_report(before, node) => return,
             (_, Some(node)) if *kind == NODE && before.map(Taint::all_on) != Some(Taint::all_on(node)) => {
-                view.on_node(&POD, node.name()).iter().for_each(|pod| self.time(pod, node, now));
+                view.on_node(&POD, node.name()).iter().for_each(|pod| self.time(&pod.packed(), node, now));
             }
             (_, Some(pod)) if *kind == POD && !self.timed_pods.contains(pod.uid()) => {
                 let has_arrived = before.is_none_or(|before| before.node_name() != pod.node_name());

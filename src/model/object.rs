@@ -122,9 +122,9 @@ impl Object {
     }
 
     /// The same object from the server, in a seventh of the memory for as long as only its gist is read.
+    /// Reading one of the two does not unpack the other.
     pub fn packed(&self) -> Self {
-        let Some(tree) = self.0.tree.get() else { return self.clone() };
-        let text = self.0.text.clone().or_else(|| serde_json::to_string(tree).ok().map(Into::into));
+        let text = self.0.text.clone().or_else(|| serde_json::to_string(&**self).ok().map(Into::into));
         Self(Arc::new(Contents { gist: self.0.gist.clone(), text, tree: OnceLock::new() }))
     }
 
@@ -254,7 +254,8 @@ mod tests {
         assert_eq!((packed.name(), packed.node_name(), crate::model::pod::state(&packed)), ("a", "n", "ready"));
         assert_eq!((packed.labels(), packed.controller()["uid"].text()), (pod.labels(), "7"));
         assert!(packed.0.tree.get().is_none());
+        let copy = packed.packed();
         assert_eq!(packed, pod);
-        assert!(packed.packed().0.tree.get().is_none());
+        assert!(copy.0.tree.get().is_none() && packed.packed().0.tree.get().is_none());
     }
 }

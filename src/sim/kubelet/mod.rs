@@ -102,7 +102,7 @@ impl Kubelet {
                 let _ = heart.send((audible.map(Object::packed), clock.busy()));
             }
             let due = if silent { None } else { self.sync().await };
-            self.pods.values_mut().for_each(pods::Tracked::pack);
+            self.pack_pods();
             drop(busy);
             // A report that is overdue is being held or retried, and so has an exact time.
             let reports = !silent && self.registered && (due.is_none() || self.next_status > clock.now());

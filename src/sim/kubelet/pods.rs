@@ -36,10 +36,6 @@ impl Tracked {
         self.due = Some(Duration::ZERO);
     }
 
-    pub fn pack(&mut self) {
-        self.pod = self.pod.packed();
-    }
-
     /// A kubelet that starts admits its pods afresh.
     pub fn restart(&mut self, rebooted: bool, now: Duration) {
         self.needs_admission = true;
@@ -89,6 +85,10 @@ impl Kubelet {
         }
     }
 
+    pub(super) fn pack_pods(&mut self) {
+        self.pods.values_mut().for_each(|tracked| tracked.pod = tracked.pod.packed());
+    }
+
     /// Returns when a pod next needs attention.
     pub(super) async fn sync_pods(&mut self, health: &Health, now: Duration) -> Option<Duration> {
         let due = self.pods.values().filter(|tracked| tracked.due.is_some_and(|due| due <= now));
@@ -98,6 +98,8 @@ impl Kubelet {
         for (_, uid) in due {
             let Some(mut tracked) = self.pods.remove(&uid) else { continue };
             self.play(&mut tracked, health, now);
+            // Every kubelet may be waiting for its turn with the server.
+            self.pack_pods();
             tracked.due = match self.report(&mut tracked, now).await {
                 Ok(due) => due,
                 // The watch is about to bring the newer copy, or the deletion.
