@@ -55,12 +55,12 @@ bench *parts:
         target/chaos-toolkit/bin/pip install --quiet chaostoolkit==1.19.0 chaostoolkit-kubernetes==0.39.0; }
     PATH="$PWD/target/chaos-toolkit/bin:$PATH" cargo bench --bench figures -- "$@"
 
-# Fuzz the parsers for this many seconds; needs cargo-fuzz. Keep what it finds in tests/fuzz/found
-fuzz seconds="300":
+# Fuzz the parsers; needs cargo-fuzz. Journals and captures need more bytes. Keep what it finds in tests/fuzz/found
+fuzz seconds="300" bytes="128":
     cp Cargo.lock tests/fuzz/
     mkdir -p tests/fuzz/corpus/parsers
     cargo fuzz run --fuzz-dir tests/fuzz --target-dir target/fuzz --dev --sanitizer none parsers \
-        tests/fuzz/corpus/parsers tests/fuzz/found tests/formats -- -max_total_time="$1" -timeout=10
+        tests/fuzz/corpus/parsers tests/fuzz/found tests/formats -- -max_total_time="$1" -max_len="$2" -timeout=10
 
 # Install from the package and from git, and try each as a new user would
 try-install:

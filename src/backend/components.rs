@@ -131,7 +131,9 @@ pub fn environment(spec: &ClusterSpec, component: &str) -> Vec<(&'static str, &'
     match component {
         _ if spec.is_large() => vec![("GOGC", "200")],
         API_SERVER => vec![("GOGC", "off"), ("GOMEMLIMIT", "768MiB")],
-        // These have little to do in parallel, and waking more threads costs more than it gains.
+        // The others have little to do in parallel, and waking more threads costs more than it gains.
+        // An etcd built with Go 1.18 or older knows no memory limit, and would never collect.
+        ETCD => vec![("GOGC", "400"), ("GOMAXPROCS", "1")],
         _ => vec![("GOGC", "off"), ("GOMEMLIMIT", "384MiB"), ("GOMAXPROCS", "1")],
     }
 }

@@ -106,6 +106,19 @@ fn a_component_that_dies_ends_the_run_with_its_log() {
 }
 
 #[test]
+fn etcd_collects_its_garbage() {
+    let project = Project::with(&format!(r#"sleep("2h"); {ENDLESS}"#));
+    let waiting = Waiting::start(&project);
+    let etcd = waiting.components.iter().find(|(name, _)| name == "etcd").unwrap().1;
+    let status = fs::read_to_string(format!("/proc/{etcd}/status")).unwrap();
+    let pid = waiting.pid();
+    waiting.end_by(pid, Signal::INT).exits(130);
+    // Without a collector it grows by about 150 MB for each idle hour.
+    let kibibytes: u32 = status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
+    assert!(kibibytes < 150_000, "{status}");
+}
+
+#[test]
 fn a_component_that_cannot_start_ends_the_run_with_its_log() {
     let project = Project::with("assert_eq(workers().len(), 3);");
     project.run(&["--bin-dir", "."]).exits(3).says("has no etcd");
