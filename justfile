@@ -62,9 +62,9 @@ fuzz seconds="300" bytes="128":
     cargo fuzz run --fuzz-dir tests/fuzz --target-dir target/fuzz --dev --sanitizer none parsers \
         tests/fuzz/corpus/parsers tests/fuzz/found tests/formats -- -max_total_time="$1" -max_len="$2" -timeout=10
 
-# Install from the package and from git, and try each as a new user would
-try-install:
-    .ci/try-install
+# Install from the package and from git, and try each as a new user would; arguments go to `cargo install`
+try-install *arguments:
+    .ci/try-install "$@"
 
 # Everything that CI runs
 ci:
