@@ -89,8 +89,8 @@ impl Output {
 
 pub fn last_lines(text: &str) -> Vec<String> {
     // A Go program that panics gives the reason, and then its stack.
-    let reason = text.split_once("\ngoroutine ").filter(|(before, _)| before.contains("panic: ")).unzip().0;
-    let lines: Vec<&str> = reason.unwrap_or(text).lines().filter(|line| !line.trim().is_empty()).collect();
+    let stack = text.rfind("panic: ").and_then(|panic| Some(panic + text[panic..].find("\ngoroutine ")?));
+    let lines: Vec<&str> = text[..stack.unwrap_or(text.len())].lines().filter(|line| !line.trim().is_empty()).collect();
     lines[lines.len().saturating_sub(12)..].iter().map(|line| crate::model::text::shorten(line, 400)).collect()
 }
 
