@@ -142,10 +142,11 @@ impl Auditor<'_> {
             folder: ".".into(),
             snapshots: Store::for_script("audit".as_ref(), None, false),
             seed: 0,
+            strict: false,
             stop: self.stop.clone(),
             timeout: Some(NO_TIMEOUT),
             sink: Arc::new(move |at, event| {
-                if matches!(event, Event::Progress { .. } | Event::Warning { .. }) {
+                if matches!(event, Event::Progress { .. } | Event::Warning { .. } | Event::Assumption { .. }) {
                     sink(earlier + at, event);
                 }
             }),

@@ -70,9 +70,8 @@ pub fn run(drill: &Drill, state: &Arc<State>, fault: Fault) -> Result<Trial> {
     drill.step(&fault.to_string(), || {
         // An invariant is asked after every event, even in the middle of a drain. This one only takes notes.
         let (own, watch) = (drill.clone(), run.watch.clone());
-        drill.invariant("the audit is watching", move || {
-            own.inspect(|view| own.limit_steps(lock(&watch).look(view, own.now())))
-        })?;
+        let look = move || own.inspect(|view| own.limit_steps(lock(&watch).look(view, own.now())));
+        drill.invariant("the audit is watching", look, None)?;
         let nodes = node_handles(drill, &fault.nodes)?;
         match state.audited().find(|workload| fault.stage == Stage::Restart && fault.reaches(workload)) {
             Some(workload) => return run.restart(workload).map(|waiting| stall = waiting),

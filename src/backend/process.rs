@@ -5,10 +5,13 @@ use std::{
     io::{self, Read, Seek},
     path::PathBuf,
     process::{Child, Command, Stdio},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use crate::model::{Error, Result};
+use crate::{
+    clock::Stopwatch,
+    model::{Error, Result},
+};
 
 const LARGEST_OUTPUT_MIB: u64 = 64;
 
@@ -49,6 +52,16 @@ impl Process {
                 rustix::process::Signal::KILL,
             );
             let _ = self.0.kill();
+        }
+    }
+
+    /// Stops it, or lets it go on.
+    #[cfg_attr(not(unix), allow(unused_variables, reason = "only Unix has job control"))]
+    pub fn set_stopped(&mut self, is_stopped: bool) {
+        #[cfg(unix)]
+        if matches!(self.0.try_wait(), Ok(None)) {
+            use rustix::process::{Pid, Signal, kill_process};
+            let _ = kill_process(Pid::from_child(&self.0), if is_stopped { Signal::STOP } else { Signal::CONT });
         }
     }
 }
@@ -159,7 +172,7 @@ impl Running {
 
 /// A `meanwhile` that gives a command this much real time.
 pub fn within(limit: Duration, what: &str) -> impl Fn() -> Result<()> {
-    let start = Instant::now();
+    let start = Stopwatch::start();
     move || {
         if start.elapsed() <= limit {
             return Ok(());

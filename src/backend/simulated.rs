@@ -1,9 +1,6 @@
 //! A cluster made of an upstream control plane and simulated machines, wherever the former runs.
 
-use std::{
-    path::PathBuf,
-    time::{Duration, Instant},
-};
+use std::{path::PathBuf, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -15,7 +12,7 @@ use super::{
     workspace::Workspace,
 };
 use crate::{
-    clock::Stop,
+    clock::{Stop, Stopwatch},
     cluster::{Api, Request, Runtime},
     model::{
         Error, Json, Result,
@@ -52,7 +49,7 @@ pub struct Parts<C> {
 impl<C: ControlPlane> Parts<C> {
     /// Polls `done`, with `pause` in between. `component` is who to blame.
     fn poll(&self, component: &str, stop: &Stop, done: impl Fn() -> bool, pause: impl Fn()) -> Result<()> {
-        let start = Instant::now();
+        let start = Stopwatch::start();
         while !done() {
             stop.check()?;
             self.control_plane.check()?;

@@ -9,7 +9,7 @@ use super::{Actor, Change, Effect, Eviction, Subject, Trace, Undo};
 use crate::{
     clock::lock,
     cluster::{ApiError, PatchType, Reply, Request, Setback, persevere},
-    model::{Error, Json, Object, Result, Target, fields, metadata::STAMP_LABEL},
+    model::{Error, Json, Object, Result, Target, error::Accident, fields, metadata::STAMP_LABEL},
 };
 
 impl Actor<'_> {
@@ -18,7 +18,7 @@ impl Actor<'_> {
     }
 
     pub(super) fn existing(&self, subject: &Subject) -> Result<Object> {
-        self.find(subject)?.ok_or_else(|| Error::refused("it does not exist"))
+        self.find(subject)?.ok_or_else(|| Error::refused("it does not exist").by(Accident::MissingObject))
     }
 
     fn fresh_stamp(&self) -> Option<String> {
@@ -226,10 +226,9 @@ fn conditional(mut patch: Value, current: &Object, stamp: Option<&str>) -> Value
 /// The code and cause of the Eviction API's own "no". Throttling, server faults and a lack of permission are not one.
 fn eviction_refusal(error: &ApiError) -> Option<(u16, String)> {
     let ApiError::Refused { code, status } = error else { return None };
-    let budget = status["details"]["causes"].items().iter().find(|cause| cause["reason"] == "DisruptionBudget");
     let message = status["message"].text();
-    match (code, budget) {
-        (_, Some(cause)) => Some((*code, format!("DisruptionBudget: {}", cause["message"].text()))),
+    match (code, error.pdb_refusal()) {
+        (_, Some(cause)) => Some((*code, format!("DisruptionBudget: {cause}"))),
         (500, _) if message.contains("PodDisruptionBudget") => Some((*code, message.into())),
         (403, _) if message.contains("cannot create resource") => None,
         (400 | 403 | 404, _) => Some((*code, message.into())),

@@ -18,9 +18,10 @@ use crate::{
 };
 
 /// The scenario comes last, so that a failed attempt can be repeated.
-const EXAMPLE: [(&str, &str); 3] = [
+const EXAMPLE: [(&str, &str); 4] = [
     ("scenarios/manifests/example.yaml", include_str!("../../scenarios/manifests/web.yaml")),
     ("snapshots/example__after-eviction.snap", include_str!("starter/example__after-eviction.snap")),
+    ("snapshots/example__spread.snap", include_str!("starter/example__spread.snap")),
     ("scenarios/example.rhai", include_str!("starter/example.rhai")),
 ];
 const OPTIONS: &str = include_str!("starter/kubedrill.yaml");

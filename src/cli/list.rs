@@ -21,6 +21,9 @@ pub fn execute(selection: &Selection) -> Result<Exit> {
     let mut exit = Exit::Passed;
     for (scenario, path) in scenarios.iter().zip(paths) {
         let (title, tags) = (field(&scenario.title()), field(&scenario.header.tags.join(",")));
+        if let Some(error) = &scenario.header_error {
+            console::complain(&format!("warning: {path}: {error}"));
+        }
         if let Err(error) = &scenario.text {
             console::complain(&report::diagnostic(error));
             exit = Exit::Usage;

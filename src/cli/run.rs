@@ -42,6 +42,9 @@ pub struct Arguments {
     /// Stop after the first scenario that fails
     #[arg(long)]
     fail_fast: bool,
+    /// Fail a scenario that may have passed by accident, as with a selector that never matched
+    #[arg(long)]
+    strict: bool,
     /// The seed for pick() [default: random]
     #[arg(long)]
     seed: Option<u64>,
@@ -119,6 +122,7 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
         parameters: Parameters::new(arguments.parameters),
         timeout: arguments.timeout,
         fail_fast: arguments.fail_fast,
+        strict: arguments.strict,
         update_snapshots: arguments.update,
         snapshot_dir: arguments.snapshot_dir,
         stop,

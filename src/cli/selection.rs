@@ -30,6 +30,11 @@ impl Selection {
     pub fn scenarios(&self) -> Result<Vec<Scenario>> {
         let mut scenarios = suite::discover(&self.paths)?;
         let known: BTreeSet<String> = scenarios.iter().flat_map(|scenario| scenario.header.tags.clone()).collect();
+        // No run by tag may leave out a scenario that was meant to have the tag.
+        if let Some(error) = scenarios.iter().find_map(|own| own.header_error.clone()).filter(|_| !self.tag.is_empty())
+        {
+            return Err(error);
+        }
         let filter = self.filter.as_deref().unwrap_or_default();
         scenarios.retain(|scenario| {
             let tagged = self.tag.is_empty() || self.tag.iter().any(|tag| scenario.header.tags.contains(tag));

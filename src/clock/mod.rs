@@ -1,6 +1,7 @@
-//! Cluster time: real time plus an offset that only grows. All waiting goes through here.
+//! Cluster time: real time plus an offset. All waiting goes through here.
 
 mod stop;
+pub mod suspend;
 mod timers;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod warp;
@@ -18,6 +19,7 @@ use std::{
 
 use k8s_openapi::jiff::Timestamp;
 pub use stop::Stop;
+pub use suspend::Stopwatch;
 pub use timers::Punctuality;
 use timers::Timers;
 pub use warp::{Warp, current_thread};
@@ -44,6 +46,14 @@ struct Inner {
     /// Kept from a wait for quiet that gave up, for the next one.
     noisy_since: Mutex<Option<Instant>>,
     timers: Timers,
+}
+
+impl suspend::Follower for Inner {
+    fn follow(&self, stage: suspend::Stage) {
+        if let (suspend::Stage::SetBack(length), Some(warp)) = (stage, self.warp.get()) {
+            warp.set_back(length);
+        }
+    }
 }
 
 /// Work under way. While one exists the clock is not stepped.
@@ -73,6 +83,7 @@ impl Clock {
 
     /// Programs that the warp starts later join the same time.
     pub fn make_virtual(&self, warp: Warp) -> &Warp {
+        suspend::enlist(Arc::<Inner>::downgrade(&self.0));
         self.0.warp.get_or_init(|| warp)
     }
 
@@ -82,7 +93,9 @@ impl Clock {
 
     /// Time since the clock was made.
     pub fn now(&self) -> Duration {
-        self.0.origin.elapsed() + self.0.warp.get().map_or(Duration::ZERO, Warp::offset)
+        let _unsuspended = suspend::defer();
+        let (real, offset) = (self.0.origin.elapsed(), self.0.warp.get().map_or(0, Warp::offset_nanos));
+        Duration::from_nanos((real.as_nanos() as u64).saturating_add_signed(offset))
     }
 
     /// What the control plane's calendar reads at `time`.

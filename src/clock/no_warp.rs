@@ -25,7 +25,11 @@ impl Warp {
         match *self {}
     }
 
-    pub(super) fn offset(&self) -> Duration {
+    pub(super) fn offset_nanos(&self) -> i64 {
+        match *self {}
+    }
+
+    pub(super) fn set_back(&self, _length: Duration) {
         match *self {}
     }
 

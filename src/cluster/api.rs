@@ -1,23 +1,28 @@
 //! The connection to an API server. Every request holds the clock still while it is in flight.
 
 use std::{
-    sync::{Arc, mpsc},
-    time::Duration,
+    sync::{Arc, Mutex, mpsc},
+    time::{Duration, Instant},
 };
 
+use http::header::RETRY_AFTER;
 use k8s_openapi::jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{
+    client::Body,
+    config::{KubeConfigOptions, Kubeconfig},
+};
 use serde_json::{Value, json};
 use tokio::{runtime::Handle, sync::Semaphore};
 
-use super::Request;
+use super::{Request, session::Session};
 use crate::{
-    clock::{self, Clock},
-    model::{Error, ErrorKind, Json, Kind, Object, Result, Target},
+    clock::{self, Clock, lock, suspend},
+    model::{Error, ErrorKind, Json, Kind, Object, Result, Target, error::Accident},
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const READ_ATTEMPTS: u32 = 8;
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
 /// rustls panics if it has to choose between providers, as it would in a program that links a second one.
 pub fn install_cryptography() {
@@ -77,7 +82,7 @@ impl ApiError {
     }
 
     /// Whether the server found fault with the object itself.
-    fn is_rejection(&self) -> bool {
+    pub fn is_rejection(&self) -> bool {
         // Server-side apply reports a schema violation as an internal error.
         matches!(self.code(), Some(400 | 413 | 415 | 422))
             || ["failed to create typed patch object", "failed to convert new object"]
@@ -90,8 +95,31 @@ impl ApiError {
         matches!(self.code(), None | Some(409 | 429 | 500..)) && !self.is_rejection() && !self.is_from_webhook()
     }
 
-    fn is_from_webhook(&self) -> bool {
+    pub fn is_from_webhook(&self) -> bool {
         ["failed calling webhook", "denied the request"].iter().any(|words| self.to_string().contains(words))
+    }
+
+    /// How long the server asked us to wait.
+    pub fn retry_after(&self) -> Duration {
+        let Self::Refused { status, .. } = self else { return Duration::ZERO };
+        Duration::from_secs(status["details"]["retryAfterSeconds"].as_u64().unwrap_or_default())
+            .min(LONGEST_RETRY_AFTER)
+    }
+
+    /// What a PodDisruptionBudget says, if it is one that refuses an eviction.
+    pub fn pdb_refusal(&self) -> Option<&str> {
+        let Self::Refused { status, .. } = self else { return None };
+        let causes = status["details"]["causes"].items();
+        causes.iter().find(|cause| cause["reason"] == "DisruptionBudget").map(|cause| cause["message"].text())
+    }
+
+    fn accident(&self) -> Option<Accident> {
+        let says = |words: &[&str]| words.iter().any(|own| self.to_string().contains(own));
+        match self.code() {
+            Some(404) => Some(Accident::MissingObject),
+            Some(403) if says(&["is forbidden: User "]) => Some(Accident::MissingPermission),
+            _ => says(&["unknown field", "field not declared in schema"]).then_some(Accident::UnknownField),
+        }
     }
 
     /// Whether a write certainly did not happen.
@@ -110,7 +138,7 @@ impl From<ApiError> for Error {
             None | Some(401 | 409 | 429 | 500..) => ErrorKind::Cluster,
             Some(_) => ErrorKind::Refused,
         };
-        Error::new(kind, message)
+        Error { accident: error.accident(), ..Error::new(kind, message) }
     }
 }
 
@@ -121,15 +149,19 @@ pub(super) fn unreachable(error: &(dyn std::error::Error + 'static)) -> ApiError
 
 #[derive(Clone)]
 pub struct Api {
-    pub(super) client: kube::Client,
+    session: Arc<Session>,
     pub clock: Clock,
     pub runtime: Handle,
     lanes: Arc<Semaphore>,
+    /// Until when the server has asked for no more requests.
+    throttled_until: Arc<Mutex<Instant>>,
 }
 
 impl Api {
-    pub(super) fn new(client: kube::Client, clock: Clock, runtime: Handle) -> Self {
-        Self { client, clock, runtime, lanes: Semaphore::new(Semaphore::MAX_PERMITS).into() }
+    pub(super) fn new(session: Session, clock: Clock, runtime: Handle) -> Self {
+        let (lanes, throttled_until) =
+            (Semaphore::new(Semaphore::MAX_PERMITS).into(), Mutex::new(Instant::now()).into());
+        Self { session: session.into(), clock, runtime, lanes, throttled_until }
     }
 
     /// The same server, for callers who between them may have only `lanes` requests in flight. Each takes a connection.
@@ -151,7 +183,7 @@ impl Api {
             config.disable_compression = true;
             kube::Client::try_from(config).map_err(|error| unusable(&error))
         })?;
-        Ok(Self::new(client, clock, runtime))
+        Ok(Self::new(Session::new(client, None), clock, runtime))
     }
 
     /// Reads are retried, since they are safe to repeat. Writes are sent once.
@@ -160,7 +192,8 @@ impl Api {
         let _lane = self.lanes.acquire().await;
         let mut attempt = 1;
         loop {
-            let result = tokio::time::timeout(REQUEST_TIMEOUT, self.exchange(request)).await;
+            self.await_turn().await;
+            let result = suspend::timeout(REQUEST_TIMEOUT, self.exchange(request)).await;
             match result.map_err(|elapsed| unreachable(&elapsed))? {
                 Err(error) if request.may_be_repeated() && attempt < READ_ATTEMPTS && error.is_transient() => {
                     tokio::time::sleep(Duration::from_millis(5 << attempt)).await;
@@ -171,37 +204,52 @@ impl Api {
         }
     }
 
-    async fn exchange(&self, request: &Request) -> Result<Reply, ApiError> {
-        let verbatim = request.verbatim;
-        let request = request.to_http().map_err(|error| unreachable(&error))?;
-        let response = self.client.send(request.map(Into::into)).await.map_err(|error| unreachable(&error))?;
+    /// Obeys the latest `Retry-After`.
+    pub(super) async fn await_turn(&self) {
+        let until = *lock(&self.throttled_until);
+        if until > Instant::now() {
+            tokio::time::sleep_until(until.into()).await;
+        }
+    }
+
+    /// A successful answer, with its body still to be read. A 401 did nothing, so it is repeated with new credentials.
+    pub(super) async fn open(&self, request: &Request) -> Result<http::Response<Body>, ApiError> {
+        let current = self.session.current().await;
+        match self.open_with(&current.client, request).await {
+            Err(ApiError::Refused { code: 401, status })
+                if self.session.is_remote() && (!request.verbatim || status["kind"] == "Status") =>
+            {
+                self.open_with(&self.session.renew(&current).await?.client, request).await
+            }
+            result => result,
+        }
+    }
+
+    async fn open_with(&self, client: &kube::Client, request: &Request) -> Result<http::Response<Body>, ApiError> {
+        let sent = request.to_http().map_err(|error| unreachable(&error))?;
+        let response = client.send(sent.map(Into::into)).await.map_err(|error| unreachable(&error))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
         let (head, body) = response.into_parts();
+        let error = refusal(&head, &body.collect_bytes().await.map_err(|error| unreachable(&error))?, request.verbatim);
+        // A control plane of our own asks for a second while it starts, and needs a few milliseconds.
+        if self.session.is_remote() && error.pdb_refusal().is_none() && !request.verbatim {
+            let mut until = lock(&self.throttled_until);
+            *until = (Instant::now() + error.retry_after()).max(*until);
+        }
+        Err(error)
+    }
+
+    async fn exchange(&self, request: &Request) -> Result<Reply, ApiError> {
+        let (head, body) = self.open(request).await?.into_parts();
         let bytes = body.collect_bytes().await.map_err(|error| unreachable(&error))?;
-        let parsed = serde_json::from_slice::<Value>(&bytes).ok();
-        let parsed = parsed.filter(|body| !verbatim || (body["kind"] == "Status" && !head.status.is_success()));
-        let body = parsed.unwrap_or_else(|| json!(String::from_utf8_lossy(&bytes)));
-        let code = head.status.as_u16();
-        // Every answer of the API server has an audit id. Without one, this is a proxy's trouble and no container's.
-        if verbatim && !head.status.is_success() && !head.headers.contains_key("audit-id") {
-            return Err(ApiError::Unreachable(format!("something on the way answered {}", head.status)));
-        }
-        if !head.status.is_success() {
-            let status = if body.is_object() {
-                body
-            } else if verbatim {
-                json!({ "message": body })
-            } else {
-                json!({ "message": format!("{}: {}", head.status, body.text().trim()) })
-            };
-            return Err(ApiError::Refused { code, status });
-        }
+        let parsed = serde_json::from_slice::<Value>(&bytes).ok().filter(|_| !request.verbatim);
+        let (code, body) = (head.status.as_u16(), parsed.unwrap_or_else(|| json!(String::from_utf8_lossy(&bytes))));
         // A warning reads `299 - "text"`.
         let text = |header: &http::HeaderValue| serde_json::from_str(header.to_str().ok()?.splitn(3, ' ').nth(2)?).ok();
         let warnings = head.headers.get_all(http::header::WARNING).iter().filter_map(text).collect();
-        let date = head
-            .headers
-            .get(http::header::DATE)
-            .and_then(|date| DateTimeParser::new().parse_timestamp(date.as_bytes()).ok());
+        let date = date_in(&head, http::header::DATE);
         Ok(Reply { code, body, warnings, date })
     }
 
@@ -216,11 +264,38 @@ impl Api {
     }
 
     pub fn get(&self, target: &Target) -> Result<Option<Object>, ApiError> {
+        Ok(self.get_whole(target)?.map(Object::new))
+    }
+
+    /// With its managed fields. It is `None` only on the API server's own word that there is no such object or kind.
+    pub fn get_whole(&self, target: &Target) -> Result<Option<Value>, ApiError> {
         match self.call(&Request::get(target)) {
-            Ok(reply) => Ok(Some(Object::new(reply.body))),
-            Err(error) if error.code() == Some(404) => Ok(None),
+            Ok(reply) => Ok(Some(reply.body)),
+            Err(ApiError::Refused { code: 404, status }) if status["details"]["name"] == target.name => Ok(None),
+            Err(error) if error.code() == Some(404) => {
+                self.runtime.block_on(self.confirm_gone(&target.kind)).map(|()| None)
+            }
             Err(error) => Err(error),
         }
+    }
+
+    /// After a 404 that names no object: fails unless discovery agrees that the kind is no longer served.
+    pub(super) async fn confirm_gone(&self, kind: &Kind) -> Result<(), ApiError> {
+        let is_served = match self.send(&Request::path(kind.api_path())).await {
+            Ok(reply) => reply.body["resources"].items().iter().any(|own| own["name"] == *kind.plural),
+            Err(error) if error.code() == Some(404) => {
+                // A gateway that has lost the whole cluster answers 404 here too.
+                self.send(&Request::path("/api")).await.is_err()
+            }
+            Err(error) => return Err(error),
+        };
+        if is_served {
+            return Err(ApiError::Unreachable(format!(
+                "something answered 404 for {}, which are still served",
+                kind.plural
+            )));
+        }
+        Ok(())
     }
 
     pub fn list(&self, kind: &Kind, namespace: &str) -> Result<Vec<Object>, ApiError> {
@@ -229,6 +304,16 @@ impl Api {
 
     /// Follows a list request through all its pages.
     pub async fn listing(&self, kind: &Kind, request: Request) -> Result<Listing, ApiError> {
+        let (objects, version) = self.pages(kind, request, Object::new).await?;
+        Ok(Listing { objects, version })
+    }
+
+    /// With their managed fields.
+    pub fn list_whole(&self, kind: &Kind, namespace: &str) -> Result<Vec<Value>, ApiError> {
+        Ok(self.runtime.block_on(self.pages(kind, Request::list(kind, namespace), |item| item))?.0)
+    }
+
+    async fn pages<T>(&self, kind: &Kind, request: Request, keep: fn(Value) -> T) -> Result<(Vec<T>, u64), ApiError> {
         let _busy = self.clock.busy();
         let (mut objects, mut token) = (vec![], String::new());
         loop {
@@ -242,14 +327,44 @@ impl Api {
                 // Items of built-in kinds do not say what they are.
                 item["apiVersion"] = json!(kind.api_version());
                 item["kind"] = json!(kind.name);
-                Object::new(item)
+                keep(item)
             }));
             token = page["metadata"]["continue"].text().to_owned();
             if token.is_empty() {
-                return Ok(Listing { objects, version: Object::new(page).version() });
+                return Ok((objects, Object::new(page).version()));
             }
         }
     }
+}
+
+fn date_in(head: &http::response::Parts, header: http::HeaderName) -> Option<Timestamp> {
+    DateTimeParser::new().parse_timestamp(head.headers.get(header)?.as_bytes()).ok()
+}
+
+/// The error for an answer that is no success. A `verbatim` one may be a container's.
+fn refusal(head: &http::response::Parts, bytes: &[u8], verbatim: bool) -> ApiError {
+    let (code, text) = (head.status.as_u16(), String::from_utf8_lossy(bytes));
+    let parsed = serde_json::from_slice::<Value>(bytes).ok();
+    let parsed = parsed.filter(|body| if verbatim { body["kind"] == "Status" } else { body.is_object() });
+    let is_not_found = parsed.as_ref().is_some_and(|body| body["kind"] == "Status" && body["reason"] == "NotFound");
+    // Every answer of the API server has an audit id. Without one this is a proxy's trouble, and says nothing of
+    // a container or of whether an object exists.
+    if !head.headers.contains_key("audit-id") && (verbatim || (code == 404 && !is_not_found)) {
+        return ApiError::Unreachable(format!("something on the way answered {}", head.status));
+    }
+    let message = if verbatim { text.to_string() } else { format!("{}: {}", head.status, text.trim()) };
+    let mut status = parsed.unwrap_or_else(|| json!({ "message": message }));
+    let in_seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
+    let by_date = || {
+        let now = date_in(head, http::header::DATE).unwrap_or_else(Timestamp::now);
+        Some(date_in(head, RETRY_AFTER)?.as_second() - now.as_second())
+    };
+    if let Some(seconds) =
+        in_seconds.or_else(by_date).filter(|_| status["details"].is_object() || status["details"].is_null())
+    {
+        status["details"]["retryAfterSeconds"] = json!(seconds);
+    }
+    ApiError::Refused { code, status }
 }
 
 /// All objects of a kind, as of one resourceVersion.

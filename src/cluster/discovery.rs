@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Api, Request};
 use crate::{
     clock::lock,
-    model::{Error, ErrorKind, Json, Kind, Result, metadata},
+    model::{Error, ErrorKind, Json, Kind, Result, error::Accident, metadata},
 };
 
 #[derive(Clone)]
@@ -43,7 +43,8 @@ impl Discovery {
         }
         let served = self.ask(api_version)?;
         find(&served).ok_or_else(|| {
-            let error = Error::new(ErrorKind::Rejected, format!("the cluster has no kind {name} in {api_version}"));
+            let error = Error::new(ErrorKind::Rejected, format!("the cluster has no kind {name} in {api_version}"))
+                .by(Accident::UnknownField);
             match self.named(name) {
                 Ok(kind) => error.help(format!("it serves {} in {}", kind.name, kind.api_version())),
                 Err(_) if name == "Kustomization" => error.help("use kustomize() for this folder"),

@@ -35,6 +35,13 @@ pub fn unreadable(path: &Path, cause: &io::Error) -> Error {
     if cause.kind() != io::ErrorKind::NotFound {
         return Error::usage(format!("cannot read {}: {cause}", path.display()));
     }
+    if let Ok(destination) = fs::read_link(path) {
+        return Error::usage(format!(
+            "{} is a link to {}, which does not exist",
+            path.display(),
+            destination.display()
+        ));
+    }
     let neighbours = fs::read_dir(folder_of(path)).into_iter().flatten().flatten();
     let neighbours: Vec<String> = neighbours.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
     let typed = path.file_name().unwrap_or_default().to_string_lossy();

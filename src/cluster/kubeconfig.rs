@@ -2,17 +2,21 @@
 
 mod client;
 mod load;
+mod oidc;
 mod proxy;
 
-use std::path::Path;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 pub(super) use client::credential_failure;
 use serde_json::Value;
 
-use super::{Api, Request, Runtime, install_cryptography};
+use super::{Api, Request, Runtime, install_cryptography, session::Session};
 use crate::{
     clock::Clock,
-    model::{Error, Json, Result},
+    model::{Error, ErrorKind, Json, Result},
 };
 
 /// A cluster that has answered. Fields drop in order, the runtime after its user.
@@ -22,28 +26,59 @@ pub struct Connection {
     pub context: String,
     /// The server's URL, fit to be shown.
     pub server: String,
-    /// For child processes: this context alone, first and current, with absolute paths. It holds credentials.
-    pub kubeconfig: Value,
+    source: Source,
+}
+
+/// Where a context's credentials come from.
+#[derive(Clone)]
+struct Source {
+    file: Option<PathBuf>,
+    context: String,
+    /// As it was when the connection was made.
+    first: Value,
+}
+
+impl Source {
+    /// With today's credentials. The files may have gone since, or name another cluster, which must get no request.
+    fn reload(&self) -> Result<Value> {
+        match load::context(self.file.as_deref(), &self.context) {
+            Ok(now) if now["clusters"] == self.first["clusters"] => Ok(now),
+            Err(error) if error.kind == ErrorKind::Cluster => Err(error),
+            _ => Ok(self.first.clone()),
+        }
+    }
+}
+
+fn configure(kubeconfig: &Value) -> Result<(kube::Config, &Value)> {
+    let user = &kubeconfig["users"][0]["user"];
+    Ok((client::configure(&kubeconfig["clusters"][0]["cluster"], user)?, user))
 }
 
 impl Connection {
+    /// For child processes: this context alone, first and current, with absolute paths. It holds credentials.
+    pub fn kubeconfig(&self) -> Result<Value> {
+        self.source.reload()
+    }
+
     /// Reads `kubeconfig`, else the files of `KUBECONFIG`, else `~/.kube/config`.
     pub fn open(kubeconfig: Option<&Path>, context: &str) -> Result<Self> {
         install_cryptography();
-        let kubeconfig = load::context(kubeconfig, context)?;
-        let (cluster, user) = (&kubeconfig["clusters"][0]["cluster"], &kubeconfig["users"][0]["user"]);
+        let first = load::context(kubeconfig, context)?;
+        let source = Source { file: kubeconfig.map(Into::into), context: context.into(), first };
         let about = |error: Error| error.context(format_args!("context {context}"));
-        let config = client::configure(cluster, user).map_err(about)?;
+        let (config, user) = configure(&source.first).map_err(about)?;
         let server = shown(&config.cluster_url);
         let route =
             config.proxy_url.as_ref().map(|proxy| format!(" through the proxy {}", shown(proxy))).unwrap_or_default();
         let runtime = Runtime::new()?;
-        let client = runtime.handle().block_on(async { kube::Client::try_from(config) });
-        let client = client.map_err(|error| about(client::unusable(&error, user)))?;
-        let api = Api::new(client, Clock::new(runtime.handle()), runtime.handle().clone());
+        let client = runtime.handle().block_on(async { client::build(config, user) }).map_err(about)?;
+        let own = source.clone();
+        let login = move || configure(&own.reload()?).and_then(|(config, user)| client::build(config, user));
+        let session = Session::new(client, Some(Arc::new(login)));
+        let api = Api::new(session, Clock::new(runtime.handle()), runtime.handle().clone());
         match api.call(&Request::path("/version")) {
             Ok(reply) if !reply.body["gitVersion"].text().is_empty() => {
-                Ok(Self { api, _runtime: runtime, context: context.into(), server, kubeconfig })
+                Ok(Self { api, _runtime: runtime, context: context.into(), server, source })
             }
             Ok(_) => Err(about(Error::cluster(format!("{server} is not a Kubernetes API server")))),
             Err(error) => Err(about(match error.code() {

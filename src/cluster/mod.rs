@@ -9,6 +9,8 @@ pub mod manifest;
 mod queries;
 mod request;
 mod retry;
+mod schemas;
+mod session;
 mod view;
 pub mod watch;
 
@@ -17,4 +19,5 @@ pub use discovery::Discovery;
 pub use kubeconfig::Connection;
 pub use request::{PatchType, Request};
 pub use retry::{Setback, persevere};
+pub use schemas::Schemas;
 pub use view::{Slot, View};

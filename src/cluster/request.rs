@@ -59,12 +59,11 @@ pub struct Request {
 }
 
 fn collection_path(kind: &Kind, namespace: &str) -> String {
-    let root = if kind.group.is_empty() { "api" } else { "apis" };
     let scope = match namespace {
         "" => String::new(),
         namespace => format!("/namespaces/{}", escape(namespace)),
     };
-    format!("/{root}/{}{scope}/{}", kind.api_version(), kind.plural)
+    format!("{}{scope}/{}", kind.api_path(), kind.plural)
 }
 
 fn object_path(target: &Target) -> String {

@@ -1,24 +1,43 @@
 //! Watches that miss nothing, or say that they did.
 
 use std::{
+    io,
     pin::pin,
-    time::{Duration, Instant},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
 };
 
-use futures::{AsyncBufReadExt, TryStreamExt};
+use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
+use http_body_util::BodyExt;
 use serde_json::Value;
 
 use super::{
     Api, ApiError, Request,
     api::{Listing, unreachable},
+    retry::Deadline,
 };
 use crate::{
-    clock::Busy,
+    clock::{Busy, suspend},
     model::{Json, Kind, Object, kind::POD},
 };
 
 /// How long a watch may stay disconnected, in real time, before it counts as lost.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// Real time for a resumed watch to deliver what it had missed, or to say that it cannot.
+const RESUMING: Duration = Duration::from_millis(250);
+
+/// Whether a watch is following its kind just now.
+#[derive(Clone)]
+pub struct Link(Arc<AtomicBool>);
+
+impl Link {
+    pub fn is_up(&self) -> bool {
+        self.0.load(SeqCst)
+    }
+}
 
 #[derive(Debug)]
 pub enum Update {
@@ -34,7 +53,7 @@ pub enum Update {
 
 /// Lists `kind`, then hands every later change to `deliver`, in order, on the runtime's thread.
 pub fn start(api: &Api, kind: &Kind, deliver: impl Fn(Update) + Send + Sync + 'static) -> Result<Listing, ApiError> {
-    start_in(api, kind, "", deliver)
+    start_in(api, kind, "", deliver).map(|(listing, _)| listing)
 }
 
 /// The same for one namespace.
@@ -43,18 +62,20 @@ pub fn start_in(
     kind: &Kind,
     namespace: &str,
     deliver: impl Fn(Update) + Send + Sync + 'static,
-) -> Result<Listing, ApiError> {
+) -> Result<(Listing, Link), ApiError> {
+    let link = Link(Arc::new(true.into()));
     let listing = api.runtime.block_on(api.listing(kind, Request::list(kind, namespace)))?;
     let watch = Watch {
         api: api.clone(),
         kind: kind.clone(),
         namespace: namespace.into(),
         version: listing.version,
-        disconnected: Some((api.clock.busy(), Instant::now())),
+        disconnected: Some((api.clock.busy(), Deadline::after(PATIENCE))),
+        link: link.clone(),
         deliver,
     };
     api.runtime.spawn(watch.run());
-    Ok(listing)
+    Ok((listing, link))
 }
 
 struct Watch<F> {
@@ -63,7 +84,8 @@ struct Watch<F> {
     namespace: String,
     version: u64,
     /// Time must not jump while we cannot see.
-    disconnected: Option<(Busy, Instant)>,
+    disconnected: Option<(Busy, Deadline)>,
+    link: Link,
     deliver: F,
 }
 
@@ -71,18 +93,25 @@ impl<F: Fn(Update)> Watch<F> {
     async fn run(mut self) {
         loop {
             let mut result = self.follow().await;
-            let since = self.disconnected.get_or_insert_with(|| (self.api.clock.busy(), Instant::now())).1;
+            self.link.0.store(false, SeqCst);
+            let mut outage =
+                self.disconnected.take().unwrap_or_else(|| (self.api.clock.busy(), Deadline::after(PATIENCE)));
             if result.as_ref().is_err_and(|error| error.code() == Some(410)) {
                 result = self.relist().await;
             }
-            match result {
-                Ok(()) => {}
-                Err(error) if error.code() == Some(404) => return (self.deliver)(Update::KindRemoved),
-                Err(error) if matches!(error.code(), Some(403 | 405)) || since.elapsed() > PATIENCE => {
+            if result.as_ref().is_err_and(|error| error.code() == Some(404)) {
+                match self.api.confirm_gone(&self.kind).await {
+                    Ok(()) => return (self.deliver)(Update::KindRemoved),
+                    Err(error) => result = Err(error),
+                }
+            }
+            if let Err(error) = result {
+                if matches!(error.code(), Some(403 | 405)) || outage.1.is_over_after(&error) {
                     return (self.deliver)(Update::Lost(error.to_string()));
                 }
-                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+                tokio::time::sleep(Duration::from_millis(50)).await;
             }
+            self.disconnected = Some(outage);
         }
     }
 
@@ -99,12 +128,17 @@ impl<F: Fn(Update)> Watch<F> {
             .param("watch", "true")
             .param("allowWatchBookmarks", "true")
             .param("resourceVersion", &self.version.to_string());
-        let request = request.to_http().map_err(|error| unreachable(&error))?;
-        let client = self.api.client.clone();
-        let connecting = tokio::time::timeout(PATIENCE, client.request_stream(request));
-        let mut lines = pin!(connecting.await.map_err(|elapsed| unreachable(&elapsed))?.map_err(from_kube)?.lines());
+        self.api.await_turn().await;
+        let response = suspend::timeout(PATIENCE, self.api.open(&request)).await;
+        let chunks = response.map_err(|elapsed| unreachable(&elapsed))??.into_body().into_data_stream();
+        let mut lines = pin!(chunks.map_err(io::Error::other).into_async_read().lines().peekable());
         self.disconnected = None;
-        while let Some(line) = lines.try_next().await.map_err(|error| unreachable(&error))? {
+        let connected = std::time::Instant::now();
+        loop {
+            if !self.link.is_up() && tokio::time::timeout(RESUMING, lines.as_mut().peek()).await.is_err() {
+                self.link.0.store(true, SeqCst);
+            }
+            let Some(line) = lines.try_next().await.map_err(|error| unreachable(&error))? else { return Ok(()) };
             let mut event: Value = serde_json::from_str(&line).map_err(|error| unreachable(&error))?;
             let object = event.remove_key("object").unwrap_or_default();
             match event["type"].text() {
@@ -113,8 +147,9 @@ impl<F: Fn(Update)> Watch<F> {
                 "BOOKMARK" => self.version = self.version.max(Object::new(object).version()),
                 _ => return Err(ApiError::Refused { code: object["code"].int() as u16, status: object }),
             }
+            // On a busy kind the stream never pauses.
+            self.link.0.fetch_or(connected.elapsed() > RESUMING, SeqCst);
         }
-        Ok(())
     }
 
     fn pass_on(&mut self, value: Value, update: fn(Object) -> Update) {
@@ -122,14 +157,5 @@ impl<F: Fn(Update)> Watch<F> {
         self.version = object.version();
         // Thousands of them may wait in a queue.
         (self.deliver)(update(if self.kind == POD { object.packed() } else { object }));
-    }
-}
-
-fn from_kube(error: kube::Error) -> ApiError {
-    match error {
-        kube::Error::Api(status) => {
-            ApiError::Refused { code: status.code, status: serde_json::json!({ "message": status.message }) }
-        }
-        other => unreachable(&other),
     }
 }

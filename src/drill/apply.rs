@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{Drill, Handle, live::Live};
+use super::{Drill, Handle, Mention, live::Live};
 use crate::{
     change::Change,
     cluster::manifest::{self, Manifest},
@@ -28,17 +28,17 @@ fn rank(manifest: &Manifest) -> u8 {
     }
 }
 
-/// Takes out what calls a Service, naming it in `left_out`. False if nothing of the object remains.
-fn without_service_calls(object: &mut Value, left_out: &mut Vec<String>) -> bool {
-    let name = object["metadata"]["name"].text().to_owned();
+/// Takes out what calls a Service, adding the object's name and that part to `left_out`. False if nothing remains.
+fn without_service_calls(object: &mut Value, left_out: &mut Vec<(String, String)>) -> bool {
+    let name = format!("{}/{}", object["kind"].text().to_lowercase(), object["metadata"]["name"].text());
     let calls_service = |hook: &Value| !hook["clientConfig"]["service"].is_null();
     match object["kind"].text() {
         "APIService" if !object["spec"]["service"].is_null() => {
-            left_out.push(format!("the APIService {name}"));
+            left_out.push((name, "it".into()));
             false
         }
         "CustomResourceDefinition" if calls_service(&object["spec"]["conversion"]["webhook"]) => {
-            left_out.push(format!("the conversion webhook of {name}"));
+            left_out.push((name, "its conversion webhook".into()));
             object["spec"].remove_key("conversion");
             true
         }
@@ -46,7 +46,7 @@ fn without_service_calls(object: &mut Value, left_out: &mut Vec<String>) -> bool
             if object["webhooks"].items().iter().any(calls_service) =>
         {
             let (dropped, kept): (Vec<_>, Vec<_>) = object["webhooks"].items().iter().cloned().partition(calls_service);
-            left_out.extend(dropped.iter().map(|hook| format!("the webhook {} of {name}", hook["name"].text())));
+            left_out.extend(dropped.iter().map(|hook| (name.clone(), format!("its webhook {}", hook["name"].text()))));
             object["webhooks"] = json!(kept);
             !kept.is_empty()
         }
@@ -72,11 +72,8 @@ impl Drill {
         if !self.settings().launcher.has_real_pods() {
             let mut left_out = vec![];
             manifests.retain_mut(|manifest| without_service_calls(&mut manifest.object, &mut left_out));
-            if !left_out.is_empty() {
-                self.warn(format!(
-                    "simulated nodes run no containers, so these were left out: {}",
-                    left_out.join(", ")
-                ));
+            for (object, part) in left_out {
+                self.assume(live, object, format!("{part} was left out, since simulated nodes run no server for it"));
             }
         }
         manifests.sort_by_key(rank);
@@ -106,6 +103,9 @@ impl Drill {
             }
         };
         let target = kind.named(namespace, object["metadata"]["name"].text());
+        // A script may well check that what the server refused does not exist.
+        self.mention(Mention::Name(target.clone()), true, || None);
+        live.note_applied(&target);
         self.perform(&Change::Apply { target: target.clone(), object, file: manifest.file().map(Into::into) })?;
         Ok(self.follow_name(target))
     }
@@ -126,6 +126,7 @@ impl Drill {
         }
         if applied.iter().any(|handle| *handle.kind() == CRD) {
             live.discovery.forget();
+            live.schemas.forget();
             self.sleep(CRD_SETTLING)?;
         }
         Ok(())

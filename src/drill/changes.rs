@@ -11,7 +11,7 @@ use crate::{
     clock::lock,
     cluster::{PatchType, Request},
     model::{
-        Error, Json, Object, Result,
+        Error, ErrorKind, Json, Object, Result,
         behaviour::Behaviour,
         event::Event,
         fault::Fault,
@@ -188,6 +188,9 @@ impl Handle {
     pub fn evict(&self, grace_seconds: Option<i64>) -> Result<Eviction> {
         self.drill.forbid_in_condition("change the cluster")?;
         let live = self.drill.live()?;
+        if self.slot()?.is_none() && live.api.get(&self.target)?.is_none() {
+            return Err(self.missing().context("cannot evict it").into_kind(ErrorKind::Usage));
+        }
         // A budget that its controller has not seen yet refuses everything.
         let observed = || live.view().in_namespace(&BUDGET, self.namespace()).iter().all(Object::is_observed);
         self.drill.wait_until(NOTICE_PATIENCE, &mut || Ok(observed()))?;

@@ -1,27 +1,63 @@
 //! Steps, invariants and the checks that take time.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
-use super::Drill;
-use crate::model::{Error, ErrorKind, Result, duration, event::Event, procedure::Timing};
+use super::{Drill, wait::Waited};
+use crate::{
+    clock::lock,
+    model::{Error, ErrorKind, Location, Result, duration, event::Event, kind::NODE, procedure::Timing},
+};
 
 /// Holds by returning `Ok`. An [`ErrorKind::Assertion`] means "not now"; any other error ends the check.
 pub trait Condition: Fn() -> Result<()> {}
 
 impl<F: Fn() -> Result<()>> Condition for F {}
 
-pub(super) struct Invariant {
-    name: String,
-    condition: Box<dyn Condition + Send + Sync>,
+/// A condition that is judged again and again.
+struct Repeated<C> {
+    condition: C,
+    place: Option<Location>,
+    has_read_live: AtomicBool,
 }
 
-/// The reason why `condition` does not hold, if it does not.
-fn objection(condition: &dyn Condition) -> Result<Option<Error>> {
-    match condition() {
-        Ok(()) => Ok(None),
-        Err(error) if error.kind == ErrorKind::Assertion => Ok(Some(error)),
-        Err(error) => Err(error),
+impl<C: Condition> Repeated<C> {
+    fn new(condition: C, place: Option<Location>) -> Self {
+        Self { condition, place, has_read_live: false.into() }
     }
+
+    /// The reason why it does not hold, if it does not.
+    fn objection(&self, drill: &Drill) -> Result<Option<Error>> {
+        let reads = || {
+            let state = drill.state();
+            state.view_reads + state.polls
+        };
+        let (before, result) = (reads(), (self.condition)());
+        self.has_read_live.fetch_or(reads() != before, SeqCst);
+        match result {
+            Ok(()) => Ok(None),
+            Err(error) if error.kind == ErrorKind::Assertion => Ok(Some(error)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// `check` is what to call it.
+    fn doubt_if_constant(&self, drill: &Drill, check: &str) {
+        if !self.has_read_live.load(SeqCst) {
+            let text = format!("{check} reads nothing live, so its result cannot change; read from handles inside it");
+            drill.doubt(text, self.place.clone());
+        }
+    }
+}
+
+pub(super) struct Invariant {
+    name: String,
+    check: Repeated<Box<dyn Condition + Send + Sync>>,
 }
 
 impl Drill {
@@ -38,31 +74,40 @@ impl Drill {
     }
 
     /// Returns how long it took.
-    pub fn eventually(&self, timeout: Duration, condition: &dyn Condition) -> Result<Duration> {
+    pub fn eventually(
+        &self,
+        timeout: Duration,
+        condition: &dyn Condition,
+        place: Option<Location>,
+    ) -> Result<Duration> {
         self.live()?;
-        let (start, mut last) = (self.now(), None);
-        self.wait_until(timeout, &mut || {
-            last = objection(condition)?;
+        let (check, start, mut last) = (Repeated::new(condition, place), self.now(), None);
+        let waited = self.wait_within(timeout, &mut || {
+            last = check.objection(self)?;
             Ok(last.is_none())
         })?;
+        check.doubt_if_constant(self, "this eventually");
         let took = self.now() - start;
+        if let Waited::Late(words) = waited {
+            last = Some(Error::assertion(words));
+        }
         let result = last
             .map_or(Ok(()), |error| Err(error.context(format_args!("not true within {}", duration::format(timeout)))));
         self.checked(|| format!("true after {}", duration::format(took)), result)?;
         self.note_verified(Timing::Within(timeout));
-        Ok(took)
+        Ok(took.min(timeout))
     }
 
-    pub fn consistently(&self, period: Duration, condition: &dyn Condition) -> Result<()> {
+    pub fn consistently(&self, period: Duration, condition: &dyn Condition, place: Option<Location>) -> Result<()> {
         self.live()?;
-        let (start, mut broken) = (self.now(), None);
-        self.state().holding += 1;
-        let waited = self.wait_until(period, &mut || {
-            broken = objection(condition)?;
-            Ok(broken.is_some())
-        });
-        self.state().holding -= 1;
-        waited?;
+        let (check, start, mut broken) = (Repeated::new(condition, place), self.now(), None);
+        self.missing_nothing(|| {
+            self.wait_until(period, &mut || {
+                broken = check.objection(self)?;
+                Ok(broken.is_some())
+            })
+        })?;
+        check.doubt_if_constant(self, "this consistently");
         let timing = Timing::Throughout(period);
         let (held, period) = (duration::format(self.now() - start), duration::format(period));
         let result =
@@ -71,23 +116,44 @@ impl Drill {
     }
 
     /// `condition` must hold from now to the end of the enclosing step.
-    pub fn invariant(&self, name: &str, condition: impl Condition + Send + Sync + 'static) -> Result<()> {
+    pub fn invariant(
+        &self,
+        name: &str,
+        condition: impl Condition + Send + Sync + 'static,
+        place: Option<Location>,
+    ) -> Result<()> {
         self.forbid_in_condition("declare an invariant")?;
         self.refresh()?;
         self.state().checks += 1;
-        self.state().invariants.push(Arc::new(Invariant { name: name.into(), condition: Box::new(condition) }));
+        let invariant = Invariant { name: name.into(), check: Repeated::new(Box::new(condition), place) };
+        self.state().invariants.push(Arc::new(invariant));
         self.check_invariants().map(|()| self.note_verified(Timing::Always(name.into())))
     }
 
     pub(super) fn check_invariants(&self) -> Result<()> {
         let invariants = self.state().invariants.clone();
         for invariant in invariants {
-            if let Some(error) = self.evaluate(|| objection(&*invariant.condition))? {
-                let context = format!("the invariant {:?} broke at {}", invariant.name, duration::format(self.now()));
-                return Err(error.context(context).into_kind(ErrorKind::Violation));
-            }
+            // A `throw` or a refused read breaks it too, or `assert_fails` around the call in progress would catch that.
+            let error = match self.evaluate(|| invariant.check.objection(self)) {
+                Ok(None) => continue,
+                Err(error) if !error.kind.is_catchable() => return Err(error),
+                Ok(Some(error)) | Err(error) => error,
+            };
+            let context = format!("the invariant {:?} broke at {}", invariant.name, duration::format(self.now()));
+            return Err(error.context(context).into_kind(ErrorKind::Violation));
         }
         Ok(())
+    }
+
+    /// A fault in force of which its Node shows nothing yet, in words.
+    fn unnoticed_fault(&self) -> Option<String> {
+        let live = self.0.live.get()?;
+        let faults = lock(&live.journal).faults.clone();
+        let view = live.view();
+        let (node, fault) = faults
+            .iter()
+            .find(|(name, fault)| view.get(&NODE.named("", name)).is_some_and(|node| !fault.shows_in(&node)))?;
+        Some(format!("the {fault} of node/{node}"))
     }
 
     /// Runs `body`. Invariants that it declares end with it, once nothing is left unseen.
@@ -101,7 +167,13 @@ impl Drill {
         }
         let ended: Vec<_> = self.state().invariants.drain(outer..).collect();
         for invariant in ended.iter().filter(|_| result.is_ok()) {
-            self.emit(Event::Check { description: format!("the invariant {:?} held", invariant.name) });
+            let called = format!("the invariant {:?}", invariant.name);
+            invariant.check.doubt_if_constant(self, &called);
+            if let Some(fault) = self.unnoticed_fault() {
+                let text = format!("{called} ends before Kubernetes has noticed {fault}; wait for that first");
+                self.doubt(text, invariant.check.place.clone());
+            }
+            self.emit(Event::Check { description: format!("{called} held") });
         }
         result
     }
@@ -121,6 +193,12 @@ impl Drill {
         let (result, message) = match body() {
             Ok(()) => (Err(Error::assertion("this was expected to fail, and it succeeded")), String::new()),
             Err(error) if !error.kind.is_catchable() => return Err(error),
+            Err(error @ Error { accident: Some(accident), .. }) if expected.is_empty() => {
+                let advice = r#"if that is the failure you mean, give some of its text: assert_fails("text", || …)"#;
+                let help = error.help.as_ref().map_or(advice.into(), |help| format!("{help} Or, {advice}"));
+                let context = format!("this fails only because {}", accident.words());
+                return Err(error.context(context).help(help).into_kind(ErrorKind::Usage));
+            }
             Err(error) if error.message.contains(expected) => (Ok(()), error.message),
             Err(error) => {
                 let error = Error { help: None, ..error }.context(format_args!("it failed, but not with {expected:?}"));

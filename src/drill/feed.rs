@@ -1,7 +1,7 @@
 //! Watch events on their way from the I/O thread to the view.
 
 use std::{
-    collections::{HashSet, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     sync::{
         Mutex,
         mpsc::{Receiver, Sender, channel},
@@ -12,11 +12,12 @@ use std::{
 use super::live::Live;
 use crate::{
     clock::lock,
-    cluster::watch::{self, Update},
+    cluster::watch::{self, Link, Update},
     model::{Error, Kind, Result},
 };
 
-type Arrival = (Kind, Update);
+/// With the cluster time at which it reached us.
+type Arrival = (Kind, Update, Duration);
 
 pub struct Feed {
     sender: Sender<Arrival>,
@@ -24,12 +25,15 @@ pub struct Feed {
     backlog: Mutex<VecDeque<Arrival>>,
     /// The kinds that this account may watch only in the scenario's namespace.
     home_only: Mutex<HashSet<Kind>>,
+    links: Mutex<HashMap<Kind, Link>>,
+    latest_arrival: Mutex<Duration>,
 }
 
 impl Feed {
     pub fn new() -> Self {
         let (sender, receiver) = channel();
-        Self { sender, receiver: Mutex::new(receiver), backlog: Mutex::default(), home_only: Mutex::default() }
+        let (backlog, home_only, links, latest_arrival) = Default::default();
+        Self { sender, receiver: Mutex::new(receiver), backlog, home_only, links, latest_arrival }
     }
 
     /// Moves what has arrived into the backlog, and returns the backlog's length. Watches of
@@ -39,7 +43,7 @@ impl Feed {
         let known = backlog.len();
         backlog.extend(lock(&self.receiver).try_iter());
         if backlog.len() > known {
-            backlog.make_contiguous().sort_by_key(|(_, update)| match update {
+            backlog.make_contiguous().sort_by_key(|(_, update, _)| match update {
                 Update::Changed(object) | Update::Deleted(object) => object.version(),
                 Update::Relisted(listing) => listing.version,
                 Update::KindRemoved | Update::Lost(_) => u64::MAX,
@@ -57,8 +61,20 @@ impl Feed {
         !backlog.is_empty()
     }
 
-    pub fn next(&self) -> Option<Arrival> {
-        lock(&self.backlog).pop_front()
+    pub fn next(&self) -> Option<(Kind, Update)> {
+        let (kind, update, arrived) = lock(&self.backlog).pop_front()?;
+        let mut latest = lock(&self.latest_arrival);
+        *latest = arrived.max(*latest);
+        Some((kind, update))
+    }
+
+    /// By when everything that has been taken from the backlog had happened.
+    pub fn latest_arrival(&self) -> Duration {
+        *lock(&self.latest_arrival)
+    }
+
+    pub fn is_connected(&self, kind: &Kind) -> bool {
+        lock(&self.links).get(kind).is_some_and(Link::is_up)
     }
 }
 
@@ -82,8 +98,9 @@ impl Live {
             return Ok(());
         }
         let start = |namespace| {
-            let (sender, own) = (self.feed.sender.clone(), kind.clone());
-            watch::start_in(&self.api, kind, namespace, move |update| drop(sender.send((own.clone(), update))))
+            let (sender, own, clock) = (self.feed.sender.clone(), kind.clone(), self.api.clock.clone());
+            let deliver = move |update| drop(sender.send((own.clone(), update, clock.now())));
+            watch::start_in(&self.api, kind, namespace, deliver)
         };
         let listing = match start("") {
             Err(error) if error.code() == Some(403) && kind.namespaced => {
@@ -92,11 +109,12 @@ impl Live {
             }
             listing => listing,
         };
-        let listing =
+        let (listing, link) =
             listing.map_err(|error| Error::from(error).context(format_args!("cannot list {}", kind.plural)))?;
         for baseline in lock(&self.baselines).iter_mut() {
             baseline.objects.entry(kind.clone()).or_insert_with(|| listing.objects.clone());
         }
+        lock(&self.feed.links).insert(kind.clone(), link);
         self.view().reset(kind, listing);
         Ok(())
     }

@@ -7,7 +7,7 @@ use crate::{
     change::Subject,
     clock::lock,
     cluster::{Slot, View},
-    model::{Error, Kind, Object, Result, Target, kind::NODE},
+    model::{Error, ErrorKind, Kind, Location, Object, Result, Target, error::Accident, kind::NODE, schema::Step},
 };
 
 #[derive(Clone)]
@@ -85,10 +85,22 @@ impl Handle {
     }
 
     pub(super) fn missing(&self) -> Error {
-        let error = Error::assertion(format!("{self} does not exist"));
+        let error = Error::assertion(format!("{self} does not exist")).by(Accident::MissingObject);
         let Some(live) = self.drill.0.live.get() else { return error };
         let siblings = live.view().in_namespace(self.kind(), self.namespace());
         error.suggest(self.name(), siblings.iter().map(Object::name))
+    }
+
+    /// Fails if objects of this kind can have no such field. For a field that was not found.
+    pub fn check_field(&self, path: &[Step], place: impl FnOnce() -> Option<Location>) -> Result<()> {
+        match self.drill.live()?.schemas.of(self.kind()) {
+            Ok(schema) => schema.check(path),
+            Err(error) if error.kind == ErrorKind::Cluster => Err(error),
+            Err(error) => {
+                self.drill.doubt(format!("a field of {self} is absent, and may be mistyped: {error}"), place());
+                Ok(())
+            }
+        }
     }
 
     /// Reads the object together with the view that it is in.

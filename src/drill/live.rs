@@ -3,18 +3,21 @@
 use std::{
     collections::{BTreeSet, HashSet},
     sync::{Mutex, MutexGuard, atomic::AtomicBool},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use serde_json::json;
 
-use super::{Drill, feed::Feed, marks::Baseline, names::NodeNames, observe::Observed, pace::Pace};
+use super::{
+    Drill, assumptions::Assumptions, doubts::Doubts, feed::Feed, marks::Baseline, names::NodeNames, observe::Observed,
+    pace::Pace,
+};
 
 use crate::{
     backend::Backend,
     change::{Change, Journal},
-    clock::lock,
-    cluster::{Api, Discovery, View},
+    clock::{Stopwatch, lock},
+    cluster::{Api, Discovery, Schemas, View},
     model::{
         Error, Kind, Object, Result,
         event::Event,
@@ -28,6 +31,7 @@ use crate::{
 pub(super) struct Live {
     pub api: Api,
     pub discovery: Discovery,
+    pub schemas: Schemas,
     pub spec: ClusterSpec,
     pub version: Version,
     pub namespace: String,
@@ -44,6 +48,8 @@ pub(super) struct Live {
     pub names: Mutex<NodeNames>,
     pub observed: Mutex<Observed>,
     pub pace: Mutex<Pace>,
+    pub doubts: Mutex<Doubts>,
+    pub assumptions: Mutex<Assumptions>,
     /// One for the start, then one for each checkpoint.
     pub baselines: Mutex<Vec<Baseline>>,
     /// Whether something beyond the scenario's namespace was changed for good.
@@ -73,6 +79,17 @@ impl Live {
     /// Whether what happens to an object may be the scenario's doing.
     pub fn concerns(&self, view: &View, object: &Object) -> bool {
         self.covers(view, object) || self.allowed_namespaces().any(|name| name == object.namespace())
+    }
+
+    /// Whether a script's lists of `kind` take in this namespace.
+    pub fn lists_in(&self, kind: &Kind, namespace: &str) -> bool {
+        lock(&self.scope).contains(namespace)
+            || (*kind == kind::POD && self.allowed_namespaces().any(|name| name == namespace))
+    }
+
+    /// Whether a script's lists of `kind` hold this namespaced object.
+    pub fn lists(&self, view: &View, kind: &Kind, object: &Object) -> bool {
+        if *kind == kind::POD { self.concerns(view, object) } else { self.covers(view, object) }
     }
 
     fn note_system_objects(&self) {
@@ -105,7 +122,7 @@ impl Drill {
         }
         spec.validate()?;
         let settings = self.settings();
-        let launching = Instant::now();
+        let launching = Stopwatch::start();
         let backend = settings.launcher.launch(&spec, &|event| self.emit(event), &settings.stop)?;
         self.state().launch_time = launching.elapsed();
         let api = backend.api().clone();
@@ -128,6 +145,9 @@ impl Drill {
             scarred: false.into(),
             observed: Mutex::default(),
             pace: Mutex::default(),
+            doubts: Mutex::default(),
+            assumptions: Mutex::default(),
+            schemas: Schemas::new(api.clone()),
             baselines: Mutex::default(),
             api,
             spec,
@@ -245,6 +265,7 @@ impl Drill {
         let live = self.live()?;
         let (name, subresource) = resource.split_once('/').unwrap_or((resource, ""));
         let target = live.discovery.named(name)?.named(&live.namespace, "");
+        self.note_poll();
         live.api.may(verb, &target, subresource)
     }
 }

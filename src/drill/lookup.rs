@@ -47,7 +47,7 @@ impl Drill {
         lock(&live.scope).iter().try_for_each(|namespace| live.check_sight(kind, namespace))?;
         let view = live.view();
         let mut objects = view.all(kind);
-        objects.retain(|object| wanted(object) && (!kind.namespaced || live.covers(&view, object)));
+        objects.retain(|object| wanted(object) && (!kind.namespaced || live.lists(&view, kind, object)));
         Ok(self.pin(&view, kind, objects))
     }
 

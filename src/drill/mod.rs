@@ -3,10 +3,12 @@
 mod aftermath;
 mod apply;
 mod artifacts;
+mod assumptions;
 mod changes;
 mod checks;
 mod conceal;
 mod diagnose;
+mod doubts;
 mod drain;
 mod feed;
 mod handle;
@@ -30,10 +32,11 @@ use std::{
     collections::BTreeMap,
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, OnceLock},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 pub use aftermath::{Aftermath, Announce, Held, Hold};
+pub use doubts::Mention;
 pub use drain::DrainOptions;
 pub use handle::Handle;
 use live::Live;
@@ -43,7 +46,7 @@ pub use render::HelmOptions;
 
 use crate::{
     backend::Launcher,
-    clock::{Stop, lock},
+    clock::{Stop, Stopwatch, lock},
     model::{
         Error, ErrorKind, Result, duration,
         event::{Event, Outcome, Sink},
@@ -54,6 +57,8 @@ use crate::{
 
 const VIRTUAL_TIMEOUT: Duration = Duration::from_secs(600);
 const REAL_TIMEOUT: Duration = Duration::from_secs(7200);
+/// Simulated nodes miss one heartbeat in this time, and the node controller allows them three.
+const LONGEST_SUSPENSION: Duration = Duration::from_secs(10);
 
 pub struct Settings {
     pub launcher: Arc<dyn Launcher>,
@@ -63,6 +68,8 @@ pub struct Settings {
     pub folder: PathBuf,
     pub snapshots: Store,
     pub seed: u64,
+    /// Whether a doubt fails the scenario.
+    pub strict: bool,
     pub stop: Stop,
     /// Real time allowed, apart from fetching and starting the cluster. The default depends on the clock.
     pub timeout: Option<Duration>,
@@ -73,8 +80,13 @@ pub struct Settings {
 #[derive(Default)]
 struct State {
     invariants: Vec<Arc<checks::Invariant>>,
-    /// How many `consistently` calls are under way.
+    /// How many checks that take time are under way.
     holding: usize,
+    /// How often the view was read, and how often something else that changes: a log, the time.
+    view_reads: u64,
+    polls: u64,
+    /// Grows while the scenario waits, and with every event.
+    turns: u64,
     /// Inside a condition the view stands still and nothing may change or wait.
     evaluating: bool,
     /// The last rollback runs to its end, whatever asked us to stop.
@@ -93,7 +105,7 @@ struct State {
 
 struct Inner {
     settings: Settings,
-    started: Instant,
+    started: Stopwatch,
     live: OnceLock<Live>,
     state: Mutex<State>,
     random: Mutex<fastrand::Rng>,
@@ -107,7 +119,7 @@ pub struct Drill(Arc<Inner>);
 impl Drill {
     /// Runs `scenario` and then, however it ended, the rollback.
     pub fn run(settings: Settings, scenario: impl FnOnce(&Self) -> Result<()>) -> Outcome {
-        let started = Instant::now();
+        let started = Stopwatch::start();
         settings.aftermath.artifacts.iter().for_each(|folder| artifacts::clear(folder));
         let random = Mutex::new(fastrand::Rng::with_seed(settings.seed));
         let (state, secrets) = Default::default();
@@ -131,12 +143,13 @@ impl Drill {
             (state.finishing, state.evaluating, state.holding) = (true, false, 0);
             (std::mem::take(&mut state.deferred), state.checks)
         };
+        self.report_assumptions();
         match result {
             Ok(()) if checks == 0 => errors.push(
                 Error::violation("the scenario checks nothing")
                     .help("add an assert, eventually, consistently, invariant or snapshot"),
             ),
-            Ok(()) => {}
+            Ok(()) => errors.extend(self.report_doubts()),
             Err(error) => errors.push(self.diagnosed(error)),
         }
         // A crash in either must not cost the rollback.
@@ -173,12 +186,31 @@ impl Drill {
         }
         self.0.settings.stop.check()?;
         let in_real_time = self.0.live.get().is_some_and(|live| !live.api.clock.is_virtual());
+        let is_simulated = self.0.live.get().is_some_and(|live| live.backend.fleet().is_some());
+        let suspended = self.0.started.suspended();
+        if in_real_time && is_simulated && suspended > LONGEST_SUSPENSION {
+            return Err(Error::cluster(format!(
+                "the run was suspended for {}, and in real time its simulated nodes then seem to have failed",
+                duration::format(suspended)
+            ))
+            .help("run it again; only the virtual clock stands still during Ctrl-Z"));
+        }
         let timeout = self.0.settings.timeout.unwrap_or(if in_real_time { REAL_TIMEOUT } else { VIRTUAL_TIMEOUT });
         if self.0.started.elapsed() <= timeout + state.launch_time {
             return Ok(());
         }
         Err(Error::violation(format!("timed out after {} of real time", duration::format(timeout)))
             .help("look for an endless loop, or raise --timeout"))
+    }
+
+    /// The script has read something that can change without an event.
+    pub fn note_poll(&self) {
+        self.state().polls += 1;
+    }
+
+    /// A number that stays the same only while the script neither waits nor takes in events.
+    pub fn turns(&self) -> u64 {
+        self.state().turns
     }
 
     pub fn settings(&self) -> &Settings {

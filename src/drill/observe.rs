@@ -82,6 +82,11 @@ impl Drill {
         if self.state().finishing {
             return Ok(());
         }
+        lock(&live.doubts).observe(kind, before, after);
+        let has_arrived = |pod: &&Object| pod.node_name() != before.map_or("", Object::node_name);
+        if let Some(pod) = after.filter(|_| *kind == POD && live.backend.fleet().is_some()).filter(has_arrived) {
+            live.note_needs(pod);
+        }
         timeline_event(live, kind, before, after).into_iter().for_each(|event| self.emit(event));
         match after.filter(|pod| *kind == POD && before.is_none() && live.covers(&live.view(), pod)) {
             Some(pod) => self.count_creation(live, pod),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Handle;
+use super::{Handle, wait::Waited};
 use crate::{
     cluster::View,
     model::{
@@ -67,7 +67,7 @@ impl Handle {
 
     fn await_ready(&self, timeout: Duration) -> Result<()> {
         let mut state = Rollout::Progressing("it does not exist".into());
-        self.drill.wait_until(timeout, &mut || {
+        let waited = self.drill.wait_within(timeout, &mut || {
             let Some(slot) = self.slot()? else { return Ok(false) };
             if rollout::updates_on_delete(&slot.object()) {
                 return Err(Error::refused(format!(
@@ -82,6 +82,9 @@ impl Handle {
             }
             Ok(!matches!(state, Rollout::Progressing(_)))
         })?;
+        if let (Waited::Late(words), Rollout::Complete) = (waited, &state) {
+            state = Rollout::Progressing(words);
+        }
         match state {
             Rollout::Complete => self.await_dependents(),
             Rollout::Stalled(cause) => Err(Error::assertion(format!("{self} will not become ready: {cause}"))),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Handle, changes::NOTICE_PATIENCE, live::Live};
+use super::{Drill, Handle, changes::NOTICE_PATIENCE, live::Live};
 use crate::{
     clock::lock,
     cluster::View,
@@ -14,6 +14,7 @@ use crate::{
         rollout::{self, Rollout},
         selector,
     },
+    snapshot,
 };
 
 /// When an event last happened, in a form that sorts.
@@ -43,7 +44,7 @@ impl Live {
     /// A node's, a Service's or a workload's pods.
     fn pods_behind(&self, view: &View, object: &Object) -> Vec<Object> {
         match object["kind"].text() {
-            "Node" => view.on_node(&POD, object.name()).into_iter().filter(|pod| self.covers(view, pod)).collect(),
+            "Node" => view.on_node(&POD, object.name()).into_iter().filter(|pod| self.lists(view, &POD, pod)).collect(),
             "Service" => {
                 let names = view.ready_endpoints(object).into_iter().flatten();
                 names.filter_map(|name| view.get(&POD.named(object.namespace(), &name))).collect()
@@ -51,6 +52,31 @@ impl Live {
             _ => view.pods_of(object),
         }
     }
+}
+
+impl Drill {
+    /// For each workload, its ready pods per value of a node label: most first, and without the values.
+    pub fn placement_by(&self, label: &str) -> Result<BTreeMap<String, Vec<i64>>> {
+        let live = self.refresh()?;
+        let view = live.view();
+        if view.all(&NODE).iter().all(|node| node.labels()[label].is_null()) {
+            return Err(unknown_label(&view, label));
+        }
+        let counts = |workload: &Object| {
+            let mut counts: Vec<i64> = view.spread(workload, label).into_values().filter(|own| *own > 0).collect();
+            counts.sort_unstable_by(|a, b| b.cmp(a));
+            counts
+        };
+        let workloads = snapshot::lasting_workloads(&view).filter(|(_, workload)| live.covers(&view, workload));
+        Ok(workloads.map(|(target, workload)| (target.relative_to(&live.namespace), counts(&workload))).collect())
+    }
+}
+
+/// A label that no node has is taken for a typo: any spread over it would be even.
+fn unknown_label(view: &View, label: &str) -> Error {
+    let nodes = view.all(&NODE);
+    let known: BTreeSet<&str> = nodes.iter().flat_map(|node| node.labels().entries()).map(|(key, _)| &**key).collect();
+    Error::usage(format!("no worker has the label {label:?}")).suggest(label, known)
 }
 
 impl Handle {
@@ -168,13 +194,7 @@ impl Handle {
     pub fn spread(&self, label: &str) -> Result<BTreeMap<String, i64>> {
         self.look(|_, view, workload| {
             let spread = view.spread(workload, label);
-            if !spread.is_empty() {
-                return Ok(spread);
-            }
-            let nodes = view.all(&NODE);
-            let known: BTreeSet<&str> =
-                nodes.iter().flat_map(|node| node.labels().entries()).map(|(key, _)| key.as_str()).collect();
-            Err(Error::usage(format!("no worker has the label {label:?}")).suggest(label, known))
+            if spread.is_empty() { Err(unknown_label(view, label)) } else { Ok(spread) }
         })?
     }
 

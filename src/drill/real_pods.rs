@@ -22,6 +22,7 @@ impl Handle {
     /// The log of a pod, or those of a workload's pods one after the other.
     pub fn logs(&self, container: Option<&str>) -> Result<String> {
         self.drill.requires("real-pods")?;
+        self.drill.note_poll();
         let pods =
             self.look(|_, view, object| if *self.kind() == POD { vec![object.clone()] } else { view.pods_of(object) })?;
         let started = |pod: &&Object| *self.kind() == POD || !(pod.is_pending() || pod.is_terminating());
@@ -56,6 +57,7 @@ impl Handle {
     /// Asks one ready endpoint of a Service, through the API server. With none the answer is 503.
     pub fn http_get(&self, path: &str) -> Result<Answer> {
         self.drill.requires("real-pods")?;
+        self.drill.note_poll();
         let service = self.object()?;
         let port = service["spec"]["ports"][0]["port"].as_i64();
         let port = port.ok_or_else(|| Error::usage(format!("{self} has no port")))?;

@@ -8,8 +8,9 @@ use std::{
 use super::{Drill, live::Live};
 use crate::{
     change::Trace,
+    clock::Stopwatch,
     cluster::{Request, View, watch::Update},
-    model::{Error, Kind, Result, event::Event},
+    model::{Error, Kind, Result, duration, event::Event},
 };
 
 /// Asked after every event and as time passes. True ends the wait.
@@ -24,9 +25,51 @@ const FIRST_STEP: Duration = Duration::from_millis(40);
 /// Real time for a watch to deliver what is known to have happened.
 const DELIVERY_PATIENCE: Duration = Duration::from_secs(60);
 
+/// How a wait with a deadline ended.
+pub(super) enum Waited {
+    /// Either in time or never.
+    Plainly,
+    /// What was waited for showed only after the deadline, as these words say.
+    Late(String),
+}
+
 impl Drill {
     /// Lets cluster time pass until `done` says so, or `timeout` is over; returns which.
     pub(super) fn wait_until(&self, timeout: Duration, done: Done) -> Result<bool> {
+        self.wait(timeout, |remaining| remaining, done)
+    }
+
+    /// The same for a check, to which it matters on which side of the deadline a state began.
+    pub(super) fn wait_within(&self, timeout: Duration, done: Done) -> Result<Waited> {
+        let live = self.live()?;
+        let (start, mut seen_at) = (live.api.clock.now(), Duration::ZERO);
+        // A step that ended at the deadline would make a timer within it fire just too late.
+        let approach = |remaining: Duration| if remaining > FIRST_STEP { remaining / 2 } else { remaining };
+        let mut timed = || {
+            let polls = self.state().polls;
+            let is_done = done()?;
+            seen_at = if self.state().polls == polls { live.feed.latest_arrival() } else { live.api.clock.now() };
+            Ok(is_done)
+        };
+        if !self.missing_nothing(|| self.wait(timeout, approach, &mut timed))? || seen_at <= start + timeout {
+            return Ok(Waited::Plainly);
+        }
+        let late = duration::format(seen_at - start - timeout);
+        Ok(Waited::Late(format!(
+            "that was first seen {late} after the deadline, and cannot be shown to have come earlier"
+        )))
+    }
+
+    /// While `check` runs, a gap in a watch is an error.
+    pub(super) fn missing_nothing<T>(&self, check: impl FnOnce() -> T) -> T {
+        self.state().holding += 1;
+        let result = check();
+        self.state().holding -= 1;
+        result
+    }
+
+    /// `longest_step` is given the time that remains.
+    fn wait(&self, timeout: Duration, longest_step: fn(Duration) -> Duration, done: Done) -> Result<bool> {
         self.forbid_in_condition("wait")?;
         let live = self.live()?;
         let clock = &live.api.clock;
@@ -38,13 +81,14 @@ impl Drill {
                 return Ok(true);
             }
             self.check_alive()?;
+            self.state().turns += 1;
             let Some(remaining) = deadline.checked_sub(clock.now()) else {
                 return Ok(self.catch_up(done)? || self.judge(done)?);
             };
             // A cluster that is never quiet is never forced on: its time passes at the real rate.
             if quiet && live.feed.gather() == 0 {
                 step = step.min(live.longest_step());
-                clock.advance(step.min(remaining));
+                clock.advance(step.min(longest_step(remaining)));
                 step *= 2;
             }
             if clock.is_virtual() {
@@ -73,6 +117,7 @@ impl Drill {
     /// Brings the view up to what has arrived, unless a condition is looking at it.
     pub(super) fn refresh(&self) -> Result<&Live> {
         let live = self.live()?;
+        self.state().view_reads += 1;
         if !self.state().evaluating {
             self.absorb(live, &mut || Ok(false))?;
         }
@@ -118,6 +163,7 @@ impl Drill {
     }
 
     fn apply_update(&self, live: &Live, kind: &Kind, update: Update) -> Result<()> {
+        self.state().turns += 1;
         match update {
             Update::Changed(object) => {
                 let before = live.view().put(kind, object.clone());
@@ -130,26 +176,33 @@ impl Drill {
             Update::Relisted(listing) => {
                 live.view().reset(kind, listing);
                 self.stir();
-                let state = self.state();
-                if state.holding > 0 || !state.invariants.is_empty() {
-                    return Err(Error::cluster(format!(
-                        "the watch on {} broke off, so the check may have missed a state",
-                        kind.plural
-                    )));
-                }
+                self.forbid_gap(kind)?;
             }
             Update::KindRemoved => {
+                // Its objects are deleted first, so any that the view still has were missed.
+                let has_gap = !live.view().all(kind).is_empty();
                 live.view().forget(kind);
                 live.discovery.forget();
+                if has_gap {
+                    self.forbid_gap(kind)?;
+                }
             }
             Update::Lost(cause) => return Err(Error::cluster(format!("lost the watch on {}: {cause}", kind.plural))),
         }
         Ok(())
     }
 
+    fn forbid_gap(&self, kind: &Kind) -> Result<()> {
+        let state = self.state();
+        if state.holding == 0 && state.invariants.is_empty() {
+            return Ok(());
+        }
+        Err(Error::cluster(format!("the watch on {} broke off, so the check may have missed a state", kind.plural)))
+    }
+
     /// Absorbs events, without skipping time, until the view has `reached` or `done` ends the wait.
     fn follow(&self, live: &Live, reached: impl Fn(&View) -> bool, done: Done) -> Result<bool> {
-        let (start, mut ended) = (Instant::now(), false);
+        let (start, mut ended) = (Stopwatch::start(), false);
         while !ended && !reached(&live.view()) {
             self.check_alive()?;
             if start.elapsed() > DELIVERY_PATIENCE {
@@ -195,8 +248,10 @@ impl Drill {
             };
             let newest = listing.objects.iter().map(|object| object.version()).max().unwrap_or_default();
             let listed: HashSet<&str> = listing.objects.iter().map(|object| object.uid()).collect();
+            // A list shows nothing of what came and went while the watch was cut off.
             let reached = |view: &View| {
-                view.version(&kind).is_none_or(|seen| seen >= newest)
+                (!view.has(&kind) || live.feed.is_connected(&kind))
+                    && view.version(&kind).is_none_or(|seen| seen >= newest)
                     && view
                         .all(&kind)
                         .iter()

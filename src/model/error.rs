@@ -88,11 +88,31 @@ pub struct Error {
     pub locations: Vec<Location>,
     /// What was seen.
     pub details: Vec<Detail>,
+    #[serde(skip)]
+    pub(crate) accident: Option<Accident>,
+}
+
+/// A cause of failure that a typo or a wrong account brings about as readily as what a scenario means to test.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Accident {
+    MissingObject,
+    UnknownField,
+    MissingPermission,
+}
+
+impl Accident {
+    pub(crate) fn words(self) -> &'static str {
+        match self {
+            Self::MissingObject => "an object does not exist",
+            Self::UnknownField => "the server does not know a field or a kind",
+            Self::MissingPermission => "the account lacks a permission",
+        }
+    }
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), help: None, locations: vec![], details: vec![] }
+        Self { kind, message: message.into(), help: None, locations: vec![], details: vec![], accident: None }
     }
 
     pub(crate) fn assertion(message: impl Into<String>) -> Self {
@@ -132,6 +152,11 @@ impl Error {
             None if (1..=24).contains(&known.len()) => self.help(format!("choose from: {}", known.join(", "))),
             None => self,
         }
+    }
+
+    pub(crate) fn by(mut self, accident: Accident) -> Self {
+        self.accident = Some(accident);
+        self
     }
 
     pub(crate) fn at(mut self, location: Location) -> Self {

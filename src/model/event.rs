@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Error, ErrorKind, procedure::Procedure, secrets::Secrets};
+use super::{Error, ErrorKind, Location, procedure::Procedure, secrets::Secrets};
 
 /// Receives each event with its cluster time, counted from when the cluster was ready.
 pub type Sink = Arc<dyn Fn(Duration, &Event) + Send + Sync>;
@@ -67,6 +67,21 @@ pub enum Event {
         text: String,
     },
     Warning {
+        text: String,
+    },
+    /// A reason to think that a check passed by accident.
+    Doubt {
+        text: String,
+        location: Option<Location>,
+    },
+    /// What simulated nodes made up or left out for one of the scenario's objects.
+    Assumption {
+        object: String,
+        text: String,
+    },
+    /// Something of someone else's that no rollback brings back.
+    Loss {
+        object: String,
         text: String,
     },
     Saved {

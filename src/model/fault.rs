@@ -4,7 +4,7 @@ use std::{fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Result};
+use super::{Error, Object, Result};
 
 /// What a node can run short of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -89,6 +89,15 @@ impl Fault {
 
     pub fn key(self) -> &'static str {
         Self::NAMED.iter().find(|(_, own)| *own == self).map_or("", |(name, _)| name)
+    }
+
+    /// Whether Kubernetes has noticed it, or a worse one, by the Node's conditions.
+    pub(crate) fn shows_in(self, node: &Object) -> bool {
+        node.condition("Ready")["status"] == "Unknown"
+            || match self {
+                Self::Pressure(pressure) => node.has_condition(pressure.condition()),
+                _ => !self.silences() && !node.is_ready(),
+            }
     }
 
     /// Whether the control plane stops hearing from the node.

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use serde_json::Value;
 
-use super::{Error, Json, Result};
+use super::{Error, Json, Result, schema};
 
 const LONGEST: usize = 1000;
 
@@ -22,16 +22,41 @@ enum Step {
 /// A path that names one place gives its value, or null. Any other gives an array of matches,
 /// except that a filter with a single match gives that match, as kubectl would print it.
 pub fn query(root: &Value, path: &str) -> Result<Value> {
-    let steps = parse_expression(path).map_err(|cause| {
-        Error::usage(format!("bad JSONPath {path:?}: {cause}"))
-            .help(r#"write one expression, like "{.spec.containers[0].image}""#)
-    })?;
+    let steps = parse(path)?;
     let found = follow(&steps, root);
     let plural = steps.iter().any(|step| !matches!(step, Step::Field(_) | Step::Index(_) | Step::Filter(..)));
     Ok(match found[..] {
         [] if !plural => Value::Null,
         [one] if !plural => one.clone(),
         _ => found.into_iter().cloned().collect(),
+    })
+}
+
+/// Each way into an object that the path names, those in its filters included.
+pub fn fields(path: &str) -> Result<Vec<Vec<schema::Step>>> {
+    fn walk<'a>(steps: impl IntoIterator<Item = &'a Step>, mut way: Vec<schema::Step>) -> Vec<Vec<schema::Step>> {
+        let mut ways = vec![];
+        for step in steps {
+            match step {
+                Step::Union(parts) => ways.extend(parts.iter().flat_map(|part| walk(vec![part], way.clone()))),
+                Step::Filter(inner, _) => ways.extend(walk(inner, [&way[..], &[schema::Step::Any]].concat())),
+                _ => {}
+            }
+            way.push(match step {
+                Step::Field(name) => schema::Step::Field(name.clone()),
+                Step::Descend => schema::Step::Descend,
+                _ => schema::Step::Any,
+            });
+        }
+        [ways, vec![way]].concat()
+    }
+    Ok(walk(&parse(path)?, vec![]))
+}
+
+fn parse(path: &str) -> Result<Vec<Step>> {
+    parse_expression(path).map_err(|cause| {
+        Error::usage(format!("bad JSONPath {path:?}: {cause}"))
+            .help(r#"write one expression, like "{.spec.containers[0].image}""#)
     })
 }
 

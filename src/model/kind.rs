@@ -83,6 +83,11 @@ impl Kind {
         }
     }
 
+    /// Where the API serves its group and version.
+    pub fn api_path(&self) -> String {
+        format!("/{}/{}", if self.group.is_empty() { "api" } else { "apis" }, self.api_version())
+    }
+
     pub fn is_workload(&self) -> bool {
         WORKLOADS.contains(&self)
     }

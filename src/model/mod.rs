@@ -20,6 +20,7 @@ pub mod procedure;
 pub mod quantity;
 pub mod rollout;
 pub mod roster;
+pub mod schema;
 pub mod secrets;
 pub mod selector;
 pub mod spec;

@@ -63,6 +63,11 @@ pub fn reason(pod: &Object) -> Option<&str> {
     status["reason"].as_str().or_else(|| waiting.next()).or_else(|| ended.next()).or_else(scheduling)
 }
 
+/// Of a pod's spec: the init containers, then the others.
+pub fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
+    spec["initContainers"].items().iter().chain(spec["containers"].items())
+}
+
 pub fn is_sidecar(init_container: &Value) -> bool {
     init_container["restartPolicy"] == "Always"
 }

@@ -89,6 +89,13 @@ impl Taint {
         Self { key: format!("{CONDITION_PREFIX}{name}"), value: String::new(), effect: NO_SCHEDULE.into() }
     }
 
+    /// Every taint that the node controller can put on a node.
+    pub fn of_node_controller() -> impl Iterator<Item = Self> {
+        let lasting = CONDITION_TAINTS.map(|(name, _)| Self::for_condition(name));
+        let evicting = lasting.clone().into_iter().filter(Self::marks_unready);
+        lasting.into_iter().chain(evicting.map(|taint| Self { effect: NO_EXECUTE.into(), ..taint }))
+    }
+
     pub fn is_tolerated_by(&self, pod: &Object) -> bool {
         self.toleration_in(pod).is_some()
     }

@@ -5,11 +5,12 @@ use anstream::adapter::strip_str;
 use super::{
     diagnostic,
     record::{Record, Run},
+    remarks::Sort,
     sketch,
     style::printable,
 };
 use crate::model::{
-    Error, ErrorKind, duration,
+    Error, ErrorKind, Location, duration,
     event::Status,
     text::{shorten, ticks},
 };
@@ -44,8 +45,9 @@ pub(super) fn command_property(text: &str) -> String {
 /// Gives a file's path in the repository, or nothing for text that came from no file.
 pub type Locate<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-fn annotation(run: &Run, error: &Error, locate: Locate) -> String {
-    let at_line = error.locations.iter().find_map(|location| {
+/// `level` is the workflow command.
+fn annotation(run: &Run, level: &str, locations: &[Location], message: &str, locate: Locate) -> String {
+    let at_line = locations.iter().find_map(|location| {
         Some(format!(
             "file={},line={},col={},",
             command_property(&locate(&location.file)?),
@@ -55,17 +57,24 @@ fn annotation(run: &Run, error: &Error, locate: Locate) -> String {
     });
     let place = at_line.or_else(|| Some(format!("file={},", command_property(&locate(&run.heading.path)?))));
     let title = format!("{} ({}, seed {})", run.heading.title, run.setting(), run.heading.seed);
-    let message = shorten(&diagnostic::plain(&Error { locations: vec![], ..error.clone() }), LONGEST_FAILURE);
-    format!("::error {}title={}::{}", place.unwrap_or_default(), command_property(&title), command_data(&message))
+    let message = command_data(&shorten(message, LONGEST_FAILURE));
+    format!("::{level} {}title={}::{message}", place.unwrap_or_default(), command_property(&title))
 }
 
-/// A workflow command for each error.
+/// A workflow command for each error, warning, assumption and loss.
 pub fn annotations(record: &Record, locate: Locate) -> Vec<String> {
-    let errors = record.runs.iter().flat_map(|run| run.outcome.errors.iter().map(move |error| (run, error)));
-    errors
-        .filter(|(_, error)| error.kind != ErrorKind::Skipped)
-        .map(|(run, error)| annotation(run, error, locate))
-        .collect()
+    let mut commands = vec![];
+    for run in &record.runs {
+        for error in run.outcome.errors.iter().filter(|error| error.kind != ErrorKind::Skipped) {
+            let message = diagnostic::plain(&Error { locations: vec![], ..error.clone() });
+            commands.push(annotation(run, "error", &error.locations, &message, locate));
+        }
+        for remark in run.remarks() {
+            let level = if remark.sort == Sort::Assumption { "notice" } else { "warning" };
+            commands.push(annotation(run, level, remark.location.cloned().as_slice(), &remark.text(), locate));
+        }
+    }
+    commands
 }
 
 /// One line of Markdown that shows exactly this text.
@@ -96,7 +105,9 @@ fn row(run: &Run) -> String {
     let (heading, outcome) = (&run.heading, &run.outcome);
     let skip = outcome.errors.first().filter(|_| outcome.status == Status::Skipped);
     let reason = skip.map(|reason| format!("<br>{}", inline(&reason.message))).unwrap_or_default();
-    let scenario = format!("{}<br><sub>{}</sub>{reason}", inline(&heading.title), inline(&heading.path));
+    let remarks: String =
+        run.remarks().map(|remark| format!("<br>⚠️ {}: {}", remark.sort.word(), inline(&remark.text()))).collect();
+    let scenario = format!("{}<br><sub>{}</sub>{reason}{remarks}", inline(&heading.title), inline(&heading.path));
     let [cluster, wall] = [outcome.cluster_time, outcome.wall_time].map(duration::format);
     format!(
         "| {} | {scenario} | {} | {} | {cluster} | {wall} |\n",

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::record::{Heading, Record, Run, Step};
+use super::{
+    record::{Heading, Record, Run, Step},
+    remarks::{Remark, Sort},
+};
 use crate::model::event::{Event, Outcome, as_seconds};
 
 const FORMAT: u32 = 1;
@@ -24,6 +27,9 @@ struct Scenario<'a> {
     heading: &'a Heading,
     #[serde(flatten)]
     outcome: &'a Outcome,
+    warnings: Vec<Remark<'a>>,
+    assumptions: Vec<Remark<'a>>,
+    losses: Vec<Remark<'a>>,
     steps: Vec<Step>,
     saved: BTreeMap<&'a str, &'a Value>,
     timeline: Vec<Entry<'a>>,
@@ -46,7 +52,18 @@ fn scenario(run: &Run) -> Scenario<'_> {
             _ => timeline.push(Entry { at: *at, event }),
         }
     }
-    Scenario { heading: &run.heading, outcome: &run.outcome, steps: run.steps(), saved, timeline }
+    let [warnings, assumptions, losses] = [Sort::Warning, Sort::Assumption, Sort::Loss]
+        .map(|sort| run.remarks().filter(|remark| remark.sort == sort).collect());
+    Scenario {
+        heading: &run.heading,
+        outcome: &run.outcome,
+        warnings,
+        assumptions,
+        losses,
+        steps: run.steps(),
+        saved,
+        timeline,
+    }
 }
 
 pub fn render(record: &Record) -> String {

@@ -8,6 +8,7 @@ mod json;
 mod junit;
 mod plan;
 mod record;
+mod remarks;
 pub mod runbook;
 mod sketch;
 pub mod style;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::diagnostic;
+use super::{diagnostic, remarks::Remark};
 use crate::model::{
     duration,
     event::{Event, Outcome, Status, as_seconds},
@@ -174,10 +174,9 @@ impl Run {
                 Event::Check { description, .. } => ("check", description.clone()),
                 Event::Note { text } => ("note", text.clone()),
                 Event::Print { text } => ("print", text.clone()),
-                Event::Warning { text } => ("warning", text.clone()),
                 Event::SnapshotWritten { path } => ("wrote", path.clone()),
                 Event::RolledBack { undone, irreversible, .. } => ("rollback", rollback_text(undone, irreversible)),
-                _ => return None,
+                other => Remark::of(other).map(|remark| (remark.sort.word(), remark.text()))?,
             };
             Some(LogEntry { at: *at, time: duration::format(*at), kind, text })
         });

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{
     diagnostic,
     record::{Record, rollback_text},
+    remarks::Remark,
     sketch,
     style::{BAD, FAINT, GOOD, NOTICE, STRONG, indent, paint, printable},
 };
@@ -60,7 +61,10 @@ impl Terminal {
             }
             Event::Note { text } => paint(FAINT, text),
             Event::Print { text } => printable(text),
-            Event::Warning { text } => format!("{} {}", paint(NOTICE, "warning:"), printable(text)),
+            Event::Warning { .. } | Event::Doubt { .. } | Event::Assumption { .. } | Event::Loss { .. } => {
+                let remark = Remark::of(event)?;
+                format!("{} {}", paint(NOTICE, format_args!("{}:", remark.sort.word())), printable(&remark.text()))
+            }
             Event::SnapshotWritten { path } => format!("{} {}", paint(NOTICE, "wrote"), printable(path)),
             Event::RolledBack { undone, irreversible, .. } => {
                 paint(FAINT, format_args!("↩ {}", rollback_text(undone, irreversible)))

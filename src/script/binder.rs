@@ -9,6 +9,7 @@ use rhai::{Array, Dynamic, Engine, FuncRegistration, Module, NativeCallContext, 
 use super::{
     arguments::Argument,
     catalogue::{Applies, Catalogue, Parameter, Signature, Style},
+    choices,
     host::{Call, Host},
     types::Type,
     values::{self, IntoScript},
@@ -21,6 +22,7 @@ use crate::{
 
 type Body = Box<dyn Fn(&Call, &[Dynamic]) -> Result<Dynamic> + Send + Sync>;
 type MemberBody = Box<dyn Fn(&Handle, &[Dynamic]) -> Result<Dynamic> + Send + Sync>;
+type QueryBody = Box<dyn Fn((&Call, &Handle), &[Dynamic]) -> Result<Dynamic> + Send + Sync>;
 
 pub struct Native {
     pub name: String,
@@ -67,16 +69,23 @@ impl Binder {
     ) {
         let body = move |call: &Call, values: &[Dynamic]| {
             let handle = Handle::read(&values[0])?;
-            call.read(&handle, applies, name, || read(&handle))
+            call.read(&handle, applies, name, || read(&handle)).map(|value| choices::marked(name, value))
         };
         self.declare(Style::Property(applies), name, &[], Box::new(body));
     }
 
     pub fn reader(&mut self, applies: Applies, name: &'static str, parameters: &[Parameter], read: MemberBody) {
+        self.query(applies, name, parameters, Box::new(move |(_, handle), arguments| read(handle, arguments)));
+    }
+
+    /// A reader whose body gets the call as well as the handle.
+    pub fn query(&mut self, applies: Applies, name: &'static str, parameters: &[Parameter], read: QueryBody) {
         let body = move |call: &Call, values: &[Dynamic]| {
             let (handle, arguments) = (Handle::read(&values[0])?, &values[1..]);
             let shown: Vec<String> = arguments.iter().map(|argument| format!("{argument:?}")).collect();
-            call.read(&handle, applies, &format!("{name}({})", shown.join(", ")), || read(&handle, arguments))
+            call.read(&handle, applies, &format!("{name}({})", shown.join(", ")), || {
+                read((call, &handle), arguments).map(|value| choices::marked(name, value))
+            })
         };
         self.declare(Style::Reader(applies), name, parameters, Box::new(body));
     }
@@ -184,6 +193,11 @@ macro_rules! function {
 /// A method that reads from a handle of the kinds that `$applies` accepts.
 macro_rules! reader {
     ($binder:ident, $applies:expr, $name:expr, $($closure:tt)*) => { bind!($binder.reader($applies, $name), $($closure)*) };
+}
+
+/// The same, for a body that starts with `(call, handle)`.
+macro_rules! query {
+    ($binder:ident, $applies:expr, $name:expr, $($closure:tt)*) => { bind!($binder.query($applies, $name), $($closure)*) };
 }
 
 /// A method that acts on a handle, or on each of an array of handles.

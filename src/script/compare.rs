@@ -6,6 +6,8 @@ use rhai::{Array, Dynamic, Map};
 
 use super::{
     binder::Binder,
+    choices,
+    fields::Fields,
     values::{self, show, type_of},
 };
 use crate::{
@@ -14,8 +16,7 @@ use crate::{
 };
 
 pub fn equal(a: &Dynamic, b: &Dynamic) -> Result<bool> {
-    check_comparable(a, b)?;
-    same(a, b)
+    same(a, b, true)
 }
 
 /// What to do instead, if values of these types cannot be compared.
@@ -35,6 +36,7 @@ pub fn objection(nouns: [&str; 2]) -> Option<&'static str> {
 }
 
 fn check_comparable(a: &Dynamic, b: &Dynamic) -> Result<()> {
+    choices::check(a, b).and_then(|()| choices::check(b, a))?;
     let Some(help) = objection([type_of(a), type_of(b)]) else { return Ok(()) };
     Err(Error::usage(format!("cannot compare {} ({}) with {} ({})", type_of(a), show(a), type_of(b), show(b)))
         .help(help))
@@ -50,19 +52,26 @@ fn order(a: &Dynamic, b: &Dynamic) -> Option<Ordering> {
     }
 }
 
-/// Inside arrays and maps, unlike types are just unequal: one field may hold `1` or `"25%"`.
-fn same(a: &Dynamic, b: &Dynamic) -> Result<bool> {
-    fn all_same<'a>(mut pairs: impl Iterator<Item = (&'a Dynamic, &'a Dynamic)>) -> Result<bool> {
-        pairs.try_fold(true, |so_far, (a, b)| Ok(so_far && same(a, b)?))
+/// Unlike types are an error where `is_strict`.
+fn same(a: &Dynamic, b: &Dynamic, is_strict: bool) -> Result<bool> {
+    // Every pair is compared, so that a difference does not hide a mistake further on.
+    fn all_same<'a>(mut pairs: impl Iterator<Item = (&'a Dynamic, &'a Dynamic)>, is_strict: bool) -> Result<bool> {
+        pairs.try_fold(true, |so_far, (a, b)| Ok(same(a, b, is_strict)? && so_far))
+    }
+    if is_strict {
+        check_comparable(a, b)?;
     }
     if let (Some(a), Some(b)) = (a.read_lock::<Handle>(), b.read_lock::<Handle>()) {
         return a.same_as(&b);
     }
     if let (Some(a), Some(b)) = (a.read_lock::<Array>(), b.read_lock::<Array>()) {
-        return Ok(a.len() == b.len() && all_same(a.iter().zip(b.iter()))?);
+        return Ok(all_same(a.iter().zip(b.iter()), is_strict)? && a.len() == b.len());
     }
+    // Between two objects of the cluster, one field may well hold `1` here and `"25%"` there.
+    let is_strict = is_strict && !(a.is::<Fields>() && b.is::<Fields>());
     if let (Some(a), Some(b)) = (values::as_map(a), values::as_map(b)) {
-        return Ok(a.keys().eq(b.keys()) && all_same(a.values().zip(b.values()))?);
+        let pairs = a.iter().filter_map(|(key, value)| Some((value, b.get(key)?)));
+        return Ok(all_same(pairs, is_strict)? && a.keys().eq(b.keys()));
     }
     match type_of(a) {
         own if own != type_of(b) => Ok(false),
@@ -84,8 +93,8 @@ fn ordered(operator: &str, a: &Dynamic, b: &Dynamic) -> Result<bool> {
 pub fn bind(binder: &mut Binder) {
     for (operator, expected) in [("==", true), ("!=", false)] {
         native!(binder, operator, |_, a: Dynamic, b: Dynamic| Ok(equal(&a, &b)? == expected));
-        native!(binder, operator, |_, a: Array, b: Array| Ok(same(&a.into(), &b.into())? == expected));
-        native!(binder, operator, |_, a: Map, b: Map| Ok(same(&a.into(), &b.into())? == expected));
+        native!(binder, operator, |_, a: Array, b: Array| Ok(equal(&a.into(), &b.into())? == expected));
+        native!(binder, operator, |_, a: Map, b: Map| Ok(equal(&a.into(), &b.into())? == expected));
     }
     for operator in ["<", "<=", ">", ">="] {
         native!(binder, operator, |_, a: Dynamic, b: Dynamic| ordered(operator, &a, &b));

@@ -10,6 +10,7 @@ use rhai::{Dynamic, Engine, GlobalRuntimeState, Module, ModuleResolver, Optimiza
 use super::{
     bindings, errors, fields,
     host::{Host, Raw},
+    memory,
 };
 use crate::{
     clock::lock,
@@ -19,7 +20,8 @@ use crate::{
 };
 
 pub const DEEPEST_CALLS: usize = 64;
-const OPERATIONS_BETWEEN_LOOKS: u64 = 64;
+pub const LONGEST_STRING: usize = 64 << 20;
+const OPERATIONS_BETWEEN_LOOKS: u64 = 8;
 
 /// The language alone, which can parse scripts but has no bindings.
 pub fn unbound() -> Engine {
@@ -31,7 +33,7 @@ pub fn unbound() -> Engine {
         .set_fail_on_invalid_map_property(true)
         .set_max_call_levels(DEEPEST_CALLS)
         .set_max_expr_depths(128, 128)
-        .set_max_string_size(64 << 20)
+        .set_max_string_size(LONGEST_STRING)
         .set_max_array_size(1_000_000)
         .set_max_map_size(1_000_000)
         .set_max_modules(1000)
@@ -42,6 +44,7 @@ pub fn unbound() -> Engine {
         .register_fn("to_string", |handle: Handle| handle.name().to_owned())
         .register_fn("to_debug", |handle: Handle| handle.to_string());
     fields::register(&mut engine);
+    memory::register(&mut engine);
     engine
 }
 
@@ -50,6 +53,7 @@ pub fn build(host: &Arc<Host>) -> Arc<Engine> {
     engine.set_module_resolver(Imports { host: host.clone(), in_progress: Mutex::default() });
     add_hooks(&mut engine, host);
     bindings::register_comparers(&mut engine, host);
+    fields::register_checked_reads(&mut engine, host);
     bindings::all().install(&mut engine, host);
     let engine = Arc::new(engine);
     host.engine.get_or_init(|| Arc::downgrade(&engine));
@@ -61,10 +65,10 @@ fn add_hooks(engine: &mut Engine, host: &Arc<Host>) {
     engine.on_print(move |text| for_print.emit(Event::Print { text: text.into() }));
     engine.on_debug(move |text, _, _| for_debug.emit(Event::Print { text: text.into() }));
 
-    let own = host.clone();
+    let (own, gauge) = (host.clone(), Mutex::new(memory::Gauge::default()));
     engine.on_progress(move |operations| {
         if operations.is_multiple_of(OPERATIONS_BETWEEN_LOOKS)
-            && let Err(error) = own.drill.check_stop()
+            && let Err(error) = own.drill.check_stop().and_then(|()| lock(&gauge).check(|| own.drill.turns()))
         {
             drop(own.raise(error));
         }

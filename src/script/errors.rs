@@ -52,6 +52,10 @@ pub fn from_runtime(cause: &EvalAltResult, catalogue: &Catalogue) -> Error {
         EvalAltResult::ErrorStackOverflow(_) => {
             Error::usage(format!("calls nest deeper than the limit of {DEEPEST_CALLS}"))
         }
+        EvalAltResult::ErrorDataTooLarge(what, _) => {
+            Error::usage(format!("a value is past a limit: {}", what.to_lowercase()))
+                .help("a string may have 64 MiB, and an array or a map 1,000,000 items")
+        }
         EvalAltResult::ErrorDotExpr(message, _) => no_property(message),
         other => {
             let message = other.to_string();

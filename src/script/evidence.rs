@@ -88,7 +88,7 @@ pub fn criterion(script: &str, position: Position) -> String {
 pub fn purpose(script: &str) -> Vec<String> {
     let lines = super::header::leading_lines(script);
     let (sources, prose): (Vec<&str>, Vec<&str>) =
-        lines.filter(|line| !line.starts_with("tags:")).partition(|line| line.starts_with("source:"));
+        lines.filter(|line| super::header::tags_in(line).is_none()).partition(|line| line.starts_with("source:"));
     let prose: Vec<&str> = prose.into_iter().skip_while(|line| line.is_empty()).skip(1).collect();
     let paragraphs = prose.split(|line| line.is_empty()).filter(|lines| !lines.is_empty()).map(|lines| lines.join(" "));
     paragraphs.chain(sources.iter().map(|line| line.replacen("source", "Source", 1))).collect()

@@ -18,13 +18,13 @@ use super::{
     Parameters,
     captures::Captures,
     catalogue::Catalogue,
-    errors,
+    discarded, errors,
     evidence::{self, Seen, Sightings},
     values,
 };
 use crate::{
     clock::lock,
-    drill::{Drill, Handle},
+    drill::{Drill, Handle, Mention},
     model::{Error, ErrorKind, Kind, Location, Result},
 };
 
@@ -78,6 +78,9 @@ impl Host {
         self.drill.note_script(&name, text);
         let mut ast =
             engine.compile(text).map_err(|error| self.place(errors::from_syntax(&error), &name, error.position()))?;
+        if let Some((error, position)) = discarded::find(&ast).into_iter().next() {
+            return Err(self.place(error, &name, position));
+        }
         ast.set_source(name);
         lock(&self.captures).scan(&ast);
         Ok(ast)
@@ -154,6 +157,16 @@ impl Call<'_> {
         self.context.call_position().line().unwrap_or_default()
     }
 
+    /// Where the script makes this call.
+    pub fn location(&self) -> Option<Location> {
+        self.host.place(Error::usage(""), self.source(), self.context.call_position()).locations.pop()
+    }
+
+    /// The script means something by this. If nothing in the run matches it, that is a doubt.
+    pub fn mention(&self, mention: Mention, has_matched: bool) {
+        self.drill().mention(mention, has_matched, || self.location());
+    }
+
     pub fn finish<T: values::IntoScript>(&self, body: impl FnOnce(&Self) -> Result<T>) -> Raw<Dynamic> {
         self.latched(body(self).map(T::into_script))
     }
@@ -167,9 +180,8 @@ impl Call<'_> {
         // A broken invariant points at its declaration; what the script was doing then matters too.
         let during =
             error.kind == ErrorKind::Violation && error.locations.len() == 1 && error.locations[0].line != self.line();
-        if during && self.context.fn_name() != "step" {
-            let here = self.host.place(Error::usage(""), self.source(), position).locations;
-            return here.into_iter().fold(error, Error::at);
+        if during && !["step", "setup"].contains(&self.context.fn_name()) {
+            return self.location().into_iter().fold(error, Error::at);
         }
         self.host.place(error, self.source(), position)
     }

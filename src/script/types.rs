@@ -4,6 +4,7 @@ use std::{any::TypeId, fmt};
 
 use rhai::{Array, Dynamic, FnPtr, ImmutableString, Map};
 
+use super::choices::Choices;
 use crate::{
     drill::{Handle, Mark},
     model::{Kind, kind},
@@ -33,6 +34,8 @@ pub enum Type {
     Int,
     Float,
     String,
+    /// A string that is one of a few words.
+    Word(&'static Choices),
     Map,
     Closure,
     Mark,
@@ -51,7 +54,7 @@ impl Type {
             Self::Bool => (TypeId::of::<bool>(), "bool", "a bool"),
             Self::Int => (TypeId::of::<i64>(), "int", "a number"),
             Self::Float => (TypeId::of::<f64>(), "float", "a number"),
-            Self::String => (TypeId::of::<ImmutableString>(), "String", "a string"),
+            Self::String | Self::Word(_) => (TypeId::of::<ImmutableString>(), "String", "a string"),
             Self::Map => (TypeId::of::<Map>(), "Map", "a map"),
             Self::Closure => (TypeId::of::<FnPtr>(), "FnPtr", "a closure"),
             Self::Mark => (TypeId::of::<Mark>(), "Mark", "a mark"),

@@ -56,25 +56,26 @@ impl<T: IntoScript> IntoScript for Vec<T> {
 /// Maps made so are strict: a missing key is an error.
 impl IntoScript for Value {
     fn into_script(self) -> Dynamic {
-        from_json(&self, Dynamic::from_map)
+        from_json(&self)
     }
 }
 
 impl IntoScript for Object {
     fn into_script(self) -> Dynamic {
-        from_json(&self, Dynamic::from_map)
+        from_json(&self)
     }
 }
 
-/// `wrap` makes each map.
-pub fn from_json(value: &Value, wrap: fn(Map) -> Dynamic) -> Dynamic {
+fn from_json(value: &Value) -> Dynamic {
     match value {
         Value::Null => Dynamic::UNIT,
         Value::Bool(flag) => (*flag).into(),
         Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().into_script(), Dynamic::from_int),
         Value::String(text) => text.into(),
-        Value::Array(items) => Dynamic::from_array(items.iter().map(|item| from_json(item, wrap)).collect()),
-        Value::Object(map) => wrap(map.iter().map(|(key, value)| (key.into(), from_json(value, wrap))).collect()),
+        Value::Array(items) => Dynamic::from_array(items.iter().map(from_json).collect()),
+        Value::Object(map) => {
+            Dynamic::from_map(map.iter().map(|(key, value)| (key.into(), from_json(value))).collect())
+        }
     }
 }
 
@@ -83,7 +84,7 @@ pub fn as_map(value: &Dynamic) -> Option<Map> {
     value
         .read_lock::<Map>()
         .map(|map| map.clone())
-        .or_else(|| value.read_lock::<Fields>().map(|fields| fields.0.clone()))
+        .or_else(|| value.read_lock::<Fields>().map(|fields| fields.map.clone()))
 }
 
 /// A handle becomes its object.

@@ -21,7 +21,7 @@ use kubelet::{
     heartbeat::{self, Heart},
 };
 use tokio::sync::mpsc::UnboundedSender;
-pub use volumes::volume_source;
+pub use volumes::{PROVISIONER, volume_source};
 
 use crate::{
     clock::{Busy, Clock, lock},

@@ -15,6 +15,8 @@ use crate::{
     },
 };
 
+/// That of the default class.
+pub const PROVISIONER: &str = "kubedrill/simulated";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
@@ -27,7 +29,7 @@ impl Fleet {
     pub fn add_default_storage_class(&self) -> Result<()> {
         let class = json!({
             "metadata": { "name": "standard", "annotations": { "storageclass.kubernetes.io/is-default-class": "true" } },
-            "provisioner": "kubedrill/simulated",
+            "provisioner": PROVISIONER,
             "volumeBindingMode": "WaitForFirstConsumer",
         });
         self.api.call(&Request::create(&STORAGE_CLASS, "", &class))?;

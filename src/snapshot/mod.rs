@@ -5,7 +5,7 @@ mod placement;
 mod store;
 pub mod upkeep;
 
-pub use placement::{Lens, placement};
+pub use placement::{Lens, lasting_workloads, placement};
 pub use store::{Ledger, Store, Verdict};
 
 use crate::model::{Error, Result};

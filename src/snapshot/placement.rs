@@ -103,17 +103,22 @@ fn class(nodes: &[Object]) -> Class {
     }
 }
 
+/// The Jobs of a CronJob come and go with the time of day.
+fn is_periodic(workload: &Object) -> bool {
+    workload.controller()["kind"] == "CronJob"
+}
+
+/// Those that a snapshot names: neither part of another workload, nor periodic.
+pub fn lasting_workloads(view: &View) -> impl Iterator<Item = (Target, Object)> {
+    let all = WORKLOADS.iter().flat_map(|kind| view.all(kind).into_iter().map(|own| (kind.target(&own), own)));
+    all.filter(|(_, workload)| view.workload_of(workload).is_none() && !is_periodic(workload))
+}
+
 fn workloads(view: &View, lens: &Lens) -> BTreeMap<String, Workload> {
     let mut workloads = BTreeMap::<String, Workload>::new();
-    // The Jobs of a CronJob come and go with the time of day.
-    let is_periodic = |workload: &Object| workload.controller()["kind"] == "CronJob";
-    for kind in WORKLOADS {
-        let outermost = |workload: &Object| view.workload_of(workload).is_none() && !is_periodic(workload);
-        for workload in view.all(kind).into_iter().filter(lens.covers).filter(outermost) {
-            let desired = rollout::desired_replicas(&workload);
-            workloads
-                .insert(kind.target(&workload).relative_to(lens.home), Workload { desired, ..Workload::default() });
-        }
+    for (target, workload) in lasting_workloads(view).filter(|(_, workload)| (lens.covers)(workload)) {
+        let desired = rollout::desired_replicas(&workload);
+        workloads.insert(target.relative_to(lens.home), Workload { desired, ..Workload::default() });
     }
     for pod in view.all(&POD).into_iter().filter(lens.covers) {
         let (name, desired) = match view.workload_of(&pod) {

@@ -14,6 +14,8 @@ use crate::{
 pub struct Scenario {
     pub path: PathBuf,
     pub header: Header,
+    /// Why its tags are not known. It can run all the same.
+    pub header_error: Option<Error>,
     /// A file that cannot be read is reported in its turn, and does not stop the others.
     pub text: Result<String>,
 }
@@ -21,7 +23,8 @@ pub struct Scenario {
 impl Scenario {
     pub fn load(path: PathBuf) -> Self {
         let text = script::read(&path);
-        Self { header: text.as_deref().map(Header::parse).unwrap_or_default(), path, text }
+        let header = text.as_deref().map_or_else(|_| Ok(Header::default()), |text| Header::parse(&path, text));
+        Self { header: header.clone().unwrap_or_default(), header_error: header.err(), path, text }
     }
 
     pub fn name(&self) -> String {

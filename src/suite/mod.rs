@@ -56,6 +56,8 @@ pub struct Suite {
     /// Real time for one scenario. The default depends on the clock.
     pub timeout: Option<Duration>,
     pub fail_fast: bool,
+    /// Whether a doubt fails a scenario.
+    pub strict: bool,
     pub update_snapshots: bool,
     pub snapshot_dir: Option<PathBuf>,
     pub artifacts: Option<Artifacts>,
@@ -115,6 +117,7 @@ impl Suite {
             parameters: Parameters::default(),
             timeout: None,
             fail_fast: false,
+            strict: false,
             update_snapshots: false,
             snapshot_dir: None,
             artifacts: None,
@@ -212,6 +215,7 @@ impl Suite {
             folder: files::folder_of(&scenario.path).into(),
             snapshots: snapshots.sharing(&board.snapshots),
             seed,
+            strict: self.strict,
             stop: self.stop.clone(),
             timeout: self.timeout,
             sink: sink.clone(),

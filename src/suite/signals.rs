@@ -1,4 +1,4 @@
-//! Ctrl-C, SIGTERM and SIGHUP, as calls.
+//! Ctrl-C, SIGTERM and SIGHUP, as calls; and Ctrl-Z.
 
 use std::{
     io,
@@ -29,21 +29,37 @@ pub fn listen(on_signal: impl Fn(usize) + Send + 'static) -> io::Result<()> {
 }
 
 #[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 3]);
+struct Signals([tokio::signal::unix::Signal; 4]);
 
 #[cfg(unix)]
 impl Signals {
     fn register() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]))
+        let [interrupt, terminate, hangup, suspend] = [
+            SignalKind::interrupt(),
+            SignalKind::terminate(),
+            SignalKind::hangup(),
+            SignalKind::from_raw(libc::SIGTSTP),
+        ]
+        .map(signal);
+        Ok(Self([interrupt?, terminate?, hangup?, suspend?]))
     }
 
+    /// Returns at a request to end.
     async fn next(&mut self) {
-        let [interrupt, terminate, hangup] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
+        use rustix::process::{Signal, getpid, kill_process};
+        let [interrupt, terminate, hangup, suspend] = &mut self.0;
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => return,
+                _ = terminate.recv() => return,
+                _ = hangup.recv() => return,
+                _ = suspend.recv() => crate::clock::suspend::suspend(|| {
+                    let _ = kill_process(getpid(), Signal::STOP);
+                    // Another thread may be the one to take the signal, and this one then stops a moment later.
+                    std::thread::sleep(Duration::from_millis(50));
+                }),
+            }
         }
     }
 }

@@ -43,7 +43,12 @@ fn a_launchers_limit_outranks_the_jobs() {
     let seen = most.clone();
     let on_tally = Box::new(move |tally: Tally| _ = seen.fetch_max(tally.started - tally.finished, SeqCst));
     let suite = Suite { jobs: 8, repeat: 8, on_tally, ..Suite::new(vec![launcher.clone()]) };
-    let scenarios = [Scenario { path: "a.rhai".into(), header: Default::default(), text: Ok("workers();".into()) }];
+    let scenarios = [Scenario {
+        path: "a.rhai".into(),
+        header_error: None,
+        header: Default::default(),
+        text: Ok("workers();".into()),
+    }];
     assert_eq!(suite.run(&scenarios).len(), 8);
     assert_eq!((launcher.launches.load(SeqCst), most.load(SeqCst)), (8, 2));
 }

@@ -63,8 +63,9 @@ fn definitions_go_first_and_calls_to_services_are_left_out() {
     let run = project
         .run(&[])
         .exits(0)
-        .says("left out: the webhook widgets.example.com of checks, the APIService v1.extra.example.com");
-    assert_eq!(run.stdout.matches("left out").count(), 1);
+        .says("assumption: validatingwebhookconfiguration/checks: its webhook widgets.example.com was left out")
+        .says("assumption: apiservice/v1.extra.example.com: it was left out");
+    assert_eq!(run.stdout.matches("left out").count(), 2);
 }
 
 #[test]

@@ -203,7 +203,7 @@ impl Backend for Visit {
     }
 
     fn write_kubeconfig(&self, namespace: &str) -> Result<PathBuf> {
-        self.workspace.write_kubeconfig(&self.connection.kubeconfig, namespace)
+        self.workspace.write_kubeconfig(&self.connection.kubeconfig()?, namespace)
     }
 
     fn fleet(&self) -> Option<&Fleet> {

@@ -112,7 +112,7 @@ impl Backend for Loan {
     }
 
     fn write_kubeconfig(&self, namespace: &str) -> Result<PathBuf> {
-        self.workspace.write_kubeconfig(&self.connection.kubeconfig, namespace)
+        self.workspace.write_kubeconfig(&self.connection.kubeconfig()?, namespace)
     }
 
     fn fleet(&self) -> Option<&Fleet> {

@@ -6,7 +6,7 @@ use std::{
     path::PathBuf,
     process::Command,
     sync::{
-        Mutex,
+        Arc, Mutex,
         mpsc::{Receiver, Sender, channel},
     },
 };
@@ -19,20 +19,33 @@ use crate::{
         simulated::ControlPlane,
         workspace,
     },
-    clock::{Warp, lock},
+    clock::{Warp, lock, suspend},
     model::{Error, Result},
 };
 
 pub struct Children {
     binaries: PathBuf,
     folder: PathBuf,
-    running: Mutex<Vec<(&'static str, Process)>>,
+    running: Arc<Running>,
     end: Option<Sender<()>>,
+}
+
+type Running = Mutex<Vec<(&'static str, Process)>>;
+
+/// They have process groups of their own, which the terminal's Ctrl-Z does not reach.
+impl suspend::Follower for Running {
+    fn follow(&self, stage: suspend::Stage) {
+        for (_, process) in lock(self).iter_mut() {
+            process.set_stopped(!matches!(stage, suspend::Stage::Continue));
+        }
+    }
 }
 
 impl Children {
     pub fn new(binaries: PathBuf, folder: PathBuf) -> Self {
-        Self { binaries, folder, running: Mutex::default(), end: None }
+        let running = Arc::<Running>::default();
+        suspend::enlist(Arc::<Running>::downgrade(&running));
+        Self { binaries, folder, running, end: None }
     }
 
     /// A channel that closes once the processes have been ended.
@@ -81,6 +94,7 @@ impl Children {
         command.args(flags).current_dir(&self.folder).env_clear().envs(environment);
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         process::tether(command.stdout(log.try_clone().map_err(failed)?).stderr(log));
+        let _unsuspended = suspend::defer();
         let process = match warp {
             // etcd keeps real time: its leases and elections are no part of what is tested.
             Some(warp) if component == ETCD => {

@@ -15,9 +15,11 @@ use clap::{
 use super::{Config, SCENARIOS, SECTIONS, values, yaml::Setting};
 use crate::model::{Error, Result};
 
-const NEVER_IN_A_FILE: [(&str, &str); 3] = [
+const NEVER_IN_A_FILE: [(&str, &str); 5] = [
     ("context", "a file must not be able to send a run to a real cluster"),
     ("yes", "a file cannot consent for the person who runs the command"),
+    ("allow-loss", "a file cannot consent to the loss of someone's data"),
+    ("give-up", "a file cannot decide to leave a change in a cluster"),
     ("config", "one file cannot name another"),
 ];
 
@@ -53,6 +55,10 @@ pub fn parse(mut command: Command, given: &[OsString]) -> Result<Result<(ArgMatc
     };
     let refusal = |addition: &Addition| attempt(std::slice::from_ref(addition)).err();
     let mut additions = additions(&config, &command, chosen, typed)?;
+    // Left in the file, it would make every snapshot pass.
+    if is_in_ci() && additions.extract_if(.., |addition| addition.key == "update").count() > 0 {
+        crate::cli::console::complain("warning: under CI, `update` counts only as --update on the command line");
+    }
     let is_on_real_cluster = typed.try_contains_id("context").unwrap_or_default();
     additions.retain(|addition| {
         // A dry run never gives way to a real one.
@@ -79,6 +85,12 @@ pub fn parse(mut command: Command, given: &[OsString]) -> Result<Result<(ArgMatc
     let Some(Addition { key, .. }) = culprit else { return Ok(Err(error)) };
     let others: Vec<String> = named_in(&error).into_iter().filter(|name| *name != key.replace('_', "-")).collect();
     Err(Error::usage(format!("`{key}` {problem} `{}`", others.join("`, `"))).at(config.document.place_of(key)))
+}
+
+fn is_in_ci() -> bool {
+    let is_set = |name| std::env::var(name).is_ok_and(|value| !["", "0", "false"].contains(&&*value.to_lowercase()));
+    // Jenkins, Azure Pipelines and TeamCity do not always set `CI`.
+    ["CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION"].into_iter().any(is_set)
 }
 
 /// An option of the file's is left out where the command line rules it out, or where it is about a real cluster and

@@ -101,7 +101,8 @@ impl Document {
         // The parser places a repeated key at the start of its map.
         let repeated = cause.strip_prefix("duplicate entry with key \"").and_then(|rest| rest.strip_suffix('"'));
         let place = repeated.map_or_else(|| self.place(Some(error)), |key| self.place_of(key));
-        Error::usage(cause).at(place)
+        crate::cluster::manifest::indenting_tab(&self.name, &self.text, place.line)
+            .unwrap_or_else(|| Error::usage(cause).at(place))
     }
 }
 

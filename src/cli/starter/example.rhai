@@ -8,6 +8,9 @@ apply("manifests/example.yaml");
 let web = deployment("web");
 web.wait_ready();
 
+// How many ready pods each node has. It fails if they ever pile up on one.
+snapshot("spread", placement("kubernetes.io/hostname"));
+
 // Judged after every event in the cluster, from here to the end.
 invariant("two replicas keep serving", || service("web").ready_endpoints >= 2);
 

@@ -1,6 +1,9 @@
 # Defaults for `kubedrill run`. Each key is the name of a long option (see `kubedrill run --help`),
 # and the command line wins over this file.
 
+# Fail a scenario that may have passed by accident, as with a selector that never matched.
+strict: true
+
 # The Kubernetes versions to run every scenario on.
 # k8s: ["1.33", "1.34"]
 

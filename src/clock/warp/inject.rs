@@ -33,7 +33,7 @@ pub fn redirect_clock(pid: u32, offset_page: RawFd) -> io::Result<()> {
     child.request(libc::PTRACE_DETACH, 0, 0)
 }
 
-/// x86-64 code for `clock_gettime(clock, time)` that adds the nanoseconds at `offset` to the
+/// x86-64 code for `clock_gettime(clock, time)` that adds the signed nanoseconds at `offset` to the
 /// realtime (0) and monotonic (1) clocks.
 #[rustfmt::skip]
 fn stub(real_function: u64, offset: u64) -> Vec<u8> {
@@ -41,9 +41,11 @@ fn stub(real_function: u64, offset: u64) -> Vec<u8> {
         &[0x48, 0xB8][..], &offset.to_le_bytes(),           // mov rax, offset
         &[0x48, 0x8B, 0x00],                                // mov rax, [rax]
         &[0x48, 0x03, 0x45, 0x08],                          // add rax, time.tv_nsec
-        &[0x31, 0xD2],                                      // xor edx, edx
+        &[0x48, 0x99],                                      // cqo
         &[0xB9], &1_000_000_000u32.to_le_bytes(),           // mov ecx, 1e9
-        &[0x48, 0xF7, 0xF1],                                // div rcx
+        &[0x48, 0xF7, 0xF9],                                // idiv rcx
+        &[0x48, 0x85, 0xD2, 0x79, 0x06],                    // test rdx, rdx; jns past the borrow
+        &[0x48, 0x01, 0xCA, 0x48, 0xFF, 0xC8],              // add rdx, rcx; dec rax
         &[0x48, 0x01, 0x45, 0x00],                          // add time.tv_sec, rax
         &[0x48, 0x89, 0x55, 0x08],                          // mov time.tv_nsec, rdx
         &[0x31, 0xC0],                                      // xor eax, eax

@@ -13,7 +13,7 @@ use std::{
     ptr::null_mut,
     sync::{
         Mutex,
-        atomic::{AtomicU64, Ordering::SeqCst},
+        atomic::{AtomicI64, Ordering::SeqCst},
     },
     time::Duration,
 };
@@ -87,13 +87,18 @@ impl Warp {
         Ok(())
     }
 
-    fn nanoseconds(&self) -> &AtomicU64 {
+    fn nanoseconds(&self) -> &AtomicI64 {
         // SAFETY: the mapping is page-aligned, lives until `drop`, and is only ever accessed as this word.
-        unsafe { AtomicU64::from_ptr(self.address as *mut u64) }
+        unsafe { AtomicI64::from_ptr(self.address as *mut i64) }
     }
 
-    pub(super) fn offset(&self) -> Duration {
-        Duration::from_nanos(self.nanoseconds().load(SeqCst))
+    pub(super) fn offset_nanos(&self) -> i64 {
+        self.nanoseconds().load(SeqCst)
+    }
+
+    /// Only for time during which every program on this clock was stopped. The offset can become negative.
+    pub(super) fn set_back(&self, length: Duration) {
+        self.nanoseconds().fetch_sub(length.as_nanos() as i64, SeqCst);
     }
 
     /// Whether there was an instant at which every thread slept. Threads are read one by one, so
@@ -106,7 +111,7 @@ impl Warp {
     }
 
     pub(super) fn advance(&self, step: Duration) {
-        self.nanoseconds().fetch_add(step.as_nanos() as u64, SeqCst);
+        self.nanoseconds().fetch_add(step.as_nanos() as i64, SeqCst);
         lock(&self.watched).iter().for_each(Threads::recheck_timers);
     }
 }

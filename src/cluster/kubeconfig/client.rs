@@ -2,7 +2,7 @@
 
 use std::{fs, io::IsTerminal, path::Path, time::Duration};
 
-use k8s_openapi::ByteString;
+use k8s_openapi::{ByteString, jiff::Timestamp};
 use kube::{
     client::AuthError,
     config::{AuthInfo, Cluster, ExecInteractiveMode},
@@ -11,7 +11,7 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::proxy;
+use super::{oidc, proxy};
 use crate::{
     cluster::files,
     model::{Error, Json, Result},
@@ -19,6 +19,8 @@ use crate::{
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_TOKEN_MIB: u64 = 1;
+/// As often as client-go reads a token file.
+const TOKEN_FILE_PERIOD: Duration = Duration::from_secs(60);
 
 /// kube's own loader is not used: it applies the environment's proxy where kubectl would not.
 pub fn configure(cluster: &Value, user: &Value) -> Result<kube::Config> {
@@ -35,15 +37,27 @@ pub fn configure(cluster: &Value, user: &Value) -> Result<kube::Config> {
     }
     config.accept_invalid_certs = cluster["insecure-skip-tls-verify"].is_true();
     config.tls_server_name = cluster["tls-server-name"].as_str().map(Into::into);
-    if let Some(pem) = material(cluster, "certificate-authority")? {
-        let certificates: Vec<_> = CertificateDer::pem_slice_iter(&pem).flatten().map(|der| der.to_vec()).collect();
-        if certificates.is_empty() {
-            return Err(Error::usage("its certificate-authority holds no PEM certificate"));
-        }
-        config.root_cert = Some(certificates);
-    }
+    config.root_cert = authorities(cluster, "certificate-authority")?;
     config.auth_info = credentials(cluster, user)?;
     Ok(config)
+}
+
+/// The certificates of `field`, in DER.
+pub fn authorities(entry: &Value, field: &str) -> Result<Option<Vec<Vec<u8>>>> {
+    let Some(pem) = material(entry, field)? else { return Ok(None) };
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(&pem).flatten().map(|der| der.to_vec()).collect();
+    if certificates.is_empty() {
+        return Err(Error::usage(format!("its {field} holds no PEM certificate")));
+    }
+    Ok(Some(certificates))
+}
+
+/// A client that says when its credentials must be read again. It must be made within a tokio runtime.
+pub fn build(config: kube::Config, user: &Value) -> Result<kube::Client> {
+    let client = kube::Client::try_from(config).map_err(|error| unusable(&error, user))?;
+    let by_file = user["tokenFile"].is_string().then(|| Timestamp::now() + TOKEN_FILE_PERIOD);
+    let valid_until = [*client.valid_until(), by_file, oidc::expiry(user["token"].text())].into_iter().flatten().min();
+    Ok(client.with_valid_until(valid_until))
 }
 
 fn server_url(cluster: &Value) -> Result<http::Uri> {
@@ -75,10 +89,8 @@ fn credentials(cluster: &Value, user: &Value) -> Result<AuthInfo> {
     if let Some(path) = user["tokenFile"].as_str().map(Path::new) {
         let token = files::read_text(path, LARGEST_TOKEN_MIB)
             .map_err(|_| Error::usage("cannot read the file that its tokenFile names"))?;
-        // kube follows a file as it is rotated, but would send its final newline too.
-        if token.trim() != token {
-            user["token"] = json!(token.trim());
-        }
+        // kube would send the file's final newline too.
+        user["token"] = json!(token.trim());
     }
     let mistyped = |noun| Error::usage(format!("a field of its {noun} has the wrong type"));
     let mut credentials = AuthInfo::deserialize(user).map_err(|_| mistyped("user"))?;
@@ -95,7 +107,7 @@ fn credentials(cluster: &Value, user: &Value) -> Result<AuthInfo> {
 }
 
 /// Why no client could be made for `user`.
-pub fn unusable(error: &kube::Error, user: &Value) -> Error {
+fn unusable(error: &kube::Error, user: &Value) -> Error {
     let plugin = &user["exec"];
     match (error, credential_failure(error)) {
         (kube::Error::Auth(AuthError::AuthExecStart(cause)), _) => {

@@ -3,36 +3,48 @@
 use std::{
     env,
     path::{Path, PathBuf},
+    sync::Mutex,
 };
 
 use serde_json::{Value, json};
 
+use super::oidc;
 use crate::{
+    clock::lock,
     cluster::{files, manifest},
     model::{Error, Json, Result},
 };
 
 const LARGEST_MIB: u64 = 64;
 
-struct File {
+pub struct File {
     path: PathBuf,
-    config: Value,
+    pub config: Value,
 }
 
-/// A kubeconfig that holds only the context `name`, and works from any folder.
+/// A kubeconfig that holds only the context `name`, and works from any folder. An `oidc` provider in it has become
+/// a token, so that no child process spends the refresh token.
 pub fn context(explicit: Option<&Path>, name: &str) -> Result<Value> {
+    /// Each connection must see the refresh token that the one before it has stored.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = lock(&ONE_AT_A_TIME);
     let files = read_all(explicit)?;
-    let Some(context) = find(&files, "context", name) else {
+    let Some(context) = find(&files, "context", name).map(|(context, _)| context) else {
         let paths: Vec<String> = files.iter().map(|file| file.path.display().to_string()).collect();
         let known = files.iter().flat_map(|file| file.config["contexts"].items()).map(|entry| entry["name"].text());
         return Err(Error::usage(format!("there is no context {name:?} in {}", paths.join(", "))).suggest(name, known));
     };
     let (cluster_name, user_name) = (context["cluster"].text(), context["user"].text());
-    let cluster = find(&files, "cluster", cluster_name).ok_or_else(|| {
+    let (cluster, _) = find(&files, "cluster", cluster_name).ok_or_else(|| {
         Error::usage(format!("context {name} names the cluster {cluster_name:?}, which the kubeconfig lacks"))
     })?;
     // kubectl goes on without credentials if the user is missing.
-    let user = find(&files, "user", user_name).unwrap_or_else(|| json!({}));
+    let (mut user, file) = find(&files, "user", user_name).unwrap_or_else(|| (json!({}), Path::new("")));
+    if user["auth-provider"]["name"] == "oidc" {
+        let settings = &user.remove_key("auth-provider").unwrap_or_default()["config"];
+        let token = oidc::id_token(settings, file, user_name);
+        user["token"] = json!(token.map_err(|error| error.context(format_args!("context {name}")))?);
+    }
     Ok(json!({
         "apiVersion": "v1",
         "kind": "Config",
@@ -61,7 +73,7 @@ fn read_all(explicit: Option<&Path>) -> Result<Vec<File>> {
     Ok(files)
 }
 
-fn read(path: &Path) -> Result<File> {
+pub fn read(path: &Path) -> Result<File> {
     let text = files::read_text(path, LARGEST_MIB)?;
     let documents = serde_json::from_str(&text).map(|config| vec![config]).or_else(|_| manifest::yaml::<Value>(&text));
     let documents = documents.map_err(|cause| {
@@ -77,15 +89,15 @@ fn read(path: &Path) -> Result<File> {
     Ok(File { path: path.into(), config })
 }
 
-/// The first cluster, user or context of this name, tidied.
-fn find(files: &[File], noun: &str, name: &str) -> Option<Value> {
+/// The first cluster, user or context of this name, tidied, and its file.
+fn find<'a>(files: &'a [File], noun: &str, name: &str) -> Option<(Value, &'a Path)> {
     files.iter().find_map(|file| {
         let entry = file.config[format!("{noun}s")].items().iter().find(|entry| entry["name"] == name)?;
         let mut found = if entry[noun].is_object() { entry[noun].clone() } else { json!({}) };
         drop_blanks(&mut found);
         found.get_mut("exec").into_iter().for_each(drop_blanks);
         anchor_paths(&mut found, files::folder_of(&file.path));
-        Some(found)
+        Some((found, &*file.path))
     })
 }
 

@@ -1,6 +1,7 @@
 //! Reading manifests as kubectl reads them, remembering where each object came from.
 
 mod clean;
+mod node;
 mod outline;
 mod parse;
 
@@ -10,6 +11,7 @@ use std::{
     sync::Arc,
 };
 
+pub use parse::indenting_tab;
 pub(super) use parse::yaml;
 use serde_json::Value;
 

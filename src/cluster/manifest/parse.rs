@@ -2,11 +2,13 @@
 //!
 //! serde_yaml is not used here: it reads `0644` and `yes` as strings, where kubectl does not.
 
+use std::{borrow::Cow, ops::Range};
+
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::{Budget, DuplicateKeyPolicy, Options};
 
-use super::{Source, names_secret};
+use super::{Source, names_secret, node::Node};
 use crate::model::{Error, Location, Result};
 
 const DEEPEST: usize = 100;
@@ -33,6 +35,41 @@ pub fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Box<serde_saphyr:
     serde_saphyr::from_multiple_with_options(text, options).map_err(Box::new)
 }
 
+/// kubectl reads a number that is too large for a float as text, and a commit such as `12e4567` looks like one. The
+/// parser can only refuse it, so it is put in quotes.
+fn objects(text: &str) -> Result<Vec<Value>, Box<serde_saphyr::Error>> {
+    let mut text = Cow::Borrowed(text);
+    loop {
+        let cause = match yaml::<Node>(&text) {
+            Ok(documents) => return Ok(documents.into_iter().map(|node| node.0).collect()),
+            Err(cause) => cause,
+        };
+        let Some(number) = overflowing_number(&text, &cause) else { return Err(cause) };
+        text.to_mut().insert(number.end, '"');
+        text.to_mut().insert(number.start, '"');
+    }
+}
+
+fn overflowing_number(text: &str, cause: &serde_saphyr::Error) -> Option<Range<usize>> {
+    let at = cause.location()?;
+    let line: usize = text.split_inclusive('\n').take((at.line() as usize).checked_sub(1)?).map(str::len).sum();
+    let start = line + text[line..].char_indices().nth((at.column() as usize).checked_sub(1)?)?.0;
+    let length =
+        text[start..].find(|c: char| !c.is_ascii_digit() && !"eE+-.".contains(c)).unwrap_or(text.len() - start);
+    let overflows = text[start..start + length].parse().is_ok_and(f64::is_infinite);
+    (overflows && matches!(cause, serde_saphyr::Error::NonFiniteFloat { .. })).then_some(start..start + length)
+}
+
+/// The error for a line, at or just before `line`, that is indented with a tab. Parsers name only what follows from it.
+pub fn indenting_tab(name: &str, text: &str, line: usize) -> Option<Error> {
+    let has_tab = |line: &str| line[..line.len() - line.trim_start().len()].contains('\t');
+    let (index, _) =
+        text.lines().enumerate().take(line + 1).skip(line.saturating_sub(2)).find(|(_, own)| has_tab(own))?;
+    let error =
+        Error::usage("this line is indented with a tab, which YAML does not allow").help("indent it with spaces");
+    Some(error.at(Location::new(name, text, index + 1, 1)))
+}
+
 pub fn documents(source: &Source) -> Result<Vec<Value>> {
     if source.text.trim_start().starts_with('{') {
         // JSON objects may follow one another without `---`.
@@ -40,7 +77,7 @@ pub fn documents(source: &Source) -> Result<Vec<Value>> {
             return Ok(values);
         }
     }
-    yaml(&source.text).map_err(|cause| {
+    objects(&source.text).map_err(|cause| {
         let (line, column) = cause.location().map_or((1, 1), |at| (at.line() as usize, at.column() as usize));
         let quotable = if names_secret(&source.text) { "" } else { &source.text };
         let at = |line, column| Location::new(&source.name, quotable, line, column);
@@ -49,7 +86,13 @@ pub fn documents(source: &Source) -> Result<Vec<Value>> {
         let action = nearby.filter_map(|(index, text)| Some((index + 1, template_action(text)? + 1))).last();
         match action {
             Some((line, column)) => unrendered_template().at(at(line, column)),
-            None => malformed(&cause.to_string()).at(at(line, column)),
+            None => indenting_tab(&source.name, &source.text, line).map_or_else(
+                || malformed(&cause.to_string()).at(at(line, column)),
+                |mut error| {
+                    error.locations = vec![at(error.locations[0].line, 1)];
+                    error
+                },
+            ),
         }
     })
 }

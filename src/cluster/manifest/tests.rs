@@ -23,6 +23,19 @@ fn scalars_follow_kubectl() {
 }
 
 #[test]
+fn keys_and_overflowing_numbers_follow_kubectl() {
+    let object = only(&format!("{HEAD}data: {{on: a, n: b, 'y': é, 010: c, 1.50: d, one: 12e4567, two: 99e999}}"));
+    let expected =
+        json!({ "true": "a", "false": "b", "y": "é", "8": "c", "1.5": "d", "one": "12e4567", "two": "99e999" });
+    assert_eq!(object["data"], expected);
+    assert_eq!(failure(&format!("{HEAD}x: .inf")).0, 5);
+    assert_eq!(
+        failure(&format!("{HEAD}data:\n\ta: b\n")),
+        (6, "this line is indented with a tab, which YAML does not allow".into())
+    );
+}
+
+#[test]
 fn lists_streams_and_empty_documents_give_the_same_objects() {
     let object = only(HEAD);
     for text in [

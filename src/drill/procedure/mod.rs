@@ -152,6 +152,10 @@ impl Drill {
         lock(&self.notes()).add(self.now(), act);
     }
 
+    pub fn setup(&self, body: impl FnOnce() -> crate::model::Result<()>) -> crate::model::Result<()> {
+        body()
+    }
+
     pub fn note_purpose(&self, paragraphs: Vec<String>) {
         lock(&self.notes()).purpose = paragraphs;
     }

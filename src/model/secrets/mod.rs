@@ -10,7 +10,7 @@ use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Error, Json, event::Event};
+use super::{Error, Json, Location, event::Event};
 
 pub const HIDDEN: &str = "<hidden>";
 /// A shorter value, such as `1`, is everywhere. It is hidden only in quotes or after `=`.
@@ -127,7 +127,11 @@ impl Secrets {
     pub fn hide_in_error(&self, error: &mut Error) {
         self.hide(error.help.iter_mut().chain([&mut error.message]));
         self.hide(error.details.iter_mut().flat_map(|detail| &mut detail.lines));
-        for location in error.locations.iter_mut().filter(|location| !location.text.is_empty()) {
+        error.locations.iter_mut().for_each(|location| self.hide_in_location(location));
+    }
+
+    fn hide_in_location(&self, location: &mut Location) {
+        if !location.text.is_empty() {
             let before: String = location.text.chars().take(location.column - 1).collect();
             location.column = self.hidden(&before).chars().count() + 1;
             self.hide([&mut location.text]);
@@ -141,6 +145,8 @@ impl Secrets {
             Event::Note { text }
             | Event::Print { text }
             | Event::Warning { text }
+            | Event::Assumption { text, object: _ }
+            | Event::Loss { text, object: _ }
             | Event::Script { text, path: _ }
             | Event::Progress { activity: text }
             | Event::Check { description: text }
@@ -149,6 +155,10 @@ impl Secrets {
             Event::Change { description, command, reversible: _ } => self.hide(command.iter_mut().chain([description])),
             Event::RolledBack { undone, irreversible, commands } => {
                 self.hide(undone.iter_mut().chain(irreversible).chain(commands))
+            }
+            Event::Doubt { text, location } => {
+                self.hide([text]);
+                location.iter_mut().for_each(|location| self.hide_in_location(location));
             }
             Event::Saved { value, name: _ } => self.hide_in_value(value),
             Event::Finished(outcome) => outcome.errors.iter_mut().for_each(|error| self.hide_in_error(error)),

@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 
 use crate::{
     cluster::manifest::{self, Manifest},
-    drill::HelmOptions,
+    drill::{HelmOptions, Mention},
     model::{
         Result,
         behaviour::{Behaviour, ContainerFate},
@@ -82,9 +82,10 @@ pub fn bind(binder: &mut Binder) {
     function!(binder, "add_node", |call, pool: String| call.drill().add_node(&pool));
     function!(binder, "exec", |call, command: Command| exec(call, command, ExecOptions::default()));
     function!(binder, "exec", |call, command: Command, options: ExecOptions| exec(call, command, options));
-    function!(binder, "simulate", |call, options: Simulation| call
-        .drill()
-        .simulate(options.behaviour, options.real_too));
+    function!(binder, "simulate", |call, options: Simulation| {
+        let image = Mention::Image(options.behaviour.image.clone());
+        call.drill().simulate(options.behaviour, options.real_too).map(|()| call.mention(image, false))
+    });
 }
 
 fn helm_options(value: &Dynamic) -> Result<HelmOptions> {

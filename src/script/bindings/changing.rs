@@ -9,7 +9,7 @@ use super::{ANY, NODE, POD, ROLLS_OUT, WORKLOAD};
 use crate::{
     change::Edit,
     cluster::PatchType,
-    drill::{DrainOptions, Handle, Mark},
+    drill::{DrainOptions, Handle, Mark, Mention},
     model::{
         Error, Result,
         event::Event,
@@ -140,6 +140,9 @@ fn nodes(binder: &mut Binder) {
 fn drain(call: &Call, values: &[Dynamic]) -> Result<Dynamic> {
     let nodes = call.targets(values[0].clone(), NODE)?;
     let options = values.get(1).map(drain_options).transpose()?.unwrap_or_default();
+    if options.pod_selector != Selector::default() {
+        call.mention(Mention::Selector(kind::POD.clone(), options.pod_selector.clone()), false);
+    }
     call.drill().drain(&nodes, &options).map(Dynamic::from)
 }
 

@@ -3,12 +3,15 @@
 use std::time::Duration;
 
 use rhai::{Array, Dynamic, FnPtr, Map};
+use serde_json::Value;
 
 use crate::{
-    model::{Error, Result, error::Detail, event::Event, matching, object::without_secrets},
+    drill::Handle,
+    model::{Error, Result, error::Detail, event::Event, matching, object::without_secrets, schema::Step},
     script::{
         binder::Binder,
         compare::equal,
+        fields::Fields,
         host::Call,
         values::{self, show},
     },
@@ -18,10 +21,10 @@ use crate::{
 pub fn bind(binder: &mut Binder) {
     assertions(binder);
     function!(binder, "eventually", |call, timeout: Duration, condition: FnPtr| {
-        call.drill().eventually(timeout, &|| call.judge(&condition))
+        call.drill().eventually(timeout, &|| call.judge(&condition), call.location())
     });
     function!(binder, "consistently", |call, duration: Duration, condition: FnPtr| {
-        call.drill().consistently(duration, &|| call.judge(&condition))
+        call.drill().consistently(duration, &|| call.judge(&condition), call.location())
     });
     function!(binder, "invariant", |call, name: String, condition: FnPtr| invariant(call, &name, condition));
     function!(binder, "snapshot", |call, name: String| call.drill().snapshot_placement(&name));
@@ -30,6 +33,7 @@ pub fn bind(binder: &mut Binder) {
         call.drill().snapshot_value(&name, &without_secrets(value))
     });
     function!(binder, "step", |call, title: String, body: FnPtr| call.drill().step(&title, || run_block(call, &body)));
+    function!(binder, "setup", |call, body: FnPtr| call.drill().setup(|| run_block(call, &body)));
     function!(binder, "note", |call, text: String| {
         call.drill().emit(Event::Note { text });
         Ok(())
@@ -37,6 +41,7 @@ pub fn bind(binder: &mut Binder) {
     function!(binder, "now", |call| {
         // A condition on the time can change with no event.
         call.drill().stir();
+        call.drill().note_poll();
         Ok(call.drill().now())
     });
     // Rhai's own two would block in real time.
@@ -46,7 +51,21 @@ pub fn bind(binder: &mut Binder) {
 }
 
 fn run_block(call: &Call, body: &FnPtr) -> Result<()> {
-    call.invoke(body, []).map(drop)
+    match call.invoke(body, [])?.as_bool() {
+        Ok(false) => Err(Error::assertion("the closure gave false").help("to see what was read, put it in assert(…)")),
+        _ => Ok(()),
+    }
+}
+
+/// The ways to the fields that `pattern` wants to be absent. A mistyped one would always be.
+fn absent_fields(pattern: &Value) -> Vec<Vec<Step>> {
+    let below = |step: Step, inner| absent_fields(inner).into_iter().map(move |way| [vec![step.clone()], way].concat());
+    match pattern {
+        Value::Object(map) => map.iter().flat_map(|(key, inner)| below(Step::Field(key.clone()), inner)).collect(),
+        Value::Array(items) if !items.is_empty() => items.iter().flat_map(|inner| below(Step::Any, inner)).collect(),
+        Value::Array(_) | Value::Null => vec![vec![]],
+        _ => vec![],
+    }
 }
 
 fn check(call: &Call, holds: bool, message: impl FnOnce() -> String) -> Result<()> {
@@ -79,7 +98,11 @@ fn assertions(binder: &mut Binder) {
             );
         }
         let mismatches = matching::mismatches(&values::to_json(&value)?, &wanted);
-        let subject = if value.is::<crate::drill::Handle>() { show(&value) } else { "the value".into() };
+        for way in absent_fields(&wanted) {
+            value.read_lock::<Handle>().map_or(Ok(()), |handle| handle.check_field(&way, || call.location()))?;
+            value.read_lock::<Fields>().map_or(Ok(()), |fields| fields.check(call, &way))?;
+        }
+        let subject = if value.is::<Handle>() { show(&value) } else { "the value".into() };
         check(call, mismatches.is_empty(), || format!("{subject} does not match:\n  {}", mismatches.join("\n  ")))
     });
     function!(binder, "assert_fails", |call, body: FnPtr| assert_fails(call, "", &body));
@@ -102,7 +125,7 @@ fn inequality(a: &Dynamic, b: &Dynamic) -> Error {
 
 fn assert_fails(call: &Call, text: &str, body: &FnPtr) -> Result<String> {
     call.note_assertion();
-    call.drill().assert_fails(text, || run_block(call, body))
+    call.drill().assert_fails(text, || call.invoke(body, []).map(drop))
 }
 
 fn contains(whole: &Dynamic, item: &Dynamic) -> Result<bool> {
@@ -148,6 +171,6 @@ fn invariant(call: &Call, name: &str, condition: FnPtr) -> Result<()> {
     let (host, declaration) = (call.host.clone(), call.context.store_data());
     let engine =
         host.engine.get().and_then(std::sync::Weak::upgrade).ok_or_else(|| Error::usage("the script has ended"))?;
-    call.drill()
-        .invariant(name, move || Call { host: &host, context: &declaration.create_context(&engine) }.judge(&condition))
+    let judge = move || Call { host: &host, context: &declaration.create_context(&engine) }.judge(&condition);
+    call.drill().invariant(name, judge, call.location())
 }

@@ -14,6 +14,7 @@ use crate::{
     script::{
         arguments::{self, Form},
         binder::Binder,
+        choices,
         host::Call,
         options::Options,
         values,
@@ -115,7 +116,7 @@ pub fn bind(binder: &mut Binder) {
         let version = call.drill().server_version()?;
         Ok(json!({ "major": version.major, "minor": version.minor, "text": version.to_string() }))
     });
-    function!(binder, "backend", |call| Ok(call.drill().settings().launcher.name()));
+    function!(binder, "backend", |call| Ok(choices::marked("backend", call.drill().settings().launcher.name().into())));
     function!(binder, "context", |call| call.drill().context());
     function!(binder, "can_i", |call, verb: String, kind: String| call.drill().can_i(&verb, &kind));
     function!(binder, "param", |call, name: String| param(call, &name, None));

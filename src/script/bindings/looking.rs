@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{ANY, BUDGET, NODE, POD, ROLLS_OUT, SERVICE, WORKLOAD};
 use crate::{
     clock::lock,
-    drill::Handle,
+    drill::{Handle, Mention},
     model::{
         Json, Object, Result, jsonpath, kind,
         metadata::{self, ZONE_LABEL},
@@ -14,7 +14,13 @@ use crate::{
         selector::Selector,
         taint::{Taint, TaintPattern},
     },
-    script::{binder::Binder, errors, fields::lenient, host::Call},
+    script::{
+        binder::Binder,
+        errors,
+        fields::{self, lenient},
+        host::Call,
+        values::IntoScript,
+    },
 };
 
 checked_text!(Selection, |selector, _| {
@@ -53,16 +59,14 @@ fn lookups(binder: &mut Binder) {
         ("pdb", &kind::BUDGET),
         ("namespace", &kind::NAMESPACE),
     ] {
-        function!(binder, function, |call, name: String| call.drill().handle(kind, &name));
+        function!(binder, function, |call, name: String| named(call, kind, &name));
     }
     for (function, kind) in [("nodes", &kind::NODE), ("pods", &kind::POD)] {
         function!(binder, function, |call| list(call, kind, ""));
         function!(binder, function, |call, selector: Selection| list(call, kind, &selector.0));
     }
     function!(binder, "namespace", |call| call.drill().own_namespace());
-    function!(binder, "resource", |call, kind: String, name: String| call
-        .drill()
-        .handle(&call.drill().kind(&kind)?, &name));
+    function!(binder, "resource", |call, kind: String, name: String| named(call, &call.drill().kind(&kind)?, &name));
     function!(binder, "resources", |call, kind: String| list(call, &call.drill().kind(&kind)?, ""));
     function!(binder, "resources", |call, kind: String, selector: Selection| list(
         call,
@@ -70,11 +74,29 @@ fn lookups(binder: &mut Binder) {
         &selector.0
     ));
     function!(binder, "workers", |call| call.drill().workers());
+    function!(binder, "placement", |call, label: LabelKey| Ok(json!(call.drill().placement_by(&label.0)?)));
     function!(binder, "zone", |call, name: String| call.drill().zone(&name));
 }
 
+fn named(call: &Call, kind: &kind::Kind, name: &str) -> Result<Handle> {
+    call.drill().handle(kind, name).inspect(|handle| call.mention(Mention::name_of(handle), false))
+}
+
+fn get(call: &Call, handle: &Handle, path: &str) -> Result<Dynamic> {
+    let (value, ways) = (jsonpath::query(&*handle.object()?, path)?, jsonpath::fields(path)?);
+    // A union can find one of its fields and miss another.
+    if value.is_null() || value == json!([]) || (value.is_array() && ways.len() > 1) {
+        ways.iter().try_for_each(|way| handle.check_field(way, || call.location()))?;
+    }
+    Ok(fields::marked(value.into_script(), handle, ways.last().map_or(&[], |way| way)))
+}
+
 fn list(call: &Call, kind: &kind::Kind, selector: &str) -> Result<Dynamic> {
-    let handles = call.drill().list(kind, &Selector::parse(selector)?)?;
+    let parsed = Selector::parse(selector)?;
+    let handles = call.drill().list(kind, &parsed)?;
+    if parsed != Selector::default() {
+        call.mention(Mention::Selector(kind.clone(), parsed), !handles.is_empty());
+    }
     let handles = Dynamic::from_array(handles.into_iter().map(Dynamic::from).collect());
     call.note_list(kind, selector, &handles);
     call.note_read(format!("the list of {} {selector}", kind.plural).trim_end().into(), &handles);
@@ -89,10 +111,14 @@ fn every_handle(binder: &mut Binder) {
     binder.property(ANY, "uid", |handle| Ok(handle.object()?.uid().to_owned()));
     binder.property(ANY, "labels", |handle| Ok(lenient(handle.object()?.labels())));
     binder.property(ANY, "annotations", |handle| Ok(lenient(handle.object()?.annotations())));
-    binder.property(ANY, "object", |handle| Ok(lenient(&*handle.object()?)));
+    binder.property(ANY, "object", |handle| Ok(fields::of_object(&*handle.object()?, handle, &[])));
     binder.property(|own| NODE(own) || POD(own), "ready", Handle::is_ready);
-    reader!(binder, ANY, "get", |handle, jsonpath: JsonPath| jsonpath::query(&*handle.object()?, &jsonpath.0));
-    reader!(binder, ANY, "condition", |handle, name: String| Ok(handle.object()?.condition(&name)["status"].clone()));
+    query!(binder, ANY, "get", |(call, handle), jsonpath: JsonPath| get(call, handle, &jsonpath.0));
+    query!(binder, ANY, "condition", |(call, handle), name: String| {
+        let status = handle.object()?.condition(&name)["status"].clone();
+        call.mention(Mention::Condition(handle.kind().clone(), name), !status.is_null());
+        Ok(status)
+    });
     reader!(binder, ANY, "events", |handle| handle.events());
     reader!(binder, ANY, "selected_by", |handle| handle.selected_by());
     reader!(binder, |own| NODE(own) || SERVICE(own) || WORKLOAD(own), "pods", |handle| handle.pods());
@@ -110,8 +136,10 @@ fn nodes(binder: &mut Binder) {
     binder.property(NODE, "cordoned", |node| Ok(node.object()?.is_cordoned()));
     binder.property(NODE, "zone", |node| Ok(node.object()?.labels()[ZONE_LABEL].clone()));
     binder.property(NODE, "pool", Handle::pool);
-    reader!(binder, NODE, "has_taint", |node, spec: TaintPattern| {
-        Ok(Taint::all_on(&node.object()?).iter().any(|taint| spec.matches(taint)))
+    query!(binder, NODE, "has_taint", |(call, node), spec: TaintPattern| {
+        let has_it = Taint::all_on(&node.object()?).iter().any(|taint| spec.matches(taint));
+        call.mention(Mention::Taint(spec), has_it);
+        Ok(has_it)
     });
     reader!(binder, NODE, "requested", |node, resource: String| node.requested(&resource));
     reader!(binder, NODE, "all_pods", |node| node.all_pods());

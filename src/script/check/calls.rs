@@ -13,15 +13,17 @@ use crate::{
     script::{
         bindings,
         catalogue::{Signature, Style},
+        choices::Choices,
         compare, errors, reference,
         types::Type,
+        values,
     },
 };
 
 /// Calls that Rhai's evaluator handles itself.
 const KEYWORDS: [&str; 9] =
     ["print", "debug", "type_of", "Fn", "call", "curry", "is_shared", "is_def_var", "is_def_fn"];
-const COMPARISONS: [&str; 6] = ["==", "!=", "<", "<=", ">", ">="];
+pub const COMPARISONS: [&str; 6] = ["==", "!=", "<", "<=", ">", ">="];
 /// The methods of an array that give its items to a closure as the first argument.
 const ITERATORS: [&str; 9] = ["all", "some", "filter", "map", "find", "find_map", "index_of", "retain", "sort"];
 
@@ -65,10 +67,8 @@ impl<'a> Walk<'a> {
         if KEYWORDS.contains(&name) || self.may_be_the_scripts_own(call, types) {
             return Ok(Type::Any);
         }
-        if let (true, &[a, b]) = (COMPARISONS.contains(&name) || ["assert_eq", "assert_ne"].contains(&name), types)
-            && let Some(help) = compare::objection([a.noun(), b.noun()]).filter(|_| !types.contains(&Type::Any))
-        {
-            return Err(Error::usage(format!("cannot compare {} with {}", a.noun(), b.noun())).help(help));
+        if let (true, &[a, b]) = (COMPARISONS.contains(&name) || ["assert_eq", "assert_ne"].contains(&name), types) {
+            self.check_comparison(call, a, b)?;
         }
         if !name.starts_with(|c: char| c.is_alphabetic() || c == '_') {
             return Ok(if COMPARISONS.contains(&name) { Type::Bool } else { Type::Any });
@@ -101,6 +101,30 @@ impl<'a> Walk<'a> {
         }
     }
 
+    fn check_comparison(&self, call: &FnCallExpr, a: Type, b: Type) -> Result<()> {
+        let unlike = |a: &str, b: &str| {
+            compare::objection([a, b])
+                .map_or(Ok(()), |help| Err(Error::usage(format!("cannot compare {a} with {b}")).help(help)))
+        };
+        if a != Type::Any && b != Type::Any {
+            unlike(a.noun(), b.noun())?;
+        }
+        let mut literals = call.args.iter().rev().map(|argument| self.literal(argument));
+        let (right, left) = (literals.next().flatten(), literals.next().flatten());
+        match (a, b, left, right) {
+            (_, _, Some(left), Some(right)) if [Type::Array, Type::Map].contains(&a) => {
+                compare::equal(&left, &right).map(drop)
+            }
+            (Type::Word(choices), Type::String, _, Some(word)) | (Type::String, Type::Word(choices), Some(word), _) => {
+                choices.check(&word.to_string())
+            }
+            (Type::Handles(_), Type::Array, _, Some(items)) | (Type::Array, Type::Handles(_), Some(items), _) => {
+                values::list(&items, |item| unlike(Type::Handle(None).noun(), values::type_of(item))).map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn functions(&self, name: &str) -> Vec<&'a ScriptFuncDef> {
         let named = |script: &'a Script| script.facts.functions.get(name).into_iter().flatten().map(|own| &**own);
         // A method that names its type is in reach of every script that imports it.
@@ -127,6 +151,7 @@ impl<'a> Walk<'a> {
             (Some(applies), Type::Handle(Some(kind)) | Type::Handles(Some(kind))) if !applies(kind) => {
                 Err(self.language.catalogue.no_member(Some(kind), &signature.member()))
             }
+            _ if let Some(choices) = Choices::of(signature.name) => Ok(Type::Word(choices)),
             _ => Ok(self.language.results.get(&reference::key(signature)).copied().unwrap_or(Type::Any)),
         }
     }

@@ -11,7 +11,7 @@ use super::facts::Facts;
 use crate::{
     model::{Error, Location},
     script::{
-        self,
+        self, discarded,
         engine::module_file,
         errors::{self, or_help},
     },
@@ -69,7 +69,11 @@ impl Loader<'_> {
         }
         let mut script = Script { path: path.into(), text: script::read(path)?, ..Script::default() };
         match self.engine.compile(&script.text) {
-            Ok(ast) => (script.facts, script.ast) = (Facts::of(&ast), Some(ast)),
+            Ok(ast) => {
+                let discarded = discarded::find(&ast).into_iter();
+                script.findings = discarded.map(|(error, position)| script.place(error, position)).collect();
+                (script.facts, script.ast) = (Facts::of(&ast), Some(ast));
+            }
             Err(cause) => {
                 let error = or_help(
                     errors::from_syntax(&cause),
@@ -78,6 +82,7 @@ impl Loader<'_> {
                 script.findings.push(script.place(error, cause.position()));
             }
         }
+        script.findings.extend(script::Header::parse(path, &script.text).err());
         let index = self.scripts.len();
         self.by_identity.insert(identity, index);
         self.scripts.push(script);

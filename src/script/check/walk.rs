@@ -50,6 +50,23 @@ pub fn is_closure(function: &str) -> bool {
     function.contains('$')
 }
 
+/// If the expression is a closure: the name of its function, and how many variables it captures.
+pub fn closure_in(expression: &Expr) -> Option<(String, usize)> {
+    // Rhai writes a closure that captures as a block that shares its variables and curries it with them.
+    let (pointer, captured) = match expression {
+        Expr::Stmt(block) => match block.statements() {
+            [Stmt::Share(shared), Stmt::Expr(curried)] => match &**curried {
+                Expr::FnCall(curry, _) => (curry.args.first()?, shared.len()),
+                _ => return None,
+            },
+            _ => return None,
+        },
+        _ => (expression, 0),
+    };
+    let Expr::DynamicConstant(value, _) = pointer else { return None };
+    value.read_lock::<FnPtr>().map(|closure| (closure.fn_name().into(), captured))
+}
+
 impl Walk<'_> {
     pub fn report(&mut self, error: Error, position: Position) {
         self.findings.push(self.script.place(error, position));
@@ -140,22 +157,9 @@ impl Walk<'_> {
 
     /// `item` is what a closure's first parameter will be.
     pub fn argument(&mut self, expression: &Expr, item: Type) -> Type {
-        // Rhai writes a closure that captures as a block that shares its variables and curries it with them.
-        let (pointer, captured) = match expression {
-            Expr::Stmt(block) => match block.statements() {
-                [Stmt::Share(shared), Stmt::Expr(curried)] => match &**curried {
-                    Expr::FnCall(curry, _) => (curry.args.first(), shared.len()),
-                    _ => (None, 0),
-                },
-                _ => (None, 0),
-            },
-            _ => (Some(expression), 0),
-        };
-        if let Some(Expr::DynamicConstant(value, _)) = pointer
-            && let Some(closure) = value.read_lock::<FnPtr>()
-        {
+        if let Some((name, captured)) = closure_in(expression) {
             let script = self.script;
-            for function in script.facts.functions.get(closure.fn_name()).into_iter().flatten() {
+            for function in script.facts.functions.get(&*name).into_iter().flatten() {
                 self.function(function, captured, item);
             }
             return Type::Closure;

@@ -31,7 +31,7 @@
       gives: String
       text: |
         Passes if an assertion in the closure fails, or an operation is refused, with `text` in the message. Returns the
-        message.
+        message. Without `text`, failing for a missing object, an unknown field or a missing permission is an error.
       example: |
         let message = assert_fails("already has a value", || node("general-1").label("tier=other"));
         assert_contains(message, "tier");
@@ -39,7 +39,7 @@
       gives: float
       text: |
         Passes if the [condition](scripts.md#conditions) holds at some moment within the timeout. Returns the seconds
-        that took.
+        that took. It fails if the condition is first seen to hold after the deadline.
       example: |
         web.scale(4);
         let seconds = eventually("1m", || web.ready_replicas == 4);
@@ -68,12 +68,19 @@
   entries:
     - name: step()
       text: |
-        Groups calls under a line of output.
+        Groups calls under a line of output. It fails if the closure gives `false`.
       example: |
         step("Scale up", || {
             web.scale(4);
             web.wait_ready();
         });
+    - name: setup()
+      text: |
+        Marks changes that only build the stage. They are rolled back like any other, but a [runbook](runbooks.md) never
+        tells anyone to make or undo them on a real cluster. Whatever comes before the first step counts as such.
+      example: |
+        setup(|| web.scale(4));
+        assert_eq(web.replicas, 4);
     - name: note()
       text: |
         Prints prose.

@@ -88,9 +88,17 @@
     - name: pods()
       gives: "[Pod]"
       text: |
-        The scenario's pods, or those of them that a label selector matches. Terminating ones are included.
+        The scenario's pods, or those of them that a label selector matches. Terminating ones are included, and so are
+        those in the namespaces of `--allow-namespace`.
       example: |
         assert_eq(pods("app in (web, api)").len(), 3);
+    - name: placement()
+      gives: Map
+      text: |
+        For each workload, its ready pods per value of a node label, as a descending array without zeros. In a snapshot
+        it catches a pile-up, whichever node that is on. A label that no node has is an error.
+      example: |
+        assert_eq(placement("tier"), #{ "deployment/web": [3] });
     - name: resources()
       gives: "[Handle]"
       text: |
@@ -154,7 +162,7 @@
       gives: "?"
       text: |
         The typed value at a JSONPath, or `()`. A path with `*`, `..`, a slice or a union gives an array; so does a
-        filter with several matches. Templates are not supported.
+        filter with several matches. Templates are not supported. A field that the kind cannot have is an error.
       example: |
         assert_eq(web.get("{.spec.template.spec.containers[*].name}"), ["web"]);
     - name: .condition()

@@ -1,0 +1,109 @@
+//! What simulated nodes made up or left out for the scenario's own objects.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{Drill, live::Live};
+use crate::{
+    clock::lock,
+    model::{
+        Json, Kind, Object, Target,
+        event::Event,
+        kind::{CLAIM, CONFIG_MAP, SECRET, STORAGE_CLASS},
+        pod,
+    },
+    sim,
+};
+
+#[derive(Default)]
+pub(super) struct Assumptions {
+    /// The UIDs of the controllers, and of the pods without one, whose needs are known.
+    examined: HashSet<String>,
+    /// What pods need, each with the first workload that did. By name, so that they are told in one order.
+    needs: BTreeMap<String, (Target, String)>,
+    /// What the script has applied, even if it has deleted it since.
+    applied: HashSet<Target>,
+    told: HashSet<(String, String)>,
+}
+
+/// The objects without which a real kubelet would not start the pod.
+fn needs(pod: &Object) -> Vec<Target> {
+    let mut found = vec![];
+    let mut note = |kind: &Kind, reference: &serde_json::Value, field: &str| {
+        let name = reference[field].as_str().filter(|_| !reference["optional"].is_true());
+        found.extend(name.map(|name| kind.named(pod.namespace(), name)));
+    };
+    for container in pod::containers(&pod["spec"]) {
+        for variable in container["env"].items() {
+            note(&SECRET, &variable["valueFrom"]["secretKeyRef"], "name");
+            note(&CONFIG_MAP, &variable["valueFrom"]["configMapKeyRef"], "name");
+        }
+        for source in container["envFrom"].items() {
+            note(&SECRET, &source["secretRef"], "name");
+            note(&CONFIG_MAP, &source["configMapRef"], "name");
+        }
+    }
+    for volume in pod["spec"]["volumes"].items() {
+        note(&SECRET, &volume["secret"], "secretName");
+        note(&CLAIM, &volume["persistentVolumeClaim"], "claimName");
+        for source in volume["projected"]["sources"].items().iter().chain([volume]) {
+            note(&SECRET, &source["secret"], "name");
+            note(&CONFIG_MAP, &source["configMap"], "name");
+        }
+    }
+    // Every pod mounts it, and the control plane provides it.
+    found.retain(|target| target.name != "kube-root-ca.crt");
+    found
+}
+
+impl Live {
+    /// For a pod that has come to a simulated node.
+    pub(super) fn note_needs(&self, pod: &Object) {
+        let view = self.view();
+        let owner = pod.controller()["uid"].as_str().unwrap_or(pod.uid());
+        if !self.covers(&view, pod) || !lock(&self.assumptions).examined.insert(owner.into()) {
+            return;
+        }
+        let workload = view.workload_of(pod).map_or_else(|| crate::model::kind::POD.target(pod), |(target, _)| target);
+        for target in needs(&pod.packed()) {
+            let name = target.relative_to(&self.namespace);
+            lock(&self.assumptions).needs.entry(name).or_insert((target, workload.relative_to(&self.namespace)));
+        }
+    }
+
+    pub(super) fn note_applied(&self, target: &Target) {
+        lock(&self.assumptions).applied.insert(target.clone());
+    }
+
+    /// What was assumed about an object that `workload` needs, and of which object.
+    fn assumption(&self, target: &Target, workload: &str) -> Option<(Target, String)> {
+        if target.kind != CLAIM {
+            let is_missing = !lock(&self.assumptions).applied.contains(target) && self.api.get(target).ok()?.is_none();
+            let text =
+                format!("it does not exist. Simulated nodes ran {workload} as if it did; real ones would wait for it");
+            return is_missing.then(|| (target.clone(), text));
+        }
+        let claim = self.api.get(target).ok()??;
+        let provisioner = claim.annotations()["volume.kubernetes.io/storage-provisioner"].as_str()?;
+        let text = format!("its provisioner {provisioner} does not run here, so its volumes are made up");
+        (provisioner != sim::PROVISIONER)
+            .then(|| (STORAGE_CLASS.named("", claim["spec"]["storageClassName"].text()), text))
+    }
+}
+
+impl Drill {
+    /// Each is told once.
+    pub(super) fn assume(&self, live: &Live, object: String, text: String) {
+        if lock(&live.assumptions).told.insert((object.clone(), text.clone())) {
+            self.emit(Event::Assumption { object, text });
+        }
+    }
+
+    /// At the script's end, since a manifest may bring a Secret after the pod that needs it.
+    pub(super) fn report_assumptions(&self) {
+        let Some(live) = self.0.live.get().filter(|live| live.backend.check().is_ok()) else { return };
+        let needs = std::mem::take(&mut lock(&live.assumptions).needs);
+        for (object, text) in needs.values().filter_map(|(target, workload)| live.assumption(target, workload)) {
+            self.assume(live, object.relative_to(&live.namespace), text);
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Reasons to think that a check passed by accident, such as a selector that never matched.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+use super::{Drill, Handle, live::Live};
+use crate::{
+    clock::lock,
+    model::{
+        Error, Json, Kind, Location, Object, Target,
+        event::Event,
+        kind::{NODE, POD},
+        pod,
+        selector::Selector,
+        taint::{Taint, TaintPattern},
+        text::{closest, count},
+    },
+};
+
+/// The conditions that Kubernetes sets only at times. Asking for one of these is no typo.
+const OCCASIONAL_CONDITIONS: [(&str, &str); 6] = [
+    ("Node", "NetworkUnavailable"),
+    ("Pod", "DisruptionTarget Initialized ContainersReady Ready PodResizePending PodResizeInProgress"),
+    ("Deployment", "ReplicaFailure"),
+    ("ReplicaSet", "ReplicaFailure"),
+    ("Job", "Complete Failed Suspended FailureTarget SuccessCriteriaMet"),
+    ("PersistentVolumeClaim", "Resizing FileSystemResizePending"),
+];
+
+/// What a script wrote to mean something in the cluster.
+pub enum Mention {
+    Name(Target),
+    Selector(Kind, Selector),
+    Condition(Kind, String),
+    Taint(TaintPattern),
+    Image(WildMatch),
+}
+
+impl Mention {
+    pub fn name_of(handle: &Handle) -> Self {
+        Self::Name(handle.target.clone())
+    }
+
+    /// What it means if nothing ever matches.
+    fn doubt(&self, home: &str) -> String {
+        match self {
+            Self::Name(target) => format!("{} never existed during the run", target.relative_to(home)),
+            Self::Selector(kind, selector) => format!("the selector {selector} matched no {kind} during the run"),
+            Self::Condition(kind, name) => format!("no {kind} had a condition {name:?} during the run"),
+            Self::Taint(pattern) => format!("no node had a taint {pattern} during the run"),
+            Self::Image(pattern) => format!("the pattern {:?} matched no image during the run", pattern.to_string()),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Doubts {
+    /// By their doubt. One that has matched is `None`.
+    mentions: BTreeMap<String, Option<(Mention, Option<Location>)>>,
+    /// The patterns of `simulate()` that no pod has matched yet, with their doubts.
+    images: Vec<(WildMatch, String)>,
+    /// What the view no longer shows: labels by kind and namespace, and taints.
+    past_labels: HashSet<(Kind, String, Value)>,
+    past_taints: BTreeSet<Taint>,
+    raised: Vec<(String, Option<Location>)>,
+}
+
+fn runs_image(pod: &Object, pattern: &WildMatch) -> bool {
+    // A copy, so that the view's stays packed.
+    pod::containers(&pod.packed()["spec"]).any(|container| pattern.matches(container["image"].text()))
+}
+
+impl Doubts {
+    pub fn observe(&mut self, kind: &Kind, before: Option<&Object>, after: Option<&Object>) {
+        if let Some(before) = before {
+            if after.is_none_or(|after| after.labels() != before.labels()) {
+                self.past_labels.insert((kind.clone(), before.namespace().into(), before.labels().clone()));
+            }
+            if *kind == NODE {
+                self.past_taints.extend(Taint::all_on(before));
+            }
+        }
+        if let Some(pod) = after.filter(|_| *kind == POD) {
+            for (_, doubt) in self.images.extract_if(.., |(pattern, _)| runs_image(pod, pattern)) {
+                self.mentions.insert(doubt, None);
+            }
+        }
+    }
+
+    /// `None` if it has matched. Otherwise what may have been meant, perhaps nothing.
+    fn alternatives(&self, live: &Live, mention: &Mention) -> Option<(String, Vec<String>)> {
+        let view = live.view();
+        match mention {
+            Mention::Name(target) => {
+                let is_visible = view.has(&target.kind) && live.check_sight(&target.kind, &target.namespace).is_ok();
+                let siblings = view.in_namespace(&target.kind, &target.namespace);
+                (is_visible && view.slot(target).is_none())
+                    .then(|| (target.name.clone(), siblings.iter().map(|own| own.name().into()).collect()))
+            }
+            Mention::Selector(kind, selector) => {
+                let present = view.all(kind);
+                let past = self.past_labels.iter().filter(|(own, ..)| own == kind);
+                let labels: Vec<&Value> = (present.iter().map(|own| (own.namespace(), own.labels())))
+                    .chain(past.map(|(_, namespace, labels)| (&**namespace, labels)))
+                    .filter(|(namespace, _)| !kind.namespaced || live.lists_in(kind, namespace))
+                    .map(|(_, labels)| labels)
+                    .collect();
+                let pairs =
+                    labels.iter().flat_map(|own| own.entries()).map(|(key, own)| format!("{key}={}", own.text()));
+                (view.has(kind) && !labels.iter().any(|own| selector.matches(own)))
+                    .then(|| (selector.to_string(), pairs.collect()))
+            }
+            Mention::Condition(kind, name) => {
+                let occasional = OCCASIONAL_CONDITIONS.iter().filter(|(own, _)| *own == kind.name);
+                let mut known: Vec<String> = occasional.flat_map(|(_, all)| all.split(' ').map(Into::into)).collect();
+                for object in view.all(kind).iter().map(Object::packed) {
+                    known.extend(object["status"]["conditions"].items().iter().map(|own| own["type"].text().into()));
+                }
+                (!known.contains(name)).then(|| (name.clone(), known))
+            }
+            Mention::Taint(pattern) => {
+                let present = view.all(&NODE).iter().flat_map(Taint::all_on).collect::<Vec<_>>();
+                let known: Vec<Taint> =
+                    present.into_iter().chain(self.past_taints.clone()).chain(Taint::of_node_controller()).collect();
+                (!known.iter().any(|taint| pattern.matches(taint)))
+                    .then(|| (pattern.to_string(), known.iter().map(ToString::to_string).collect()))
+            }
+            Mention::Image(_) => Some(Default::default()),
+        }
+    }
+}
+
+impl Drill {
+    /// `has_matched` may be false where the caller does not know. `place` is asked for only at a first mention.
+    pub fn mention(&self, mention: Mention, has_matched: bool, place: impl FnOnce() -> Option<Location>) {
+        let Some(live) = self.0.live.get() else { return };
+        let has_matched = has_matched
+            || match &mention {
+                Mention::Name(target) => live.view().slot(target).is_some(),
+                Mention::Image(pattern) => live.view().all(&POD).iter().any(|pod| runs_image(pod, pattern)),
+                _ => false,
+            };
+        let (doubt, mut doubts) = (mention.doubt(&live.namespace), lock(&live.doubts));
+        if has_matched {
+            doubts.mentions.insert(doubt, None);
+        } else if !doubts.mentions.contains_key(&doubt) {
+            if let Mention::Image(pattern) = &mention {
+                doubts.images.push((pattern.clone(), doubt.clone()));
+            }
+            doubts.mentions.insert(doubt, Some((mention, place())));
+        }
+    }
+
+    pub(super) fn doubt(&self, text: String, place: Option<Location>) {
+        let Some(live) = self.0.live.get() else { return };
+        let (doubt, mut doubts) = ((text, place), lock(&live.doubts));
+        if !doubts.raised.contains(&doubt) {
+            doubts.raised.push(doubt);
+        }
+    }
+
+    /// For a script that has run to its end. Under `--strict`, any doubt fails it.
+    pub(super) fn report_doubts(&self) -> Option<Error> {
+        let live = self.0.live.get()?;
+        let mut doubts = std::mem::take(&mut *lock(&live.doubts));
+        let mut all = std::mem::take(&mut doubts.raised);
+        for (doubt, (mention, place)) in doubts.mentions.iter().filter_map(|(doubt, own)| Some((doubt, own.as_ref()?)))
+        {
+            let Some((typed, known)) = doubts.alternatives(live, mention) else { continue };
+            let meant = closest(&typed, &known.iter().map(String::as_str).collect::<Vec<_>>());
+            let hint = meant.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+            all.push((format!("{doubt}{hint}"), place.clone()));
+        }
+        all.sort_by_key(|(_, place)| place.as_ref().map(|at| (at.file.clone(), at.line, at.column)));
+        for (text, location) in all.clone() {
+            self.emit(Event::Doubt { text, location });
+        }
+        if all.is_empty() || !self.settings().strict {
+            return None;
+        }
+        let (texts, places): (Vec<_>, Vec<_>) = all.into_iter().unzip();
+        let error =
+            Error::violation(format!("the scenario has {}, and --strict allows none", count(texts.len(), "doubt")));
+        Some(places.into_iter().flatten().fold(error, Error::at).detail("a check may have passed by accident", texts))
+    }
+}
