@@ -1,21 +1,20 @@
 //! The checks that a change must pass before it is sent to a cluster that is someone else's.
 //!
-//! They read the API server, not the view, which may be behind. A refusal is a usage error: nothing catches it.
+//! They judge the write and its [consequences](super::consequences), by reading the API server: the view may be behind.
+//! A refusal is a usage error, which nothing catches.
 
 use std::collections::BTreeSet;
 
-use super::{Actor, Change, Subject, Undo};
+use super::{Actor, Change, Consequence, Harm, Reader, Subject, Undo, consequences::Forecast};
 use crate::{
     backend::existing::Ledger,
     clock::lock,
-    cluster::Request,
     model::{
         Error, Object, Result, Target,
-        fields::{FieldEdit, Segment},
+        fields::FieldEdit,
         guards::Guards,
-        kind::{NAMESPACE, NODE, POD, SECRET},
+        kind::{CLAIM, NAMESPACE, NODE, POD, SECRET},
         metadata::{HOSTNAME_LABEL, LAST_APPLIED},
-        taint::Taint,
         text::{count, shell_line},
     },
 };
@@ -24,6 +23,46 @@ const NO_FLAG: &str = "no option allows that on an existing cluster; run the sce
 
 fn refusal(reason: impl std::fmt::Display, help: impl Into<String>) -> Error {
     Error::usage(format!("refused: {reason}")).help(help)
+}
+
+fn describe(consequences: &[&Consequence]) -> Vec<String> {
+    let line = |own: &&Consequence| match &own.target {
+        pod if pod.kind == POD => format!("{}/{}: {}", pod.namespace, pod.name, own.why),
+        other => format!("{}: {}", other.relative_to(""), own.why),
+    };
+    let mut lines: Vec<String> = consequences.iter().map(line).collect();
+    lines.sort();
+    lines.dedup();
+    lines
+}
+
+/// The losses that the guards consent to, unless they refuse any of the consequences.
+fn judge(guards: &Guards, home: &str, action: &str, mut all: Vec<Consequence>) -> Result<Vec<Consequence>> {
+    let is_allowed = |namespace: &str| ["", home].contains(&namespace) || guards.namespaces.contains(namespace);
+    let outside: Vec<&Consequence> = all.iter().filter(|own| !is_allowed(&own.target.namespace)).collect();
+    let losses: Vec<&Consequence> = all.iter().filter(|own| own.harm != Harm::Disturbed).collect();
+    if losses.iter().any(|own| own.target.kind == NODE) {
+        return Err(
+            refusal(format_args!("{action} cannot be undone"), NO_FLAG).detail("what would be lost", describe(&losses))
+        );
+    }
+    let needs_consent = !guards.loss && !losses.is_empty();
+    if outside.is_empty() && !needs_consent {
+        all.retain(|own| own.harm != Harm::Disturbed);
+        return Ok(all);
+    }
+    let namespaces: BTreeSet<&str> = outside.iter().map(|own| &*own.target.namespace).collect();
+    let flags = namespaces.into_iter().flat_map(|name| ["--allow-namespace", name]);
+    let flags: Vec<&str> = flags.chain(needs_consent.then_some("--allow-loss")).collect();
+    let (hit, lost) = (describe(&outside), describe(&losses));
+    let noun = if outside.iter().all(|own| own.target.kind == POD) { "pod" } else { "object" };
+    let reason = match hit.len() {
+        0 => format!("{action} would lose what no rollback can bring back"),
+        number => format!("{action} would hit {} outside the allowed namespaces", count(number, noun)),
+    };
+    Err(refusal(reason, format!("change the scenario, or allow it with {}", shell_line(&flags)))
+        .detail(format!("those {noun}s"), hit)
+        .detail("what would be lost", lost))
 }
 
 impl Actor<'_> {
@@ -45,9 +84,8 @@ impl Actor<'_> {
                 }
                 Change::Fault { node, fault } => {
                     self.guard_nodes(&[node])?;
-                    self.guard_pods(node, &format!("a {fault}"), &|pod| {
-                        !pod.belongs_to_its_node() && !pod.is_finished()
-                    })?;
+                    let action = format!("a {fault} on node/{node}");
+                    self.guard_consequences(&action, |forecast| forecast.of_fault(node, *fault))?;
                 }
                 _ => change.target().iter().try_for_each(|target| self.guard_target(guards, target))?,
             }
@@ -60,10 +98,6 @@ impl Actor<'_> {
             Change::Apply { target, .. } => self.guard_creation(target),
             _ => Ok(()),
         }
-    }
-
-    fn allows_namespace(&self, name: &str) -> bool {
-        name == self.namespace || self.guards().is_none_or(|guards| guards.namespaces.contains(name))
     }
 
     fn guard_target(&self, guards: &Guards, target: &Target) -> Result<()> {
@@ -141,47 +175,69 @@ impl Actor<'_> {
         Ok(changed)
     }
 
-    /// Refuses `action` on a node if it `hits` a pod outside the allowed namespaces.
-    pub fn guard_pods(&self, node: &str, action: &str, hits: &dyn Fn(&Object) -> bool) -> Result<()> {
-        if self.guards().is_none() {
-            return Ok(());
-        }
-        let api = self.backend.api();
-        let request = Request::list(&POD, "").param("fieldSelector", &format!("spec.nodeName={node}"));
-        let mut pods = api.runtime.block_on(api.listing(&POD, request))?.objects;
-        pods.retain(|pod| !self.allows_namespace(pod.namespace()) && hits(pod));
-        if pods.is_empty() {
-            return Ok(());
-        }
-        let namespaces: BTreeSet<&str> = pods.iter().map(Object::namespace).collect();
-        let flags: Vec<&str> = namespaces.into_iter().flat_map(|name| ["--allow-namespace", name]).collect();
-        let reason =
-            format!("{action} on node/{node} would hit {} outside the allowed namespaces", count(pods.len(), "pod"));
-        Err(refusal(reason, format!("choose another node, or allow it with {}", shell_line(&flags)))
-            .detail("those pods", pods.iter().map(|pod| format!("{}/{}", pod.namespace(), pod.name())).collect()))
+    /// Refuses `action` if what follows from it would disturb a namespace that is not allowed, or lose something
+    /// without consent. What it may lose with consent is noted.
+    fn guard_consequences(
+        &self,
+        action: &str,
+        foresee: impl FnOnce(&Forecast) -> Result<Vec<Consequence>>,
+    ) -> Result<()> {
+        let Some(guards) = self.guards() else { return Ok(()) };
+        let is_ours = |object: &Object| {
+            let journal = lock(self.journal);
+            journal.trail.is_ours(object)
+                || (object["kind"] == *CLAIM.name && journal.has_caused_claim(object.namespace(), object.name()))
+        };
+        let workloads = lock(self.journal).trail.workloads();
+        let consequences = foresee(&Forecast { cluster: self.backend.api(), is_ours: &is_ours, workloads })?;
+        let losses = judge(guards, self.namespace, action, consequences)?;
+        lock(self.journal).trail.losses.extend(losses);
+        Ok(())
     }
 
-    /// Judges what a dry run has shown, so that a patch or a manifest can do no more than a call could.
-    pub(super) fn guard_edits(&self, subject: &Subject, edits: &[FieldEdit]) -> Result<()> {
-        for taint in edits.iter().filter(|edit| edit.is_taint()).map(|edit| Taint::from_json(&edit.after)) {
-            self.guard_pods(&subject.target.name, &format!("the taint {taint}"), &|pod| taint.evicts(pod))?;
-        }
-        let is_harmless = |edit: &FieldEdit| {
-            edit.path.first() == Some(&Segment::Key("metadata".into()))
-                && edit.path.last() != Some(&Segment::Key(LAST_APPLIED.into()))
+    /// Judges a whole drain before its first cordon. `hits` says which pods it would remove.
+    pub fn guard_drain(&self, node: &str, hits: &dyn Fn(&Object) -> bool, removes_bare_pods: bool) -> Result<()> {
+        let foresee = |forecast: &Forecast| {
+            let pods: Vec<Object> = self.backend.api().pods_on(node)?.into_iter().filter(hits).collect();
+            let mut found = forecast.of_emptying(node, &pods, "the drain evicts it")?;
+            // Without `force`, such a pod stops the drain and stays.
+            let stays = |own: &&mut Consequence| {
+                pods.iter().any(|pod| pod.uid() == own.uid && pod.is_bare() && !pod.is_finished())
+            };
+            found.iter_mut().filter(stays).filter(|_| !removes_bare_pods).for_each(|own| own.harm = Harm::Disturbed);
+            Ok(found)
         };
+        self.guard_consequences(&format!("a drain on node/{node}"), foresee)
+    }
+
+    /// Judges an object as a dry run or its manifest shows it, so that a patch can do no more than a call could.
+    pub(super) fn guard_write(
+        &self,
+        target: &Target,
+        before: Option<&Object>,
+        after: &Object,
+        edits: &[FieldEdit],
+    ) -> Result<()> {
+        let is_harmless = |edit: &FieldEdit| edit.is_under(&["metadata"]) && edit.keys().last() != Some(&LAST_APPLIED);
+        let is_foreign = |secret: &Object| !lock(self.journal).has_created(&Subject::exactly(target, secret));
         let is_foreign_secret =
-            self.backend.terms().is_some() && subject.target.kind == SECRET && !lock(self.journal).has_created(subject);
+            self.backend.terms().is_some() && target.kind == SECRET && before.is_some_and(is_foreign);
         if is_foreign_secret && !edits.iter().all(is_harmless) {
             return Err(refusal("the undo would have to store a Secret's contents in the journal", NO_FLAG));
         }
-        Ok(())
+        self.guard_consequences("it", |forecast| {
+            let lasting = before.map(|before| self.lasting_revision(target, before, after)).transpose()?;
+            Ok(forecast.of_write(&target.kind, before, after)?.into_iter().chain(lasting.flatten()).collect())
+        })
     }
 
     fn guard_deletion(&self, subject: &Subject) -> Result<()> {
         let Some(object) = self.find(subject)? else { return Ok(()) };
-        let is_replaced = subject.target.kind == POD && !object.controller().is_null();
-        if is_replaced || lock(self.journal).has_created(&Subject::exactly(&subject.target, &object)) {
+        let kind = &subject.target.kind;
+        if self.guards().is_some() && kind.namespaced {
+            return self.guard_consequences("it", |forecast| forecast.of_removal(kind, &object));
+        }
+        if (*kind == POD && !object.is_bare()) || lock(self.journal).trail.is_ours(&object) {
             return Ok(());
         }
         Err(refusal("the scenario did not create it, and nothing would bring it back", NO_FLAG))

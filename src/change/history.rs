@@ -24,9 +24,8 @@ const BOOKKEEPING: [&str; 6] = [
 
 pub fn undo_patch(workload: &Object, wanted: i64, api: &Api) -> Result<(PatchType, Value)> {
     let is_deployment = workload["kind"] == *DEPLOYMENT.name;
-    let mut history = api.list(if is_deployment { &REPLICA_SET } else { &REVISION }, workload.namespace())?;
-    history.retain(|entry| entry.controller()["uid"] == workload.uid());
-    history.sort_by_key(rollout::revision);
+    let kind = if is_deployment { &REPLICA_SET } else { &REVISION };
+    let history = rollout::history(workload.uid(), api.list(kind, workload.namespace())?);
     let chosen = if wanted == 0 {
         history
             .iter()
@@ -45,8 +44,7 @@ pub fn undo_patch(workload: &Object, wanted: i64, api: &Api) -> Result<(PatchTyp
     if workload["spec"]["paused"].is_true() {
         return Err(Error::refused("you cannot rollback a paused deployment"));
     }
-    let mut template = chosen["spec"]["template"].clone();
-    template["metadata"]["labels"].remove_key("pod-template-hash");
+    let template = rollout::template_in(chosen);
     if template == workload["spec"]["template"] {
         return Ok((PatchType::Merge, json!({})));
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Subject, Undo};
+use super::{Subject, Trail, Undo, cleanup::Cleanup};
 use crate::{
     backend::existing::StoredJournal,
     model::{Json, Kind, Result, fault::Fault, fields, kind::NAMESPACE},
@@ -19,16 +19,20 @@ pub(super) struct Entry {
     /// Until the write is known to have arrived: the stamp that the object has if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub awaited_stamp: Option<String>,
+    /// The user has accepted that the server may not take this edit back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_stay: bool,
 }
 
 /// One step of a rollback. It undoes one entry, or all the edits to one object in a single write.
 #[derive(Clone, Debug)]
 pub struct Reversal {
-    pub(super) serials: Vec<u64>,
+    pub serials: Vec<u64>,
     /// Newest first.
     pub descriptions: Vec<String>,
     pub undo: Undo,
     pub(super) awaited_stamp: Option<String>,
+    pub(super) may_stay: bool,
 }
 
 impl Reversal {
@@ -43,6 +47,8 @@ pub struct Journal {
     next_serial: u64,
     /// The faults in force, by node.
     pub faults: BTreeSet<(String, Fault)>,
+    /// Kept only on a cluster that is someone else's.
+    pub trail: Trail,
 }
 
 impl Journal {
@@ -54,7 +60,8 @@ impl Journal {
     pub(super) fn record(&mut self, description: String, undo: Undo, awaited_stamp: Option<String>) -> u64 {
         let serial = self.next_serial;
         self.next_serial += 1;
-        self.entries.push(Entry { serial, description, undo, awaited_stamp });
+        let may_stay = matches!(&undo, Undo::Restore { subject, .. } if self.trail.may_stay_altered(subject));
+        self.entries.push(Entry { serial, description, undo, awaited_stamp, may_stay });
         serial
     }
 
@@ -74,7 +81,58 @@ impl Journal {
     /// The serial and the undo of each entry from `position` on, oldest first.
     pub fn since(&self, position: u64) -> Vec<(u64, Undo)> {
         let start = self.entries.partition_point(|entry| entry.serial < position);
-        self.entries[start..].iter().map(|entry| (entry.serial, entry.undo.clone())).collect()
+        let changes = self.entries[start..].iter().filter(|entry| !matches!(entry.undo, Undo::Clean(_)));
+        changes.map(|entry| (entry.serial, entry.undo.clone())).collect()
+    }
+
+    /// The cleanups from `position` on, oldest first, each with the serials of its entries.
+    pub fn cleanups(&self, position: u64) -> Vec<(Vec<u64>, Cleanup)> {
+        let mut cleanups: Vec<(Vec<u64>, Cleanup)> = vec![];
+        for entry in self.entries.iter().filter(|entry| entry.serial >= position) {
+            let Undo::Clean(cleanup) = &entry.undo else { continue };
+            match cleanups.iter_mut().find_map(|(serials, own)| own.join(cleanup).then_some(serials)) {
+                Some(serials) => serials.push(entry.serial),
+                None => cleanups.push((vec![entry.serial], cleanup.clone())),
+            }
+        }
+        cleanups
+    }
+
+    /// Whether any from `position` on needs rounds of its own, before the last.
+    pub fn has_cleanups(&self, position: u64) -> bool {
+        let needs_rounds =
+            |entry: &Entry| matches!(&entry.undo, Undo::Clean(own) if !matches!(own, Cleanup::Managers(_)));
+        self.entries.iter().any(|entry| entry.serial >= position && needs_rounds(entry))
+    }
+
+    pub(super) fn cleanups_mut(&mut self) -> impl Iterator<Item = &mut Cleanup> {
+        self.entries
+            .iter_mut()
+            .filter_map(|entry| if let Undo::Clean(own) = &mut entry.undo { Some(own) } else { None })
+    }
+
+    /// Drops the cleanups that only matter to whoever uses the cluster next.
+    pub fn forget_traces(&mut self) {
+        self.entries.retain(|entry| !matches!(&entry.undo, Undo::Clean(own) if own.subject().is_some()));
+    }
+
+    /// Whether an edit of `subject` from `serial` on is still to be undone.
+    pub(super) fn is_written_since(&self, serial: u64, subject: &Subject) -> bool {
+        let restores = |entry: &Entry| matches!(&entry.undo, Undo::Restore { subject: own, .. } if own == subject);
+        self.entries.iter().any(|entry| entry.serial >= serial && restores(entry))
+    }
+
+    pub fn has_raised_history_limit(&self, subject: &Subject) -> bool {
+        self.entries.iter().any(|entry| {
+            matches!(&entry.undo, Undo::Clean(Cleanup::Revisions(own)) if own.subject == *subject && own.limit.is_some())
+        })
+    }
+
+    /// Whether a StatefulSet made this claim because of us.
+    pub(super) fn has_caused_claim(&self, namespace: &str, name: &str) -> bool {
+        self.entries.iter().any(|entry| {
+            matches!(&entry.undo, Undo::Clean(Cleanup::Storage(own)) if own.namespace == namespace && own.names(name))
+        })
     }
 
     /// Each object that has stamped edits, with their serials and stamps, oldest first.
@@ -99,13 +157,14 @@ impl Journal {
 
     /// What undoes the entries from `position` on: faults first, then the rest newest first.
     pub fn reversals(&self, position: u64) -> Vec<Reversal> {
-        let entries: Vec<&Entry> = self.entries.iter().rev().filter(|entry| entry.serial >= position).collect();
+        let is_due = |entry: &&Entry| entry.serial >= position && !matches!(entry.undo, Undo::Clean(_));
+        let entries: Vec<&Entry> = self.entries.iter().rev().filter(is_due).collect();
         let mut reversals: Vec<Reversal> = vec![];
         for entry in &entries {
             // A command's undo expects the cluster as the command left it, so nothing is moved past one.
             let mut recent = reversals.iter_mut().rev().take_while(|own| !matches!(own.undo, Undo::Run(_)));
             if !recent.any(|own| entry.joins(own)) {
-                let Entry { serial, description, mut undo, awaited_stamp } = (*entry).clone();
+                let Entry { serial, description, mut undo, awaited_stamp, may_stay } = (*entry).clone();
                 // Restoring an object that the same rollback deletes is wasted, and may be refused.
                 if let Undo::Restore { subject, edits } = &mut undo
                     && entries
@@ -119,11 +178,13 @@ impl Journal {
                     descriptions: vec![description],
                     undo,
                     awaited_stamp,
+                    may_stay,
                 });
             }
         }
         for reversal in &mut reversals {
-            if let Undo::Restore { edits, .. } = &mut reversal.undo {
+            if let Undo::Restore { subject, edits } = &mut reversal.undo {
+                reversal.may_stay |= self.trail.may_stay_altered(subject);
                 *edits = fields::compose(std::mem::take(edits));
             }
         }
@@ -142,7 +203,7 @@ impl Journal {
             Undo::Restore { subject, .. } => !self.has_created(subject),
             Undo::Remove(subject) => !self.entries.iter().any(|own| own.removes_namespace(&subject.target.namespace)),
             Undo::Cure { node, fault, .. } => self.faults.contains(&(node.clone(), *fault)),
-            Undo::Run(_) => true,
+            Undo::Run(_) | Undo::Clean(_) => true,
             Undo::RemoveNode(_) | Undo::Behave(_) | Undo::Impossible => false,
         };
         // Only the undo of a command is needed, and the command's own arguments may be secret.
@@ -157,10 +218,15 @@ impl Journal {
     pub fn from_stored(stored: &[Value], current: impl Fn(&Kind) -> Result<Option<Kind>>) -> Result<Self> {
         let mut entries = vec![];
         for mut entry in Vec::<Entry>::deserialize(json!(stored)).map_err(StoredJournal::damaged)? {
-            if let Undo::Restore { subject, .. } | Undo::Remove(subject) = &mut entry.undo {
+            let stored_kind = match &mut entry.undo {
+                Undo::Restore { subject, .. } | Undo::Remove(subject) => Some(&mut subject.target.kind),
+                Undo::Clean(cleanup) => cleanup.kind_mut(),
+                _ => None,
+            };
+            if let Some(stored_kind) = stored_kind {
                 // Without its CRD, the object has gone too.
-                let Some(kind) = current(&subject.target.kind)? else { continue };
-                subject.target.kind = kind;
+                let Some(kind) = current(stored_kind)? else { continue };
+                *stored_kind = kind;
             }
             entries.push(entry);
         }
@@ -168,7 +234,7 @@ impl Journal {
             Undo::Cure { node, fault, .. } => Some((node.clone(), *fault)),
             _ => None,
         };
-        Ok(Self { faults: entries.iter().filter_map(fault).collect(), next_serial: 0, entries })
+        Ok(Self { faults: entries.iter().filter_map(fault).collect(), entries, ..Self::default() })
     }
 }
 
@@ -192,6 +258,7 @@ impl Entry {
             return false;
         }
         all.extend(edits.iter().cloned());
+        newer.may_stay |= self.may_stay;
         newer.serials.push(self.serial);
         newer.descriptions.push(self.description.clone());
         true

@@ -1,24 +1,33 @@
 //! Every mutation is a [`Change`]: a value that can describe itself, be performed and be undone.
 
+mod cleanup;
+mod consequences;
 mod edit;
 mod guard;
 mod history;
 mod journal;
 mod perform;
 mod recover;
+mod residue;
+mod trail;
 mod undo;
 mod undo_commands;
 mod verify;
 mod wording;
 mod write;
 
+pub use cleanup::Round;
+pub use consequences::{Consequence, Harm, Reader};
 pub use edit::Edit;
 pub use journal::{Journal, Reversal};
 pub use perform::{Actor, Effect, Eviction, Trace};
+pub use recover::UNKNOWN_NAMESPACE;
+pub use residue::Comparison;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use trail::Trail;
 pub use undo::Undo;
-pub use verify::{VERIFY_PATIENCE, incomplete};
+pub use verify::{Complaint, VERIFY_PATIENCE, is_hopeless};
 pub use wording::{kubectl, qualified};
 
 use crate::model::{Object, Target, behaviour::Behaviour, fault::Fault, spec::NodeSpec};

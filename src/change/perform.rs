@@ -4,7 +4,7 @@ use std::{path::Path, process::Command, sync::Mutex, time::Duration};
 
 use serde::Serialize;
 
-use super::{Change, Journal, Subject, Undo};
+use super::{Change, Journal, Subject, UNKNOWN_NAMESPACE, Undo};
 use crate::{
     backend::{
         Backend,
@@ -53,6 +53,8 @@ pub struct Effect {
     pub warnings: Vec<String>,
     pub eviction: Option<Eviction>,
     pub output: Option<Output>,
+    /// Of an undo: its object had been replaced, so there was nothing to undo.
+    pub is_moot: bool,
 }
 
 /// Performs and undoes changes for one scenario.
@@ -104,6 +106,7 @@ impl Actor<'_> {
             Change::Exec { command, undo } => {
                 let mut command = self.command(command)?;
                 let serial = self.record(change, undo.clone().map_or(Undo::Impossible, Undo::Run), None)?;
+                self.note(|trail| trail.has_run_commands = true);
                 // A command that failed or was killed may have done half its work; one that never started did none.
                 let running = process::start(&mut command).inspect_err(|_| self.settle(&[serial]))?;
                 Ok(Effect { output: Some(running.finish(self.meanwhile)?), ..Effect::default() })
@@ -144,7 +147,8 @@ impl Actor<'_> {
 
     /// Brings the cluster's copy of the journal up to date, if it has one.
     pub fn store(&self) -> Result<()> {
-        self.ledger().map_or(Ok(()), |ledger| ledger.store(&lock(self.journal).to_store()))
+        let namespace = Some(self.namespace).filter(|own| *own != UNKNOWN_NAMESPACE);
+        self.ledger().map_or(Ok(()), |ledger| ledger.store(&lock(self.journal).to_store(), namespace))
     }
 
     /// Nothing may be sent unless this succeeds.
@@ -187,6 +191,7 @@ impl Actor<'_> {
             return Err(Error::skipped(format!("it needs a {fault} on a real machine that is switched off")));
         }
         let undo = Undo::Cure { node: node.into(), fault, command: commands.as_ref().map(|own| own.cure.clone()) };
+        self.foresee_fault_taints(node)?;
         // In force from now, since a command that fails may have done half its work.
         let position = lock(self.journal).position();
         lock(self.journal).faults.insert((node.into(), fault));

@@ -1,58 +1,80 @@
 //! Finishing the rollback of a run that died, from the journal that it left in the cluster.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::{Actor, Reversal, VERIFY_PATIENCE, incomplete};
+use super::{Actor, Complaint, Reversal, Round, Undo, VERIFY_PATIENCE, is_hopeless};
 use crate::{
     backend::Notify,
-    clock::lock,
-    model::{Result, event::Event},
+    clock::Stopwatch,
+    model::{Error, Result, event::Event},
 };
+
+/// Stands in where a journal does not name its run's namespace. No namespace has this name, so a command that relies
+/// on the default one fails, and harms nothing.
+pub const UNKNOWN_NAMESPACE: &str = "kubedrill-unknown-namespace-of-the-run";
+
+/// Whether a command has kubectl or helm in it, and may leave the namespace to the kubeconfig.
+fn needs_default_namespace(command: &[String]) -> bool {
+    let words: Vec<&str> = command.iter().flat_map(|word| word.split_whitespace()).collect();
+    let is_client = |word: &&str| word.rsplit('/').next().is_some_and(|name| ["kubectl", "helm", "oc"].contains(&name));
+    let names_one = |word: &&&str| word.starts_with("-n") || word.starts_with("--namespace");
+    words.iter().copied().filter(is_client).count() > words.iter().filter(names_one).count()
+}
 
 impl Actor<'_> {
     /// Carries on past a failure, so that as little as possible is left. A signal ends only the waiting.
     pub fn recover(&self, notify: Notify) -> Result<()> {
-        let (mut undone, mut failures) = (vec![], vec![]);
+        let (mut undone, mut descriptions, mut failures) = (vec![], vec![], vec![]);
         for reversal in self.reversals(0) {
             notify(Event::Progress { activity: format!("undoing {}", reversal.description()) });
-            match self.backend.check().and_then(|()| Actor { meanwhile: &|| Ok(()), ..*self }.undo(&reversal)) {
+            let undo = || Actor { meanwhile: &|| Ok(()), ..*self }.undo(&reversal);
+            match self.backend.check().and_then(|()| self.check_namespace(&reversal)).and_then(|()| undo()) {
                 Ok(effect) => {
                     effect.warnings.into_iter().for_each(|text| notify(Event::Warning { text }));
+                    descriptions.extend(reversal.descriptions.iter().filter(|_| !effect.is_moot).cloned());
                     undone.push(reversal);
                 }
                 Err(error) => failures.push(format!("{}: {error}", reversal.description())),
             }
         }
-        let descriptions = undone.iter().flat_map(|reversal| reversal.descriptions.clone()).collect();
-        let start = Instant::now();
+        let start = Stopwatch::start();
+        let round = |is_last| self.clean_up(&Round { position: 0, waited: start.elapsed(), is_last });
         loop {
-            let complaints: Vec<Option<String>> = undone.iter().map(|reversal| self.complaint(reversal)).collect();
+            let unfinished = round(false);
+            let complaints: Vec<Option<Complaint>> = undone.iter().map(|reversal| self.complaint(reversal)).collect();
             self.verified(
                 undone.iter().zip(&complaints).filter(|(_, own)| own.is_none()).map(|(reversal, _)| reversal),
             );
-            let complaints: Vec<String> = complaints.into_iter().flatten().collect();
-            if complaints.is_empty() || start.elapsed() > VERIFY_PATIENCE || (self.meanwhile)().is_err() {
-                failures.extend(complaints);
+            let complaints: Vec<Complaint> = complaints.into_iter().flatten().collect();
+            let is_over = is_hopeless(&complaints, start.elapsed()) && unfinished.is_empty();
+            if is_over || start.elapsed() > VERIFY_PATIENCE || (self.meanwhile)().is_err() {
+                failures.extend(complaints.into_iter().map(|own| own.text).chain(round(true)));
                 break;
             }
-            notify(Event::Progress { activity: format!("waiting: {}", complaints[0]) });
+            let first = complaints.into_iter().map(|own| own.text).chain(unfinished).next().unwrap_or_default();
+            notify(Event::Progress { activity: format!("waiting: {first}") });
             std::thread::sleep(Duration::from_millis(250));
         }
         notify(Event::RolledBack { undone: descriptions, irreversible: vec![], commands: vec![] });
         failures.extend(self.store().err().map(|error| error.message));
-        let remaining = lock(self.journal).reversals(0);
-        incomplete(failures, &remaining, self.recovery_command())
+        self.incomplete(failures, 0)
     }
 
-    pub fn recovery_command(&self) -> Option<&str> {
-        self.ledger().map(|ledger| &*ledger.recovery_command)
+    /// With `--ignore-not-found`, such a command would seem to succeed in the wrong namespace.
+    fn check_namespace(&self, reversal: &Reversal) -> Result<()> {
+        match &reversal.undo {
+            Undo::Run(command) if self.namespace == UNKNOWN_NAMESPACE && needs_default_namespace(command) => {
+                Err(Error::usage("it was not run, since its namespace is unknown; give that with --namespace"))
+            }
+            _ => Ok(()),
+        }
     }
 
-    fn complaint(&self, reversal: &Reversal) -> Option<String> {
+    fn complaint(&self, reversal: &Reversal) -> Option<Complaint> {
         let target = reversal.undo.shows_in()?;
         match self.backend.api().get(&target) {
             Ok(found) => reversal.undo.complaint(&found?, None, ""),
-            Err(error) => Some(format!("cannot look at {target}: {error}")),
+            Err(error) => Some(format!("cannot look at {target}: {error}").into()),
         }
     }
 }

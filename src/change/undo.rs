@@ -1,17 +1,24 @@
 //! Reversing a change, and nothing but that change. Undoing twice is harmless, commands apart.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{Actor, Effect, Reversal, Subject, Trace, write::has_stamp};
+use super::{
+    Actor, Effect, Reversal, Subject, Trace,
+    cleanup::Cleanup,
+    write::{has_stamp, look_again},
+};
 use crate::{
     clock::lock,
-    cluster::{PatchType, Request, persevere},
+    cluster::{ApiError, PatchType, Request, Setback, persevere},
     model::{
-        Error, Object, Result,
+        Error, ErrorKind, Json, Object, Result, Target,
         behaviour::Behaviour,
         fault::{Fault, FaultCommand},
         fields::{self, FieldEdit},
-        kind::NODE,
+        kind::{NODE, POD},
+        metadata::STAMP_LABEL,
+        revert::Reverted,
         taint::Taint,
         text::shell_line,
     },
@@ -34,6 +41,7 @@ pub enum Undo {
         command: Option<FaultCommand>,
     },
     Run(Vec<String>),
+    Clean(Cleanup),
     #[serde(skip)]
     RemoveNode(String),
     #[serde(skip)]
@@ -86,7 +94,10 @@ impl Actor<'_> {
     /// A removal stays in the journal until [`Self::verified`], since an object can take long to go.
     pub fn undo(&self, reversal: &Reversal) -> Result<Effect> {
         let undo = self.has_arrived(reversal)?;
-        let effect = undo.as_ref().map_or(Ok(Effect::default()), |undo| self.reverse(undo))?;
+        let effect = match undo.as_ref().map_or(Ok(Effect::default()), |undo| self.reverse(undo)) {
+            Err(error) if error.kind == ErrorKind::Rejected && reversal.may_stay => Effect::default(),
+            effect => effect?,
+        };
         if !matches!(undo, Some(Undo::Remove(_))) {
             self.settle(&reversal.serials);
         }
@@ -113,14 +124,18 @@ impl Actor<'_> {
                 self.backend.fleet().iter().for_each(|fleet| fleet.set_behaviours(behaviours.clone()))
             }
             Undo::Run(command) => self.run(command)?.succeeded(&shell_line(command))?,
-            Undo::Restore { .. } | Undo::Cure { .. } | Undo::Impossible => {}
+            Undo::Restore { .. } | Undo::Cure { .. } | Undo::Clean(_) | Undo::Impossible => {}
         }
         Ok(Effect::default())
     }
 
     fn remove(&self, subject: &Subject) -> Result<Effect> {
-        let Some(object) = self.find(subject)? else { return Ok(Effect::default()) };
         let target = &subject.target;
+        let Some(object) = self.backend.api().get(target)? else { return Ok(Effect::default()) };
+        if !subject.means(&object) && !is_stamped(&object) {
+            // The script itself may have made the namesake, after deleting the first.
+            return Ok(if lock(self.journal).trail.is_ours(&object) { Effect::default() } else { self.moot(target) });
+        }
         // In a namespace that stays, a workload is not gone while its pods are there.
         let namespace_stays =
             self.backend.terms().is_some_and(|terms| terms.namespace.is_some() || target.namespace != self.namespace);
@@ -139,35 +154,92 @@ impl Actor<'_> {
         }
     }
 
+    fn moot(&self, target: &Target) -> Effect {
+        // Pods are replaced all the time, and on a cluster of our own nobody else replaces anything.
+        let is_moot = self.ledger().is_some() && target.kind != POD;
+        let warning = format!("someone else has replaced {target}, and the new one has none of our changes");
+        Effect { warnings: is_moot.then_some(warning).into_iter().collect(), is_moot, ..Effect::default() }
+    }
+
     /// With a patch, so that whoever could make the change can also undo it.
     fn restore(&self, subject: &Subject, edits: &[FieldEdit]) -> Result<Effect> {
         let target = &subject.target;
         persevere(|| {
-            let Some(current) = self.find(subject)? else { return Ok(Effect::default()) };
+            let Some(current) = self.backend.api().get(target)? else { return Ok(Effect::default()) };
+            // With our stamp, a namesake is a copy of the object, as `kubectl replace --force` makes one.
+            if !subject.means(&current) && !is_stamped(&current) {
+                return match edits.iter().find(|edit| !edit.after.is_null() && edit.shows_in(&current)) {
+                    None => Ok(self.moot(target)),
+                    Some(_) if self.ledger().is_none() || target.kind == POD => Ok(Effect::default()),
+                    Some(edit) => {
+                        Err(Error::refused(format!("someone has replaced it, and the new one has our {edit}")).into())
+                    }
+                };
+            }
             let mut wanted = current.to_value();
-            let (reversed, foreign): (Vec<_>, Vec<_>) = edits.iter().partition(|edit| edit.reverse(&mut wanted));
+            let outcomes: Vec<(&FieldEdit, Reverted)> =
+                edits.iter().map(|edit| (edit, edit.reverse(&mut wanted))).collect();
+            let with = |outcome| outcomes.iter().filter(move |(_, own)| *own == outcome).map(|(edit, _)| *edit);
+            let written = match self.write_back(target, &current, &wanted, false) {
+                Err(error) if error.is_rejection() => {
+                    return Err(self.restore_what_can_be(target, &current, edits, error));
+                }
+                written => written.map_err(look_again)?,
+            };
+            self.note(|trail| trail.note_written(target, &written));
+            // Defaulting or a webhook can put a value straight back.
+            if let Some(edit) = with(Reverted::Wholly).find(|edit| edit.value_in(&written) != edit.value_in(&wanted)) {
+                return Err(Error::refused(format!("the server did not take the old value of {edit}")).into());
+            }
+            if let Some(edit) = with(Reverted::Entangled).next() {
+                let message = format!("someone else has changed {edit} since, and a part of our change is still in it");
+                return Err(Error::refused(message).into());
+            }
             // The node controller's own taints are nobody's edit.
             let is_ours_or_nobodys = |edit: &FieldEdit| {
                 edit.is_stamp() || (edit.is_taint() && Taint::from_json(&edit.after).caused_by().is_some())
             };
-            let warnings = (foreign.iter().filter(|edit| !is_ours_or_nobodys(edit)))
+            let warnings = (with(Reverted::Overwritten).filter(|edit| !is_ours_or_nobodys(edit)))
                 .map(|edit| format!("left {edit} of {target} alone: someone else has changed it since"))
                 .collect();
-            let written = if wanted == *current {
-                current
-            } else {
-                let mut patch = fields::merge_patch(&current, &wanted);
-                patch["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"].clone();
-                match self.backend.api().call(&Request::patch(target, PatchType::Merge, &patch)) {
-                    Err(error) if error.code() == Some(404) => return Ok(Effect::default()),
-                    result => Object::new(result?.body),
-                }
-            };
-            // Defaulting or a webhook can put a value straight back.
-            match reversed.iter().find(|edit| edit.value_in(&written) != edit.value_in(&wanted)) {
-                Some(edit) => Err(Error::refused(format!("the server did not take the old value of {edit}")).into()),
-                None => Ok(Effect { trace: Some(Trace::of(target, &written)), warnings, ..Effect::default() }),
-            }
+            Ok(Effect { trace: Some(Trace::of(target, &written)), warnings, ..Effect::default() })
         })
     }
+
+    /// Makes `wanted` of `current`, unless the object has changed meanwhile.
+    fn write_back(&self, target: &Target, current: &Object, wanted: &Value, is_dry: bool) -> Result<Object, ApiError> {
+        if *wanted == **current {
+            return Ok(current.clone());
+        }
+        let mut patch = fields::merge_patch(current, wanted);
+        patch["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"].clone();
+        let request = Request::patch(target, PatchType::Merge, &patch);
+        Ok(Object::new(self.backend.api().call(&if is_dry { request.dry_run() } else { request })?.body))
+    }
+
+    /// After the server has rejected the whole undo, puts back each field that it accepts. Returns that `rejection`.
+    fn restore_what_can_be(
+        &self,
+        target: &Target,
+        current: &Object,
+        edits: &[FieldEdit],
+        rejection: ApiError,
+    ) -> Setback {
+        let mut accepted = current.to_value();
+        for edit in edits {
+            let mut tried = accepted.clone();
+            edit.reverse(&mut tried);
+            match self.write_back(target, current, &tried, true) {
+                Ok(_) => accepted = tried,
+                Err(error) if error.is_rejection() => {}
+                Err(error) => return look_again(error),
+            }
+        }
+        self.write_back(target, current, &accepted, false).map_or_else(look_again, |_| rejection.into())
+    }
+}
+
+/// Only one run at a time has the cluster, so any stamp is ours.
+fn is_stamped(object: &Object) -> bool {
+    !object.labels()[STAMP_LABEL].text().is_empty()
 }

@@ -7,7 +7,7 @@ use super::{
     wording::{kubectl, qualified},
 };
 use crate::model::{
-    Target,
+    Json, Target,
     fields::{FieldEdit, Segment},
     kind::{DEPLOYMENT, NODE, REPLICA_SET, SECRET, STATEFUL_SET},
     metadata::{LAST_APPLIED, Section},
@@ -16,7 +16,6 @@ use crate::model::{
     text::shell_line,
 };
 
-/// Stands for a Secret's value. It is not base64, so the server refuses it until it has been filled in.
 /// The lists of a pod's spec that a strategic patch merges by `name`.
 const MERGED_BY_NAME: [&str; 4] = ["containers", "initContainers", "env", "volumes"];
 
@@ -43,6 +42,8 @@ fn restore(target: &Target, edits: &[FieldEdit], home: &str) -> Vec<String> {
     for edit in &edits {
         if let Some(words) = own_verb(target, edit) {
             commands.push(kubectl(target, home, &words));
+        } else if let Some(items) = changed_items(target, edit) {
+            *place_in(&mut strategic, &edit.path) = items;
         } else if edit.path.iter().all(|segment| matches!(segment, Segment::Key(_))) {
             *place_in(&mut merge, &edit.path) = edit.before.clone();
         } else if merges_by_name(target, edit) {
@@ -64,7 +65,7 @@ fn without_secret(target: &Target, edit: &FieldEdit) -> Option<FieldEdit> {
     if target.kind != SECRET || edit.before.is_null() {
         return Some(edit.clone());
     }
-    match keys(edit)[..] {
+    match edit.keys()[..] {
         ["data", ..] => Some(FieldEdit { before: OLD_SECRET_GAP.into(), ..edit.clone() }),
         // It holds a copy of the values.
         ["metadata", "annotations", LAST_APPLIED] => None,
@@ -72,19 +73,17 @@ fn without_secret(target: &Target, edit: &FieldEdit) -> Option<FieldEdit> {
     }
 }
 
-fn keys(edit: &FieldEdit) -> Vec<&str> {
-    edit.path.iter().map(|(Segment::Key(key) | Segment::Named(key) | Segment::Taint(key))| &**key).collect()
-}
-
 /// The words of the kubectl verb that is made for this field, if there is one.
 fn own_verb(target: &Target, edit: &FieldEdit) -> Option<Vec<String>> {
     let (object, name, before) = (&*qualified(target), &*target.name, &edit.before);
     let words = |words: &[&str]| Some(words.iter().map(|word| (*word).to_owned()).collect());
     let metadata = |section: Section, key: &str| match before.as_str() {
+        // No argument of a command can hold one; a patch spells it out.
+        Some(value) if value.contains('\0') => None,
         Some(value) => words(&[section.verb(), object, &format!("{key}={value}"), "--overwrite"]),
         None => words(&[section.verb(), object, &format!("{key}-")]),
     };
-    match keys(edit)[..] {
+    match edit.keys()[..] {
         ["metadata", "labels", key] => metadata(Section::Labels, key),
         ["metadata", "annotations", key] if key != LAST_APPLIED => metadata(Section::Annotations, key),
         [.., identity] if edit.is_taint() && before.is_null() => {
@@ -104,6 +103,21 @@ fn own_verb(target: &Target, edit: &FieldEdit) -> Option<Vec<String>> {
         }
         _ => None,
     }
+}
+
+/// For a list that merges by name, in which we only added and removed items: the strategic patch that takes just that
+/// back. The whole list would overwrite what a real cluster has in the other items.
+fn changed_items(target: &Target, edit: &FieldEdit) -> Option<Value> {
+    let (before, after) = (edit.before.items(), edit.after.items());
+    let scalar = FieldEdit { before: Value::Null, ..edit.clone() };
+    let is_merged =
+        edit.keys().last().is_some_and(|list| MERGED_BY_NAME.contains(list)) && merges_by_name(target, &scalar);
+    let removed = before.iter().filter(|item| !after.contains(item));
+    let added = after.iter().filter(|item| !before.contains(item));
+    let is_modified = removed.clone().any(|old| added.clone().any(|new| new["name"] == old["name"]));
+    let items: Vec<Value> =
+        removed.cloned().chain(added.map(|item| json!({ "name": item["name"], "$patch": "delete" }))).collect();
+    (is_merged && !is_modified && !items.is_empty()).then(|| items.into())
 }
 
 /// Whether a strategic patch sets exactly this field. It would merge a list with the one that is there.

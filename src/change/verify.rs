@@ -2,11 +2,50 @@
 
 use std::time::Duration;
 
-use super::{Reversal, Undo};
-use crate::model::{Error, ErrorKind, Object, Result, Target, kind::NODE, taint::Taint};
+use super::{Actor, Undo};
+use crate::{
+    clock::lock,
+    model::{Error, ErrorKind, Json, Object, Result, Target, kind::NODE, metadata::STAMP_LABEL, taint::Taint},
+};
 
 /// Longer than the five minutes for which a pressure condition lingers.
 pub const VERIFY_PATIENCE: Duration = Duration::from_secs(420);
+/// For what only a person can mend, in case it was a passing trouble after all.
+const STUCK_PATIENCE: Duration = Duration::from_secs(20);
+
+/// What of an undo does not show in the cluster yet.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Complaint {
+    pub text: String,
+    /// Waiting will not help.
+    is_stuck: bool,
+}
+
+impl From<String> for Complaint {
+    fn from(text: String) -> Self {
+        Self { text, is_stuck: false }
+    }
+}
+
+/// Whether there is no point in waiting any longer for these.
+pub fn is_hopeless(complaints: &[Complaint], waited: Duration) -> bool {
+    complaints.iter().all(|own| own.is_stuck) && (complaints.is_empty() || waited > STUCK_PATIENCE)
+}
+
+/// For an object that should have gone.
+fn lingering(target: &Target, object: &Object, home: &str) -> Complaint {
+    let finalizers = &object["metadata"]["finalizers"];
+    let held = if finalizers.is_null() { String::new() } else { format!(", held by {finalizers}") };
+    // The namespace controller says there what it is waiting for.
+    let conditions = object["status"]["conditions"].items().iter().filter(|_| object["kind"] == "Namespace");
+    let quoted: String = (conditions.filter(|own| own["status"] == "True"))
+        .map(|own| format!("; {}: {}", own["type"].text(), own["message"].text()))
+        .collect();
+    Complaint {
+        text: format!("{} still exists{held}{quoted}", target.relative_to(home)),
+        is_stuck: object.has_condition("NamespaceDeletionDiscoveryFailure"),
+    }
+}
 
 impl Undo {
     /// The object in which it must show, if that can take time.
@@ -20,16 +59,15 @@ impl Undo {
     }
 
     /// What is still amiss with that object. `before` is its earlier state, where that is known.
-    pub fn complaint(&self, now: &Object, before: Option<&Object>, home: &str) -> Option<String> {
+    pub fn complaint(&self, now: &Object, before: Option<&Object>, home: &str) -> Option<Complaint> {
         if let Self::Remove(subject) = self {
-            let finalizers = &now["metadata"]["finalizers"];
-            let held = if finalizers.is_null() { String::new() } else { format!(", held by {finalizers}") };
-            return subject.means(now).then(|| format!("{} still exists{held}", subject.target.relative_to(home)));
+            let is_copy = now.is_terminating() && !now.labels()[STAMP_LABEL].is_null();
+            return (subject.means(now) || is_copy).then(|| lingering(&subject.target, now, home));
         }
         // The node controller's taints follow a cure or an uncordon only after a while.
         let was_ready = before.map_or(matches!(self, Self::Cure { .. }), |before| before.is_ready());
         if was_ready && !now.is_ready() {
-            return Some(format!("node/{} is not Ready", now.name()));
+            return Some(format!("node/{} is not Ready", now.name()).into());
         }
         let is_stale = |taint: &Taint| match taint.caused_by() {
             Some("cordon()") => !now.is_cordoned(),
@@ -38,21 +76,28 @@ impl Undo {
         Taint::all_on(now)
             .into_iter()
             .find(is_stale)
-            .map(|taint| format!("node/{} still has the taint {taint}", now.name()))
+            .map(|taint| format!("node/{} still has the taint {taint}", now.name()).into())
     }
 }
 
-/// Fails unless there are no `failures`. `remaining` is what the journal still holds.
-pub fn incomplete(failures: Vec<String>, remaining: &[Reversal], recovery_command: Option<&str>) -> Result<()> {
-    if failures.is_empty() {
-        return Ok(());
+impl Actor<'_> {
+    /// Fails unless there are no `failures`, with the commands for what the journal still holds from `position` on.
+    pub fn incomplete(&self, failures: Vec<String>, position: u64) -> Result<()> {
+        if failures.is_empty() {
+            return Ok(());
+        }
+        let remaining = lock(self.journal).reversals(position);
+        let commands = remaining.iter().flat_map(|reversal| reversal.undo.commands("")).collect();
+        let error = Error::new(ErrorKind::IncompleteRollback, "the rollback is incomplete")
+            .detail("what remains", failures)
+            .detail("the commands that finish it, in this order", commands);
+        Err(match self.ledger() {
+            Some(ledger) => error.help(format!(
+                "once the cause is gone, `{}` finishes it and clears the journal. It numbers the entries, and \
+                 `--give-up NUMBER` drops one that can never be undone",
+                ledger.recovery_command
+            )),
+            None => error,
+        })
     }
-    let commands = remaining.iter().flat_map(|reversal| reversal.undo.commands("")).collect();
-    let error = Error::new(ErrorKind::IncompleteRollback, "the rollback is incomplete")
-        .detail("what remains", failures)
-        .detail("the commands that finish it, in this order", commands);
-    Err(match recovery_command {
-        Some(command) => error.help(format!("once the cause is gone, `{command}` finishes it and clears the journal")),
-        None => error,
-    })
 }

@@ -44,6 +44,11 @@ impl Edit {
         let overwriting =
             |words: &[&str], overwrite: bool| owned(&[words, if overwrite { &["--overwrite"] } else { &[] }].concat());
         match self {
+            // No argument of a command can hold a NUL; a patch spells it out.
+            Self::Metadata { edit, .. } if edit.to_string().contains('\0') => {
+                let patch = json!({ "metadata": { edit.section.field(): { &edit.key: edit.value } } });
+                owned(&["patch", object, "--type", "merge", "--patch", &patch.to_string()])
+            }
             Self::Metadata { edit, overwrite } => {
                 overwriting(&[edit.section.verb(), object, &edit.to_string()], *overwrite)
             }

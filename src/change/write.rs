@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Actor, Change, Effect, Eviction, Subject, Trace, Undo};
+use super::{Actor, Change, Effect, Eviction, Subject, Trace, Trail, Undo, cleanup::Write};
 use crate::{
     clock::lock,
     cluster::{ApiError, PatchType, Reply, Request, Setback, persevere},
@@ -18,7 +18,13 @@ impl Actor<'_> {
     }
 
     pub(super) fn existing(&self, subject: &Subject) -> Result<Object> {
-        self.find(subject)?.ok_or_else(|| Error::refused("it does not exist").by(Accident::MissingObject))
+        self.find(subject)?.ok_or_else(missing)
+    }
+
+    pub(super) fn note(&self, write: impl FnOnce(&mut Trail)) {
+        if self.backend.terms().is_some() {
+            write(&mut lock(self.journal).trail);
+        }
     }
 
     fn fresh_stamp(&self) -> Option<String> {
@@ -54,6 +60,10 @@ impl Actor<'_> {
 
     pub(super) fn create(&self, change: &Change, target: &Target, object: &Value) -> Result<Effect> {
         let (api, stamp) = (self.backend.api(), self.fresh_stamp());
+        let mut placed = object.clone();
+        placed["metadata"]["namespace"] = json!(target.namespace);
+        self.guard_write(target, None, &Object::new(placed.clone()), &[])?;
+        self.foresee_traces(&Write { target, before: None, after: &placed, edits: &[] })?;
         let object = with_labels(object.clone(), stamp.as_deref());
         let (mut sent, mut request) = (None, Request::patch(target, PatchType::Apply, &object));
         let mut attempt = |request: &Request| {
@@ -83,6 +93,7 @@ impl Actor<'_> {
             result = persevere(|| attempt(&request));
         }
         let (serial, created, warnings) = result?;
+        self.note(|trail| trail.note_created(target, &created));
         self.confirm(serial, Some(Undo::Remove(Subject::exactly(target, &created))));
         Ok(Effect { trace: Some(Trace::of(target, &created)), warnings, ..Effect::default() })
     }
@@ -97,7 +108,9 @@ impl Actor<'_> {
         let (api, target, stamp) = (self.backend.api(), &subject.target, self.fresh_stamp());
         let mut sent = None;
         persevere(|| {
-            let before = self.existing(subject)?;
+            let whole = api.get_whole(target)?.unwrap_or_default();
+            let before = Some(Object::new(whole.clone())).filter(|own| !whole.is_null() && subject.means(own));
+            let before = before.ok_or_else(missing)?;
             if let Some(serial) = sent.filter(|_| has_stamp(&before, stamp.as_deref())) {
                 self.confirm(serial, None);
                 return Ok(Effect { trace: Some(Trace::of(target, &before)), ..Effect::default() });
@@ -105,16 +118,22 @@ impl Actor<'_> {
             let (style, patch) = plan(&before)?;
             let request = Request::patch(target, style, &conditional(patch, &before, stamp.as_deref()));
             let exact = Subject::exactly(target, &before);
-            let foreseen = fields::diff(&before, &api.call(&request.clone().dry_run())?.body);
-            self.guard_edits(&exact, &foreseen)?;
+            let after = api.call(&request.clone().dry_run())?.body;
+            let foreseen = fields::diff(&before, &after);
+            self.guard_write(target, Some(&before), &Object::new(after.clone()), &foreseen)?;
+            self.note(|trail| trail.note_edited(&exact, &whole, &foreseen));
+            // If this has to write to the object too, the version has moved on and the next attempt goes through.
+            let write = Write { target, before: Some(&whole), after: &after, edits: &foreseen };
+            let warnings = self.foresee_traces(&write)?;
             let undo = |edits| Undo::Restore { subject: exact.clone(), edits };
             // An earlier attempt that is only late names the same version as this one, so just one can succeed.
             let serial = self.record_attempt(&mut sent, change, undo(foreseen), stamp.as_deref())?;
             let reply = self.send(serial, &request)?;
             // Allocated values, such as node ports, differ from the dry run's.
             self.confirm(serial, Some(undo(fields::diff(&before, &reply.body))));
-            let trace = Some(Trace::of(target, &Object::new(reply.body)));
-            Ok(Effect { trace, warnings: reply.warnings, ..Effect::default() })
+            let (written, warnings) = (Object::new(reply.body), [reply.warnings, warnings].concat());
+            self.note(|trail| trail.note_written(target, &written));
+            Ok(Effect { trace: Some(Trace::of(target, &written)), warnings, ..Effect::default() })
         })
     }
 
@@ -177,11 +196,21 @@ impl Actor<'_> {
 
     /// A deletion returns no version, so the object is read back.
     pub(super) fn trace_removal(&self, target: &Target, before: &Object) -> Result<Trace> {
+        self.note(|trail| drop(trail.workloads.remove(target)));
         Ok(match self.find(&Subject::exactly(target, before))? {
             Some(lingering) => Trace::of(target, &lingering),
             None => Trace { removed: Some(before.uid().into()), ..Trace::of(target, before) },
         })
     }
+}
+
+fn missing() -> Error {
+    Error::refused("it does not exist").by(Accident::MissingObject)
+}
+
+/// A 404 to a write proves nothing, since a proxy may have sent it. The next attempt's read finds out.
+pub(super) fn look_again(error: ApiError) -> Setback {
+    if error.code() == Some(404) { Setback::Passing(error) } else { error.into() }
 }
 
 pub(super) fn has_stamp(object: &Object, stamp: Option<&str>) -> bool {

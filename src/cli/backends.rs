@@ -62,15 +62,15 @@ impl Backends {
         let default = if cfg!(target_os = "linux") { BackendChoice::Local } else { BackendChoice::Container };
         let backend = self.backend.unwrap_or(default);
         let launcher = |version| self.launcher(backend, version, &|event| console.notify(&event), stop);
-        if let Some(rehearsal) = self.rehearsal.launcher(config, &launcher, console, stop)? {
-            return Ok(vec![rehearsal]);
+        if let Some(launchers) = self.rehearsal.launchers(config, &self.binaries.chosen, &launcher, console, stop)? {
+            return Ok(launchers);
         }
         match (&self.kind_cluster, self.backend) {
             (Some(name), None | Some(BackendChoice::Kind)) => Ok(vec![borrowed_kind(name, stop)?]),
             (Some(_), _) => Err(Error::usage("--kind-cluster goes only with --backend kind")),
             // The image decides the version.
             _ if backend == BackendChoice::Kind && self.node_image.is_some() => Ok(vec![launcher(Version::default())?]),
-            _ => self.binaries.versions.iter().copied().map(launcher).collect(),
+            _ => self.binaries.versions().into_iter().map(launcher).collect(),
         }
     }
 
@@ -110,5 +110,6 @@ fn borrowed_kind(name: &str, stop: &Stop) -> Result<Arc<dyn Launcher>> {
     let (site, machines) = kind::borrow(name, stop)?;
     Ledger::check_vacant(&site.connect()?.api, &site)?;
     let survey = Survey::take(&site, Allowance::default(), false)?;
+    survey.check_namespaces_can_go()?;
     Ok(Arc::new(Existing::claim(kind::NAME, site, survey, false, machines)?))
 }

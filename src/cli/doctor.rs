@@ -36,7 +36,7 @@ fn container(_version: Version) -> Result<Vec<String>> {
 
 /// It fetches, pulls and starts nothing, and succeeds if any backend works.
 pub fn execute(arguments: Arguments) -> Result<Exit> {
-    let (supply, version) = (arguments.binaries.supply(), arguments.binaries.versions[0]);
+    let (supply, version) = (arguments.binaries.supply(), arguments.binaries.versions()[0]);
     let mut probe = crate::backend::process::own_command()?;
     probe.arg("--version").stdout(Stdio::null());
     let backends = [

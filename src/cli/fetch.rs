@@ -14,9 +14,9 @@ use crate::{
 #[derive(Args)]
 #[command(next_help_heading = "Kubernetes")]
 pub struct Binaries {
-    /// Kubernetes versions, such as 1.33,1.34.3
-    #[arg(long = "k8s", value_name = "VERSION", value_delimiter = ',', default_values_t = [Version::default()])]
-    pub versions: Vec<Version>,
+    /// Kubernetes versions, such as 1.33,1.34.3 [default: the newest supported; for a dry run, the cluster's]
+    #[arg(long = "k8s", value_name = "VERSION", value_delimiter = ',')]
+    pub chosen: Vec<Version>,
     /// Use the etcd, kube-apiserver, kube-controller-manager and kube-scheduler in this folder
     #[arg(long, value_name = "DIR", env = "KUBEDRILL_BIN_DIR")]
     bin_dir: Option<PathBuf>,
@@ -26,6 +26,10 @@ pub struct Binaries {
 }
 
 impl Binaries {
+    pub fn versions(&self) -> Vec<Version> {
+        if self.chosen.is_empty() { vec![Version::default()] } else { self.chosen.clone() }
+    }
+
     pub fn supply(&self) -> Supply {
         Supply { bin_dir: self.bin_dir.clone(), source: self.source }
     }
@@ -47,7 +51,7 @@ pub fn execute(arguments: Arguments) -> Result<Exit> {
     let provide = |version: &Version| {
         arguments.binaries.supply().provide(bundle, *version, &|event| console.notify(&event), &stop)
     };
-    let folders: Result<Vec<PathBuf>> = arguments.binaries.versions.iter().map(provide).collect();
+    let folders: Result<Vec<PathBuf>> = arguments.binaries.versions().iter().map(provide).collect();
     console.close();
     folders?.iter().for_each(|folder| console::say(&folder.display().to_string()));
     Ok(Exit::Passed)

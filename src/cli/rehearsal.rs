@@ -41,6 +41,9 @@ pub struct Rehearsal {
     /// Allow exec(), which no guard can look into
     #[arg(long, requires = "context")]
     allow_exec: bool,
+    /// Allow the loss, in the allowed namespaces, of what no rollback brings back, such as a bare pod or a claim
+    #[arg(long, requires = "context")]
+    allow_loss: bool,
     /// Change nothing: run on a simulated copy, and print what would be sent and which pods would move
     #[arg(long, requires = "context", conflicts_with = "update")]
     pub dry_run: bool,
@@ -49,7 +52,7 @@ pub struct Rehearsal {
     yes: bool,
 }
 
-fn parse_namespace(name: &str) -> Result<String, &'static str> {
+pub fn parse_namespace(name: &str) -> Result<String, &'static str> {
     let is_valid = metadata::is_dns_word(name) && name.len() <= 63;
     is_valid.then(|| name.into()).ok_or("a namespace has up to 63 lower-case letters, digits and dashes")
 }
@@ -63,14 +66,15 @@ fn parse_selector(text: &str) -> Result<(String, Selector)> {
 }
 
 impl Rehearsal {
-    /// Without --context there is none. A dry run gets its cluster from `simulator`.
-    pub fn launcher(
+    /// Without --context there are none. A dry run gets a cluster of each of `versions` from `simulator`.
+    pub fn launchers(
         &self,
         config: &Config,
+        versions: &[Version],
         simulator: &dyn Fn(Version) -> Result<Arc<dyn Launcher>>,
         console: &Console,
         stop: &Stop,
-    ) -> Result<Option<Arc<dyn Launcher>>> {
+    ) -> Result<Option<Vec<Arc<dyn Launcher>>>> {
         let Some(context) = &self.context else { return Ok(None) };
         let mut faults: ConfiguredFaults = config.section("faults")?.unwrap_or_default();
         faults.folder = Some(config.folder().into());
@@ -81,22 +85,26 @@ impl Rehearsal {
             most_nodes: self.max_nodes,
             namespaces: self.allow_namespace.iter().cloned().collect(),
             exec: self.allow_exec,
+            loss: self.allow_loss,
         };
         // A credential plugin may need the terminal.
         let survey = console.aside(|| Survey::take(&site, allowance, !self.dry_run))?;
         console.tell(&self.preflight(context, &survey, &faults));
         if self.dry_run {
-            let (simulator, notify) = (simulator(survey.version.nearest_tested())?, |event| console.notify(&event));
-            return Ok(Some(Arc::new(DryRun::prepare(&site, survey, Arc::new(faults), simulator, &notify, stop)?)));
+            let versions = if versions.is_empty() { &[survey.version.nearest_tested()] } else { versions };
+            let simulators = versions.iter().copied().map(simulator).collect::<Result<_>>()?;
+            let notify = |event| console.notify(&event);
+            return DryRun::prepare(&site, survey, Arc::new(faults), simulators, &notify, stop).map(Some);
         }
         if !survey.lacks_vital.is_empty() {
             return Err(Error::usage("this account lacks permissions that every scenario needs")
                 .help("grant those listed above; docs/rbac.yaml in kubedrill's source has a minimal set, for use with --namespace"));
         }
         Ledger::check_vacant(&site.connect()?.api, &site)?;
+        survey.check_namespaces_can_go()?;
         consent::require("Run on this cluster?", self.yes, console, stop)?;
         stop.check()?;
-        Ok(Some(Arc::new(Existing::claim(existing::NAME, site, survey, true, Arc::new(faults))?)))
+        Ok(Some(vec![Arc::new(Existing::claim(existing::NAME, site, survey, true, Arc::new(faults))?)]))
     }
 
     fn preflight(&self, context: &str, survey: &Survey, faults: &ConfiguredFaults) -> String {
@@ -121,7 +129,11 @@ impl Rehearsal {
             ("namespaces", list([own].into_iter().chain(self.allow_namespace.iter().map(String::as_str)).collect())),
             ("faults", list(configured.map(|(name, _)| *name).collect())),
             ("exec", if self.allow_exec { "allowed" } else { "not allowed" }.into()),
+            ("loss", if self.allow_loss { "allowed in those namespaces" } else { "not allowed" }.into()),
         ];
+        if !survey.unavailable_apis.is_empty() {
+            rows.push(("unavailable APIs", survey.unavailable_apis.join(", ")));
+        }
         if !self.dry_run {
             rows.push((
                 "missing permissions",

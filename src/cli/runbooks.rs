@@ -154,14 +154,35 @@ impl Shelf {
             return Err(Error::usage(format!("{} is too long for a runbook: it passes {limit}", run.path)));
         }
         let old = committed(&self.folder.join(name))?;
-        let page = procedures[0].page(&run.title, &old);
-        self.settle(name, &old, &page)?;
-        let mut repeats = procedures[1..].iter().map(|procedure| procedure.page(&run.title, &page));
-        repeats.find(|other| *other != page).map_or(Ok(()), |other| {
+        let runbook = procedures[0].page(&run.title, &old);
+        self.settle_files(name, &procedures[0].files_folder(), &runbook.files)?;
+        self.settle(name, &old, &runbook.page)?;
+        let mut repeats = procedures[1..].iter().map(|procedure| procedure.page(&run.title, &runbook.page));
+        repeats.find(|other| *other != runbook).map_or(Ok(()), |other| {
             Err(Error::assertion(format!("the runbook of {} differs from run to run", run.path))
-                .detail(Detail::DIFF, snapshot::diff(&page, &other))
+                .detail(Detail::DIFF, snapshot::diff(&runbook.page, &other.page))
                 .help("alias() the nodes that the scenario singles out, and keep chance out of its titles and notes"))
         })
+    }
+
+    /// `files` go beside the page `name`, and are to be the only ones of ours in `folder`.
+    fn settle_files(&self, name: &str, folder: &str, files: &[(String, String)]) -> Result<()> {
+        let wanted: Vec<PathBuf> = files.iter().map(|(file, _)| Path::new(name).with_file_name(file)).collect();
+        for (path, (_, text)) in wanted.iter().zip(files) {
+            self.settle(&path.to_string_lossy(), &committed(&self.folder.join(path))?, text)?;
+        }
+        let is_stale = |file: &PathBuf| {
+            !wanted.iter().any(|own| self.folder.join(own) == *file)
+                && committed(file).is_ok_and(|text| !text.is_empty())
+        };
+        for file in files::walk(&self.folder.join(folder)).filter(is_stale) {
+            if self.checking {
+                return Err(Error::assertion(format!("{} is not part of its runbook any more", file.display()))
+                    .help("to remove it, run the same without --runbook-check"));
+            }
+            fs::remove_file(&file).map_err(|error| files::unwritable(&file, &error))?;
+        }
+        Ok(())
     }
 
     fn settle(&self, name: &str, old: &str, new: &str) -> Result<()> {

@@ -304,16 +304,6 @@ impl Api {
 
     /// Follows a list request through all its pages.
     pub async fn listing(&self, kind: &Kind, request: Request) -> Result<Listing, ApiError> {
-        let (objects, version) = self.pages(kind, request, Object::new).await?;
-        Ok(Listing { objects, version })
-    }
-
-    /// With their managed fields.
-    pub fn list_whole(&self, kind: &Kind, namespace: &str) -> Result<Vec<Value>, ApiError> {
-        Ok(self.runtime.block_on(self.pages(kind, Request::list(kind, namespace), |item| item))?.0)
-    }
-
-    async fn pages<T>(&self, kind: &Kind, request: Request, keep: fn(Value) -> T) -> Result<(Vec<T>, u64), ApiError> {
         let _busy = self.clock.busy();
         let (mut objects, mut token) = (vec![], String::new());
         loop {
@@ -327,11 +317,11 @@ impl Api {
                 // Items of built-in kinds do not say what they are.
                 item["apiVersion"] = json!(kind.api_version());
                 item["kind"] = json!(kind.name);
-                keep(item)
+                Object::new(item)
             }));
             token = page["metadata"]["continue"].text().to_owned();
             if token.is_empty() {
-                return Ok((objects, Object::new(page).version()));
+                return Ok(Listing { objects, version: Object::new(page).version() });
             }
         }
     }

@@ -92,6 +92,18 @@ impl Discovery {
         Err(Error::usage(format!("the cluster has no kind {typed:?}")).suggest(typed, known.iter().map(|name| &**name)))
     }
 
+    /// The group versions whose own server does not answer. While there is one, no namespace can be deleted.
+    pub fn unavailable(&self) -> Result<Vec<String>> {
+        let groups = self.api.call(&Request::path("/apis").aggregated())?.body;
+        let stale_in = |group: &Value| {
+            let stale = group["versions"].items().iter().filter(|version| version["freshness"] == "Stale");
+            stale
+                .map(|own| format!("{}.{}", own["version"].text(), group["metadata"]["name"].text()))
+                .collect::<Vec<_>>()
+        };
+        Ok(groups["items"].items().iter().flat_map(stale_in).collect())
+    }
+
     /// Core first, then each group with its preferred version first.
     fn api_versions(&self) -> Result<Vec<String>> {
         let groups = self.api.call(&Request::path("/apis"))?.body;

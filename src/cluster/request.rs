@@ -4,7 +4,7 @@ use http::Method;
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::model::{Error, Kind, Result, Target};
+use crate::model::{Error, Kind, Result, Target, managers};
 
 /// Names come from users, and must stay one segment of the URL.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -90,7 +90,7 @@ impl Request {
 
     /// A write that refuses fields which the server does not know.
     fn write(method: Method, path: String, body: &Value) -> Self {
-        Self::with_body(method, path, body).param("fieldManager", "kubedrill").param("fieldValidation", "Strict")
+        Self::with_body(method, path, body).param("fieldManager", managers::OURS).param("fieldValidation", "Strict")
     }
 
     pub fn get(target: &Target) -> Self {
@@ -178,6 +178,19 @@ impl Request {
     pub fn lenient(mut self) -> Self {
         self.query.retain(|param| !param.starts_with("fieldValidation="));
         self
+    }
+
+    /// Writes under the name of the manager that has the fields already, so that they stay its own.
+    pub fn as_manager(mut self, manager: &str) -> Self {
+        self.query.retain(|param| !param.starts_with("fieldManager="));
+        self.param("fieldManager", manager)
+    }
+
+    /// For `/apis`: every group with its versions, and whether each is fresh.
+    pub fn aggregated(self) -> Self {
+        let accept = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+                      application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
+        Self { accept, ..self }
     }
 
     pub fn metadata_only(self) -> Self {

@@ -9,7 +9,7 @@ use crate::{
     model::{
         Error, Json, Kind, Object, Result,
         kind::{CLAIM, EVENT, NAMESPACE, NODE, SECRET},
-        object::without_secrets,
+        object::{without_environment, without_secrets},
         secrets::Secrets,
     },
 };
@@ -61,7 +61,14 @@ impl Gatherer<'_> {
             let mut found = watched.unwrap_or_else(|| self.list_in_scope(kind));
             let view = live.view();
             found.retain(|object| live.covers(&view, object));
-            objects.extend(found);
+            let is_ours = |object: &Object| {
+                let trail = &lock(&live.journal).trail;
+                let workload = view.workload_of(object).map(|(_, workload)| workload);
+                live.backend.terms().is_none() || workload.iter().chain([object]).any(|own| trail.is_ours(own))
+            };
+            let shown =
+                |own: Object| if is_ours(&own) { own } else { Object::new(without_environment(own.to_value())) };
+            objects.extend(found.into_iter().map(shown));
         }
         objects
     }

@@ -52,6 +52,9 @@ impl Drill {
         if let Some(target) = change.target().filter(|_| lock(&live.baselines).len() > 1) {
             live.watch(&target.kind)?;
         }
+        // Without guards, any namespace is within reach.
+        let is_unguarded = live.backend.terms().is_some_and(|terms| terms.guards.is_none());
+        change.target().filter(|_| is_unguarded).map_or(Ok(()), |target| live.take_inventory(&target.namespace))?;
         self.note_secrets_sent(change);
         self.keep_secrets_out_of_journal(live, change)?;
 

@@ -103,7 +103,7 @@ impl Drill {
         let hits = |pod: &Object| options.pod_selector.matches(pod.labels()) && !pod.belongs_to_its_node();
         self.act(self.live()?, |actor| {
             actor.guard_nodes(&names)?;
-            names.iter().try_for_each(|name| actor.guard_pods(name, "a drain", &hits))
+            names.iter().try_for_each(|name| actor.guard_drain(name, &hits, options.force))
         })
     }
 

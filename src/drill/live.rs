@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{
     Drill, assumptions::Assumptions, doubts::Doubts, feed::Feed, marks::Baseline, names::NodeNames, observe::Observed,
-    pace::Pace,
+    pace::Pace, verification::Inventory,
 };
 
 use crate::{
@@ -48,6 +48,7 @@ pub(super) struct Live {
     pub names: Mutex<NodeNames>,
     pub observed: Mutex<Observed>,
     pub pace: Mutex<Pace>,
+    pub inventory: Mutex<Inventory>,
     pub doubts: Mutex<Doubts>,
     pub assumptions: Mutex<Assumptions>,
     /// One for the start, then one for each checkpoint.
@@ -145,6 +146,7 @@ impl Drill {
             scarred: false.into(),
             observed: Mutex::default(),
             pace: Mutex::default(),
+            inventory: Mutex::default(),
             doubts: Mutex::default(),
             assumptions: Mutex::default(),
             schemas: Schemas::new(api.clone()),
@@ -155,6 +157,8 @@ impl Drill {
         });
         CORE_KINDS.iter().try_for_each(|kind| live.watch(kind))?;
         live.note_system_objects();
+        let others = live.allowed_namespaces().chain(&lent).map(String::as_str);
+        others.chain([""]).try_for_each(|namespace| live.take_inventory(namespace))?;
         let created = if lent.is_none() { self.create_namespace(live) } else { Ok(()) };
         // Even after a failure, since the last rollback starts from here.
         live.mark();

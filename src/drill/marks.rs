@@ -97,7 +97,12 @@ impl Drill {
             for before in objects.iter().filter(|object| !kind.namespaced || live.covers(&view, object)) {
                 let target = kind.target(before);
                 let Some(now) = view.get(&target).filter(|now| now.uid() == before.uid()) else { continue };
-                differences.extend(fields::diff(before, &now).into_iter().filter(is_reported).map(|edit| Difference {
+                let mut edits = fields::diff(before, &now);
+                // That is kubedrill's doing, not the script's, and only on a shared cluster.
+                if kind.rolls_out() && lock(&live.journal).has_raised_history_limit(&Subject::exactly(&target, &now)) {
+                    edits.retain(|edit| !edit.is_under(&["spec", "revisionHistoryLimit"]));
+                }
+                differences.extend(edits.into_iter().filter(is_reported).map(|edit| Difference {
                     object: target.relative_to(&live.namespace),
                     field: edit.to_string(),
                     before: as_in_scripts(&edit, &edit.before),

@@ -26,6 +26,7 @@ mod real_pods;
 mod render;
 mod rollback;
 mod snapshots;
+mod verification;
 mod wait;
 
 use std::{
@@ -157,7 +158,9 @@ impl Drill {
             self.keep_artifacts(&mut errors);
             self.hold(&errors);
         }));
-        errors.extend(self.roll_back_everything().err());
+        let rolled_back = self.roll_back_everything().err();
+        let is_complete = rolled_back.as_ref().is_none_or(|error| error.kind != ErrorKind::IncompleteRollback);
+        errors.extend(rolled_back.into_iter().chain(self.verify_the_end(is_complete).err()));
         // Whatever else went wrong with a dead cluster only follows from its death.
         if let Some(Err(mut death)) = self.0.live.get().map(|live| live.backend.check()) {
             let followers = errors.extract_if(.., |error| error.kind == ErrorKind::Cluster);

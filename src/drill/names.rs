@@ -34,7 +34,7 @@ impl NodeNames {
     pub fn is_bystander(&self, node: &str) -> bool {
         self.stand_ins.as_ref().is_some_and(|stand_ins| !stand_ins.values().any(|own| own == node))
             && !self.aliases.contains_key(node)
-            && !self.changed.iter().any(|own| own == node)
+            && !self.has_changed(node)
     }
 
     pub fn pool(&self, node: &str) -> Option<&str> {
@@ -76,8 +76,12 @@ impl NodeNames {
         node
     }
 
+    pub fn has_changed(&self, node: &str) -> bool {
+        self.changed.iter().any(|own| own == node)
+    }
+
     pub fn note_change(&mut self, node: &str) {
-        if !self.changed.iter().any(|own| own == node) {
+        if !self.has_changed(node) {
             self.changed.push(node.into());
         }
     }
@@ -90,9 +94,7 @@ impl NodeNames {
         match (self.alias_of(node), unnamed.position(|own| own == node)) {
             (Some(alias), _) => alias.into(),
             (None, Some(order)) => format!("{pool}#{}", order + 1),
-            (None, None) if self.changed.iter().any(|own| own == node) => {
-                self.looked_up.get(node).map_or(node, String::as_str).into()
-            }
+            (None, None) if self.has_changed(node) => self.looked_up.get(node).map_or(node, String::as_str).into(),
             (None, None) => pool.into(),
         }
     }

@@ -79,6 +79,9 @@ impl Drill {
     ) -> Result<()> {
         before.into_iter().chain(after).for_each(|object| self.note_secrets_in(kind, object));
         lock(&live.pace).observe(&live.view(), kind, before, after, live.api.clock.now());
+        if let Some(pod) = after.or(before).filter(|_| *kind == POD && live.backend.terms().is_some()) {
+            live.note_pod(before.filter(|_| after.is_some()), pod);
+        }
         if self.state().finishing {
             return Ok(());
         }

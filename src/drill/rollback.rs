@@ -1,6 +1,6 @@
 //! Going back to a checkpoint, or to how the cluster was found.
 
-use std::{collections::BTreeSet, sync::atomic::Ordering::SeqCst, time::Duration};
+use std::{sync::atomic::Ordering::SeqCst, time::Duration};
 
 use super::{
     Drill, Mark,
@@ -8,7 +8,8 @@ use super::{
     marks::{Baseline, is_healthy},
 };
 use crate::{
-    change::{self, Actor, Reversal, Subject, Undo, VERIFY_PATIENCE},
+    backend::existing::Standing,
+    change::{Actor, Complaint, Reversal, Round, Subject, Undo, VERIFY_PATIENCE, is_hopeless},
     clock::lock,
     model::{
         Error, ErrorKind, Result, duration,
@@ -18,15 +19,18 @@ use crate::{
 };
 
 const RECOVERY_PATIENCE: Duration = Duration::from_secs(300);
+const ROUND_PERIOD: Duration = Duration::from_millis(500);
+/// For the cleanups of a rollback in mid-run. What is not done by then, the last rollback finishes.
+const CLEANUP_PATIENCE: Duration = Duration::from_secs(60);
 
 impl Live {
     /// What of an undone step does not show in the cluster yet.
-    fn complaint(&self, reversal: &Reversal, baseline: &Baseline) -> Option<String> {
+    fn complaint(&self, reversal: &Reversal, baseline: &Baseline) -> Option<Complaint> {
         let target = reversal.undo.shows_in()?;
         let is_watched = self.view().has(&target.kind) && self.check_sight(&target.kind, &target.namespace).is_ok();
         let now = match if is_watched { Ok(self.view().get(&target)) } else { self.api.get(&target) } {
             Ok(found) => found?,
-            Err(error) => return Some(format!("cannot look at {target}: {error}")),
+            Err(error) => return Some(format!("cannot look at {target}: {error}").into()),
         };
         if matches!(reversal.undo, Undo::Remove(_)) {
             return reversal.undo.complaint(&now, None, &self.namespace);
@@ -85,6 +89,14 @@ impl Drill {
         let Ok(baseline) = live.baseline(Mark::START) else { return Ok(()) };
         self.emit(Event::Progress { activity: "rolling back".into() });
         let lasts = live.backend.outlives_scenario();
+        let ledger = live.backend.terms().and_then(|terms| terms.ledger.as_ref());
+        if ledger.is_some_and(|ledger| ledger.standing(&lock(&live.journal).to_store()) == Standing::Recovered) {
+            self.emit(Event::Note { text: "`kubedrill recover` has taken over, and the rollback is done".into() });
+            return Ok(());
+        }
+        if !lasts {
+            lock(&live.journal).forget_traces();
+        }
         if live.backend.check().is_ok() {
             let mut reversals = self.act(live, |actor| Ok(actor.reversals(0)))?;
             reversals.retain(|reversal| lasts || !live.is_own_namespace(reversal));
@@ -102,17 +114,18 @@ impl Drill {
         let mut remaining = lock(&live.journal).reversals(0);
         remaining.retain(|reversal| !matches!(reversal.undo, Undo::Impossible));
         if lasts {
-            return self.incomplete(live, remaining.iter().map(Reversal::description).collect(), 0);
+            let cleanups = lock(&live.journal).cleanups(0).into_iter().map(|(_, cleanup)| cleanup.to_string());
+            let failures = remaining.iter().map(Reversal::description).chain(cleanups).collect();
+            return self.act(live, |actor| actor.incomplete(failures, 0));
         }
         // The cluster has died with our changes in it. Only commands can have reached beyond it.
-        let mut failures = vec![];
-        remaining.retain(|reversal| {
-            let undo = |actor: &Actor| Actor { meanwhile: &|| Ok(()), ..*actor }.undo(reversal);
-            let failure = matches!(reversal.undo, Undo::Run(_)).then(|| self.act(live, undo).err()).flatten();
-            failures.extend(failure.as_ref().map(|error| format!("{}: {error}", reversal.description())));
-            failure.is_some()
-        });
-        change::incomplete(failures, &remaining, None)
+        let (commands, others): (Vec<_>, Vec<_>) = remaining.iter().partition(|own| matches!(own.undo, Undo::Run(_)));
+        self.act(live, |actor| {
+            actor.verified(others.into_iter());
+            let actor = Actor { meanwhile: &|| Ok(()), ..*actor };
+            let failure = |own: &Reversal| actor.undo(own).err().map(|error| format!("{}: {error}", own.description()));
+            actor.incomplete(commands.into_iter().filter_map(failure).collect(), 0)
+        })
     }
 
     /// Carries on past a failure, so that as little as possible is left.
@@ -121,14 +134,19 @@ impl Drill {
         let (mut undone, mut irreversible, mut failures) = (vec![], vec![], vec![]);
         // Once the cluster is out of reach, each further wait for it would only delay the error.
         let mut blind = None;
-        let mut commands = vec![];
+        let (mut commands, mut descriptions) = (vec![], vec![]);
         for reversal in reversals {
             if !self.act(live, |actor| Ok(actor.is_done(&reversal.undo)))? && !live.is_own_namespace(reversal) {
                 commands.extend(reversal.undo.commands(&live.namespace));
             }
             match self.undo_one(live, reversal, &mut blind) {
-                Ok(()) if matches!(reversal.undo, Undo::Impossible) => irreversible.push(reversal.description()),
-                Ok(()) => undone.push(reversal),
+                Ok(_) if matches!(reversal.undo, Undo::Impossible) => irreversible.push(reversal.description()),
+                Ok(is_moot) => {
+                    descriptions.extend(
+                        reversal.descriptions.iter().filter(|_| !is_moot && !live.is_own_namespace(reversal)).cloned(),
+                    );
+                    undone.push(reversal);
+                }
                 // What a signal or a broken invariant cuts short, the last rollback finishes.
                 Err(error) if !finishing && matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Violation) => {
                     return Err(error);
@@ -136,31 +154,52 @@ impl Drill {
                 Err(error) => failures.push(format!("{}: {error}", reversal.description())),
             }
         }
-        let outstanding =
-            || undone.iter().filter_map(|reversal| live.complaint(reversal, baseline)).collect::<BTreeSet<_>>();
-        let verified =
-            blind.map_or_else(|| self.wait_until(VERIFY_PATIENCE, &mut || Ok(outstanding().is_empty())), Err);
-        let scripts_own = undone.iter().filter(|reversal| !live.is_own_namespace(reversal));
-        let descriptions: Vec<String> = scripts_own.flat_map(|reversal| reversal.descriptions.clone()).collect();
+        let outstanding = || {
+            let mut all: Vec<Complaint> = undone.iter().filter_map(|own| live.complaint(own, baseline)).collect();
+            all.sort();
+            all.dedup();
+            all
+        };
+        let (start, position) = (self.now(), if finishing { 0 } else { baseline.position });
+        let verified = blind.map_or_else(|| self.await_undone(live, position, &outstanding), Err);
         if descriptions.len() + irreversible.len() + failures.len() > 0 {
             self.emit(Event::RolledBack { undone: descriptions, irreversible, commands });
         }
         match verified {
             Err(error) if !finishing => return Err(error),
             Err(error) => failures.push(format!("it could not be verified: {error}")),
-            Ok(_) => {}
+            Ok(()) => {}
         }
-        failures.extend(outstanding());
-        let stored = self.act(live, |actor| {
+        failures.extend(outstanding().into_iter().map(|complaint| complaint.text));
+        self.act(live, |actor| {
             actor.verified(undone.iter().copied().filter(|reversal| live.complaint(reversal, baseline).is_none()));
-            actor.store()
-        });
-        failures.extend(stored.err().map(|error| error.message));
-        let from_start = finishing && live.backend.outlives_scenario();
-        self.incomplete(live, failures, if from_start { 0 } else { baseline.position })
+            let unfinished = actor.clean_up(&Round { position, waited: self.now() - start, is_last: true });
+            failures.extend(unfinished.into_iter().filter(|_| finishing));
+            failures.extend(actor.store().err().map(|error| error.message));
+            let from_start = finishing && live.backend.outlives_scenario();
+            actor.incomplete(failures, if from_start { 0 } else { baseline.position })
+        })
     }
 
-    fn undo_one(&self, live: &Live, reversal: &Reversal, blind: &mut Option<Error>) -> Result<()> {
+    /// Waits until nothing is `outstanding`, and meanwhile cleans up in rounds.
+    fn await_undone(&self, live: &Live, position: u64, outstanding: &dyn Fn() -> Vec<Complaint>) -> Result<()> {
+        let (start, mut next_round, mut is_clean) = (self.now(), Duration::ZERO, false);
+        let cleanup_patience = if self.state().finishing { VERIFY_PATIENCE } else { CLEANUP_PATIENCE };
+        let waited = self.wait_until(VERIFY_PATIENCE, &mut || {
+            let waited = self.now() - start;
+            let is_shown = is_hopeless(&outstanding(), waited);
+            if waited >= next_round && lock(&live.journal).has_cleanups(position) {
+                is_clean =
+                    self.act(live, |actor| Ok(actor.clean_up(&Round { position, waited, is_last: false })))?.is_empty();
+                next_round = self.now() - start + ROUND_PERIOD;
+            }
+            Ok(is_shown && (is_clean || waited > cleanup_patience || !lock(&live.journal).has_cleanups(position)))
+        });
+        waited.map(drop)
+    }
+
+    /// Returns whether there turned out to be nothing to undo.
+    fn undo_one(&self, live: &Live, reversal: &Reversal, blind: &mut Option<Error>) -> Result<bool> {
         // Verifying a removal is cheapest with a watch. If there can be none, the object is polled.
         if let Undo::Remove(subject) = &reversal.undo {
             let _ = live.watch(&subject.target.kind);
@@ -172,19 +211,13 @@ impl Drill {
         })?;
         effect.warnings.iter().for_each(|warning| self.warn(warning));
         if blind.is_some() {
-            return Ok(());
+            return Ok(effect.is_moot);
         }
         let synchronized = if matches!(reversal.undo, Undo::Run(_)) { self.synchronize() } else { Ok(()) };
         match synchronized.and_then(|()| effect.trace.iter().try_for_each(|trace| self.read_back(live, trace))) {
             Err(error) if finishing => *blind = Some(error),
             seen => seen?,
         }
-        Ok(())
-    }
-
-    /// With the commands for what the journal still holds from `position` on.
-    fn incomplete(&self, live: &Live, failures: Vec<String>, position: u64) -> Result<()> {
-        let remaining = lock(&live.journal).reversals(position);
-        self.act(live, |actor| change::incomplete(failures, &remaining, actor.recovery_command()))
+        Ok(effect.is_moot)
     }
 }

@@ -115,7 +115,10 @@ fn journals(text: &str) -> bool {
         let Undo::Restore { edits, .. } = &reversal.undo else { continue };
         for edit in edits {
             let mut node = NODE.clone();
-            assert!(edit.reverse(&mut node) || node == *NODE, "a field that is not ours to put back was touched");
+            edit.reverse(&mut node);
+            let is_whole = edit.value_in(&NODE).is_object() || edit.value_in(&NODE).is_array();
+            let is_ours = is_whole || *edit.value_in(&NODE) == edit.after;
+            assert!(is_ours || node == *NODE, "a field that is not ours to put back was touched");
         }
     }
     true

@@ -168,7 +168,7 @@ proptest! {
         // As they come back from a stored journal.
         let edits: Vec<fields::FieldEdit> = serde_json::from_value(json!(fields::compose(edits))).unwrap();
         let mut node = states[states.len() - 1].clone();
-        assert!(edits.iter().all(|edit| edit.reverse(&mut node)));
+        assert!(edits.iter().all(|edit| edit.reverse(&mut node) == crate::model::revert::Reverted::Wholly));
         let identity = |taint: &Value| Taint::from_json(taint).identity();
         node["spec"]["taints"].as_array_mut().unwrap().sort_by_key(identity);
         assert_eq!(node, states[0]);

@@ -1,5 +1,7 @@
 //! Why a pod can or cannot go to each node. This only explains: the scheduler alone decides.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use super::{
@@ -56,10 +58,10 @@ pub fn verdicts(pod: &Object, around: &Surroundings) -> Vec<Verdict> {
     if !complete {
         unknowns.push("anti-affinity across namespaces".into());
     }
+    let mut by_node = HashMap::<&str, Vec<&Object>>::new();
+    others.iter().for_each(|other| by_node.entry(other.node_name()).or_default().push(other));
     let verdict = |node: &Object| {
-        let neighbours: Vec<&Object> =
-            others.iter().copied().filter(|other| other.node_name() == node.name()).collect();
-        let mut obstacles = obstacles(pod, node, &neighbours);
+        let mut obstacles = obstacles(pod, node, by_node.get(node.name()).map_or(&[], Vec::as_slice));
         for (claim, volume) in &around.volumes {
             let required = volume.as_ref().map_or(&Value::Null, |volume| &volume["spec"]["nodeAffinity"]["required"]);
             let unmet = selector::unmet_node_terms(required, node);

@@ -5,7 +5,13 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Json, metadata::STAMP_LABEL, rollout, taint::Taint};
+use super::{
+    Json,
+    metadata::STAMP_LABEL,
+    revert::{Reverted, revert},
+    rollout,
+    taint::Taint,
+};
 
 /// One step into an object.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -157,10 +163,34 @@ impl FieldEdit {
         self.path.iter().fold(object, |parent, segment| segment.get(parent))
     }
 
-    /// Puts the old value back. False, with nothing touched, if someone else has changed the field since.
-    pub fn reverse(&self, object: &mut Value) -> bool {
-        let now = self.value_in(object);
-        *now == self.before || (*now == self.after && set(object, &self.path, &self.before))
+    /// Puts the old value back, as far as nobody else has changed the field since.
+    pub fn reverse(&self, object: &mut Value) -> Reverted {
+        let mut value = self.value_in(object).clone();
+        let outcome = match self.path.last() {
+            Some(Segment::Key(field)) => revert(field, &mut value, &self.before, &self.after),
+            _ if value == self.after || value == self.before => {
+                value.clone_from(&self.before);
+                Reverted::Wholly
+            }
+            _ => Reverted::Overwritten,
+        };
+        let is_set = value == *self.value_in(object) || set(object, &self.path, &value);
+        if is_set { outcome } else { Reverted::Overwritten }
+    }
+
+    /// Whether `object` has any of this change in it.
+    pub fn shows_in(&self, object: &Value) -> bool {
+        let mut reversed = object.clone();
+        self.reverse(&mut reversed) == Reverted::Entangled || reversed != *object
+    }
+
+    /// The path, with a list's items by their names.
+    pub fn keys(&self) -> Vec<&str> {
+        self.path.iter().map(|(Segment::Key(key) | Segment::Named(key) | Segment::Taint(key))| &**key).collect()
+    }
+
+    pub fn is_under(&self, keys: &[&str]) -> bool {
+        self.keys().starts_with(keys)
     }
 
     pub fn is_stamp(&self) -> bool {
@@ -202,7 +232,7 @@ mod tests {
         let mut now =
             node(json!({ "ours": "1", "theirs": "1" }), &["theirs:NoSchedule", "new:NoExecute", "a=new:NoSchedule"]);
         for _ in 0..2 {
-            assert!(diff(&before, &after).iter().all(|edit| edit.reverse(&mut now)));
+            assert!(diff(&before, &after).iter().all(|edit| edit.reverse(&mut now) == Reverted::Wholly));
             assert_eq!(
                 now,
                 node(json!({ "theirs": "1" }), &["gone:NoSchedule", "theirs:NoSchedule", "a=old:NoSchedule"])
@@ -215,7 +245,7 @@ mod tests {
         let [before, after, mut now] = ["1", "2", "3"].map(|value| node(json!({ "k": value }), &[]));
         let edits = diff(&before, &after);
         assert_eq!(edits[0].to_string(), "labels.k");
-        assert!(!edits[0].reverse(&mut now));
+        assert_eq!(edits[0].reverse(&mut now), Reverted::Overwritten);
         assert_eq!(now["metadata"]["labels"]["k"], "3");
     }
 

@@ -12,6 +12,8 @@ pub struct Guards {
     /// Besides the scenario's own.
     pub namespaces: BTreeSet<String>,
     pub exec: bool,
+    /// Whether what no rollback brings back may be destroyed in the allowed namespaces.
+    pub loss: bool,
 }
 
 impl Guards {

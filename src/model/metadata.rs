@@ -7,6 +7,14 @@ use super::{Error, Result};
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
+/// Each of these marks a node as part of the control plane, in kubeadm, RKE, k3s or MicroK8s.
+pub const CONTROL_PLANE_LABELS: [&str; 5] = [
+    CONTROL_PLANE_LABEL,
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/controlplane",
+    "node-role.kubernetes.io/etcd",
+    "node.kubernetes.io/microk8s-controlplane",
+];
 /// Names the latest change to an object on a shared cluster, and so proves that the write arrived. A label,
 /// because a Deployment's annotations would be copied to its ReplicaSets for good.
 pub const STAMP_LABEL: &str = "kubedrill/change";

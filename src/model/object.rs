@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::metadata::STAMP_LABEL;
+use super::metadata::{CONTROL_PLANE_LABELS, STAMP_LABEL};
 
 /// Lenient reads: what is absent counts as empty, as it does in the API.
 pub trait Json {
@@ -71,6 +71,7 @@ pub(super) struct Gist {
     is_ready: bool,
     pub node_name: String,
     pub phase: String,
+    pub priority: i64,
 }
 
 fn condition_in<'a>(object: &'a Value, name: &str) -> &'a Value {
@@ -92,6 +93,7 @@ impl Gist {
             is_terminating: !metadata["deletionTimestamp"].is_null(),
             is_ready: condition_in(object, "Ready")["status"] == "True",
             node_name: object["spec"]["nodeName"].text().into(),
+            priority: object["spec"]["priority"].int(),
             phase: object["status"]["phase"].text().into(),
         }
     }
@@ -190,9 +192,17 @@ impl Object {
     }
 
     pub fn is_control_plane(&self) -> bool {
-        [super::metadata::CONTROL_PLANE_LABEL, "node-role.kubernetes.io/master"]
-            .iter()
-            .any(|role| !self.labels()[role].is_null())
+        CONTROL_PLANE_LABELS.iter().any(|role| !self.labels()[role].is_null())
+            || matches!(self.labels()["kubernetes.io/role"].text(), "master" | "control-plane")
+    }
+
+    /// The UIDs of all its owners.
+    pub fn owners(&self) -> impl Iterator<Item = &str> {
+        self["metadata"]["ownerReferences"].items().iter().map(|owner| owner["uid"].text())
+    }
+
+    pub fn finalizers(&self) -> impl Iterator<Item = &str> {
+        self["metadata"]["finalizers"].items().iter().map(Json::text)
     }
 
     /// As scripts see it: without the label by which a write of ours is recognised.
@@ -231,6 +241,34 @@ pub fn without_secrets(mut value: Value) -> Value {
             Value::Object(map) => map.values_mut().for_each(hide),
             Value::Array(items) => items.iter_mut().for_each(hide),
             _ => {}
+        }
+    }
+    hide(&mut value);
+    value
+}
+
+/// `value` without what a program reads as its environment or settings, for someone else's object.
+pub fn without_environment(mut value: Value) -> Value {
+    fn hide(value: &mut Value) {
+        let hidden = || Value::from(super::secrets::HIDDEN);
+        let Some(map) = value.as_object_mut() else {
+            return value.as_array_mut().into_iter().flatten().for_each(hide);
+        };
+        for (key, field) in map {
+            match (key.as_str(), field) {
+                ("env", Value::Array(variables)) => {
+                    variables.iter_mut().filter_map(|own| own.get_mut("value")).for_each(|own| *own = hidden());
+                }
+                ("args" | "command" | "httpHeaders", field) => *field = hidden(),
+                // Deployment tools keep whole copies of an object there.
+                ("annotations", Value::Object(all)) => {
+                    all.values_mut().filter(|own| own.text().contains(['{', '\n'])).for_each(|own| *own = hidden());
+                }
+                ("data" | "binaryData", Value::Object(all)) if all.values().all(Value::is_string) => {
+                    all.values_mut().for_each(|own| *own = hidden());
+                }
+                (_, field) => hide(field),
+            }
         }
     }
     hide(&mut value);

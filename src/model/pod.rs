@@ -17,6 +17,16 @@ impl Object {
         &self.gist().phase
     }
 
+    pub fn priority(&self) -> i64 {
+        self.gist().priority
+    }
+
+    /// Whether no controller would replace it. In a twin, a note and an owner stand for what the original had.
+    pub fn is_bare(&self) -> bool {
+        let is_owned = !self.controller().is_null() && self.controller()["kind"] != "Namespace";
+        !is_owned && self.annotations()[super::capture::OPERATOR].is_null() && !self.belongs_to_its_node()
+    }
+
     pub fn is_finished(&self) -> bool {
         matches!(self.phase(), "Succeeded" | "Failed")
     }

@@ -10,6 +10,9 @@ use super::{Target, spec::ClusterSpec, version::Version};
 /// A run with more entries than this gets no page.
 pub const MOST_ENTRIES: usize = 20_000;
 
+/// The shell variable that holds the label selector for workers.
+pub const WORKERS: &str = "WORKERS";
+
 /// Stands for a Secret's value in an object. It is not base64, so the server refuses it until it is filled in.
 pub const SECRET_GAP: &str = "<the value, in base64>";
 pub const OLD_SECRET_GAP: &str = "<the old value, in base64>";
@@ -34,6 +37,8 @@ pub struct Procedure {
     pub health: Vec<Probe>,
     /// What kubedrill's own last rollback did, in words.
     pub rolled_back: Vec<String>,
+    /// What the run cost others for good.
+    pub losses: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -58,10 +63,33 @@ pub struct Variable {
     pub value: String,
     /// What to look for: `a node that runs a pod of deployment/web`.
     pub meaning: String,
-    /// The command that prints a fitting name. Without one, the script gave `value` itself.
-    pub pick: Option<String>,
+    pub pick: Pick,
     /// The entry before which it is chosen; 0 if it can be chosen before the first real change.
     pub moment: usize,
+    /// Whether the set-up needs it already.
+    pub is_staged: bool,
+    /// The list of nodes that the script took it from.
+    pub list: Option<NodeList>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Pick {
+    /// The script gave the name of a real node.
+    Given,
+    /// This command prints a fitting name.
+    Command(String),
+    /// No command can tell such a node from the others.
+    ByHand,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeList {
+    /// `every worker`.
+    pub meaning: String,
+    /// It prints their names.
+    pub command: String,
+    /// How many there were.
+    pub size: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -98,6 +126,8 @@ pub struct Action {
     pub target: Option<Target>,
     /// Whether that object was not there before.
     pub creates: bool,
+    /// Whether it only builds the stage, although it comes after the fixture.
+    pub is_setup: bool,
     /// The scenario expects it to fail, with these words if it names any.
     pub refusal: Option<String>,
     /// What of it no rollback takes back.
@@ -110,6 +140,8 @@ pub enum Means {
     Command(String),
     /// `file` is written from the same folder as [`Procedure::source`].
     Apply { object: Value, file: Option<String> },
+    /// The command that deletes what the drill created. A real cluster may have had that object before.
+    Removal { command: String, target: Target },
     /// Instructions for what kubectl cannot do.
     ByHand(String),
 }
@@ -119,6 +151,7 @@ pub struct Reversal {
     /// The entry that it undoes.
     pub entry: usize,
     pub means: Means,
+    pub is_setup: bool,
     /// The later entry after which there is nothing left for it to do.
     pub done_by: Option<usize>,
 }
@@ -171,7 +204,7 @@ impl Means {
     /// The command or the instructions.
     pub fn text(&self) -> Option<&str> {
         match self {
-            Self::Command(text) | Self::ByHand(text) => Some(text),
+            Self::Command(text) | Self::Removal { command: text, .. } | Self::ByHand(text) => Some(text),
             Self::Apply { .. } => None,
         }
     }
@@ -179,7 +212,7 @@ impl Means {
 
 impl Action {
     pub fn new(description: String, means: Means) -> Self {
-        Self { description, means, target: None, creates: false, refusal: None, lasting: None }
+        Self { description, means, target: None, creates: false, is_setup: false, refusal: None, lasting: None }
     }
 }
 

@@ -1,6 +1,8 @@
 //! A workload's progress, judged as `kubectl rollout status` judges it.
 
-use super::{Json, Object};
+use serde_json::Value;
+
+use super::{Json, Kind, Object, kind};
 
 pub const REVISION: &str = "deployment.kubernetes.io/revision";
 
@@ -26,6 +28,27 @@ impl Rollout {
 /// The revision of a Deployment, a ReplicaSet or a ControllerRevision; 0 before it has one.
 pub fn revision(object: &Object) -> i64 {
     object["revision"].as_i64().or_else(|| object.annotations()[REVISION].text().parse().ok()).unwrap_or(0)
+}
+
+/// The kind that holds the revisions of a workload that [rolls out](Kind::rolls_out).
+pub fn history_kind(workload: &Kind) -> &'static Kind {
+    if *workload == kind::DEPLOYMENT { &kind::REPLICA_SET } else { &kind::REVISION }
+}
+
+/// Those of `all` that are the workload's revisions, oldest first.
+pub fn history(workload_uid: &str, mut all: Vec<Object>) -> Vec<Object> {
+    all.retain(|entry| entry.controller()["uid"] == workload_uid && !entry.is_terminating());
+    all.sort_by_key(revision);
+    all
+}
+
+/// The pod template of a ReplicaSet or a ControllerRevision, as its workload had it.
+pub fn template_in(revision: &Object) -> Value {
+    let holder = if revision["data"].is_null() { &**revision } else { &revision["data"] };
+    let mut template = holder["spec"]["template"].clone();
+    template.remove_key("$patch");
+    template.pointer_mut("/metadata/labels").and_then(|labels| labels.remove_key("pod-template-hash"));
+    template
 }
 
 pub fn desired_replicas(workload: &Object) -> i64 {

@@ -92,17 +92,23 @@ impl Schema {
         Ok(())
     }
 
-    /// The validation rules, from the root down to `path`, that judge a new value by the old one.
+    /// The validation rules that judge the value at `path` by its old one: its own, and those above that name it.
     pub fn transition_rules(&self, path: &[Step]) -> Vec<&str> {
-        let mut passed = vec![&self.definitions[&self.name]];
-        let mut level = 0;
-        for step in path {
-            let Found::These(next) = self.take(&passed[level..], step) else { break };
-            level = passed.len();
-            passed.extend(next);
+        let (mut schemas, mut found) = (vec![&self.definitions[&self.name]], vec![]);
+        for depth in 0..=path.len() {
+            let below = path[depth..]
+                .iter()
+                .rev()
+                .find_map(|step| if let Step::Field(name) = step { Some(name) } else { None });
+            let rules = schemas.iter().flat_map(|schema| schema["x-kubernetes-validations"].items());
+            let rules = rules.map(|own| own["rule"].text()).filter(|rule| rule.contains("oldSelf"));
+            found.extend(rules.filter(|rule| below.is_none_or(|name| rule.contains(name))));
+            match path.get(depth).map(|step| self.take(&schemas, step)) {
+                Some(Found::These(next)) => schemas = next,
+                _ => break,
+            }
         }
-        let rules = passed.into_iter().flat_map(|schema| schema["x-kubernetes-validations"].items());
-        rules.map(|own| own["rule"].text()).filter(|rule| rule.contains("oldSelf")).collect()
+        found
     }
 }
 

@@ -49,14 +49,15 @@ pub fn show(value: &Value) -> String {
     shorten(&write(value), 300)
 }
 
-/// A command line that a POSIX shell reads back as exactly these words.
+/// A command line that a POSIX shell reads back as exactly these words. No argument can hold a NUL, so one is
+/// written as the text `\0`.
 pub fn shell_line<S: AsRef<str>>(words: &[S]) -> String {
     let quote = |word: &str| {
         let plain = |c: char| c.is_ascii_alphanumeric() || "-_=/.,:@+".contains(c);
         if !word.is_empty() && word.chars().all(plain) {
             return word.to_owned();
         }
-        shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), |quoted| quoted.into_owned())
+        shlex::try_quote(&word.replace('\0', "\\0")).unwrap_or_default().into_owned()
     };
     words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
 }

@@ -31,20 +31,22 @@ pub struct DryRun {
 }
 
 impl DryRun {
-    /// Captures the cluster. `simulator` builds the twins.
+    /// Captures the cluster. There is a dry run for each of the `simulators`, which builds its twins.
     pub fn prepare(
         site: &Site,
         survey: Survey,
         machines: Arc<dyn Machines>,
-        simulator: Arc<dyn Launcher>,
+        simulators: Vec<Arc<dyn Launcher>>,
         notify: Notify,
         stop: &Stop,
-    ) -> Result<Self> {
+    ) -> Result<Vec<Arc<dyn Launcher>>> {
         let connection = site.connect()?;
         let capture = Capture::take(&connection.api, notify, stop)?;
         let (node_grace, default_toleration) = timings::stated(&connection.api)?;
         let twin = ClusterSpec { node_grace, default_toleration, ..ClusterSpec::twin_of(capture.into()) };
-        Ok(Self { original: Arc::new(Original { connection, survey, machines }), twin, simulator })
+        let original = Arc::new(Original { connection, survey, machines });
+        let dry_run = |simulator| Arc::new(Self { original: original.clone(), twin: twin.clone(), simulator }) as _;
+        Ok(simulators.into_iter().map(dry_run).collect())
     }
 }
 

@@ -105,6 +105,19 @@ impl Lease {
         self.lost.load(SeqCst)
     }
 
+    /// Another has taken it.
+    pub fn give_up(&self) {
+        self.lost.store(true, SeqCst);
+    }
+
+    /// By the server's word. Without that, it is taken to be.
+    pub fn is_still_held(&self) -> bool {
+        self.api
+            .get(&target())
+            .ok()
+            .is_none_or(|found| found.is_some_and(|own| own["spec"]["holderIdentity"] == self.holder))
+    }
+
     pub fn release(&self) -> Result<()> {
         self.renewals.abort();
         persevere(|| match self.api.get(&target())? {

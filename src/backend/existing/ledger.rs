@@ -15,7 +15,7 @@ use crate::{
     model::{Error, ErrorKind, Json, Object, Result, Target, kind::CONFIG_MAP},
 };
 
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 const KEY: &str = "journal.json";
 /// A ConfigMap holds one mebibyte.
 const LARGEST_KIB: usize = 1000;
@@ -29,6 +29,9 @@ pub struct StoredJournal {
     format: u64,
     /// The run that wrote it.
     pub holder: String,
+    /// That run's namespace, in which its commands must run. Format 1 does not have it.
+    #[serde(default)]
+    pub namespace: Option<String>,
     /// Oldest first.
     pub entries: Vec<Value>,
 }
@@ -59,6 +62,16 @@ impl StoredJournal {
     }
 }
 
+/// Who has the journal now.
+#[derive(PartialEq)]
+pub enum Standing {
+    /// Or it cannot be read.
+    Ours,
+    TakenOver,
+    /// It was taken over, and none of our entries is in it any more.
+    Recovered,
+}
+
 /// Fields drop in order, the connection last.
 pub struct Ledger {
     lease: Lease,
@@ -81,7 +94,7 @@ impl Ledger {
     }
 
     /// Takes the Lease, and the journal with it. That must hold just `entries`: none for a new run.
-    pub fn claim(site: &Site, entries: &[Value]) -> Result<Self> {
+    pub fn claim(site: &Site, entries: &[Value], namespace: Option<&str>) -> Result<Self> {
         let connection = site.connect()?;
         let (lease, recovery_command) = (Lease::acquire(&connection.api)?, site.recovery_command.clone());
         let ledger = Self { lease, stored: Mutex::default(), connection, recovery_command };
@@ -89,7 +102,7 @@ impl Ledger {
             Some(journal) if journal.entries != entries => Err(unfinished(&journal, &ledger.recovery_command)),
             _ => Ok(()),
         };
-        ledger.write(entries, admit).inspect_err(|_| drop(ledger.lease.release()))?;
+        ledger.write(entries, namespace, admit).inspect_err(|_| drop(ledger.lease.release()))?;
         Ok(ledger)
     }
 
@@ -101,19 +114,39 @@ impl Ledger {
         if self.lease.is_lost() { Err(taken_over()) } else { Ok(()) }
     }
 
+    /// Asks the cluster, since a run that has just woken up has not tried to renew its Lease yet. `ours` are its entries.
+    pub fn standing(&self, ours: &[Value]) -> Standing {
+        let Ok(found) = StoredJournal::read(&self.connection.api) else { return Standing::Ours };
+        if found.as_ref().is_some_and(|journal| journal.holder == self.lease.holder) {
+            return Standing::Ours;
+        }
+        // With the Lease still ours, someone has only deleted the journal, and nothing has been undone.
+        if found.is_none() && self.lease.is_still_held() {
+            return Standing::Ours;
+        }
+        self.lease.give_up();
+        let remains = found.is_some_and(|journal| journal.entries.iter().any(|entry| ours.contains(entry)));
+        if remains { Standing::TakenOver } else { Standing::Recovered }
+    }
+
     /// Returns once the cluster holds them. It fails if another run has taken the journal over.
-    pub fn store(&self, entries: &[Value]) -> Result<()> {
+    pub fn store(&self, entries: &[Value], namespace: Option<&str>) -> Result<()> {
         if lock(&self.stored).as_deref() == Some(entries) {
             return Ok(());
         }
         let is_ours = |journal: StoredJournal| journal.holder == self.lease.holder;
-        self.write(entries, |found| if found.is_some_and(is_ours) { Ok(()) } else { Err(taken_over()) })
+        self.write(entries, namespace, |found| if found.is_some_and(is_ours) { Ok(()) } else { Err(taken_over()) })
     }
 
-    fn write(&self, entries: &[Value], admit: impl Fn(Option<StoredJournal>) -> Result<()>) -> Result<()> {
+    fn write(
+        &self,
+        entries: &[Value],
+        namespace: Option<&str>,
+        admit: impl Fn(Option<StoredJournal>) -> Result<()>,
+    ) -> Result<()> {
         let (api, target) = (&self.connection.api, target());
-        let text = json!(StoredJournal { format: FORMAT, holder: self.lease.holder.clone(), entries: entries.into() })
-            .to_string();
+        let (holder, namespace) = (self.lease.holder.clone(), namespace.map(Into::into));
+        let text = json!(StoredJournal { format: FORMAT, holder, namespace, entries: entries.into() }).to_string();
         if text.len() > LARGEST_KIB << 10 {
             return Err(Error::usage(format!("the journal would be larger than the limit of {LARGEST_KIB} KiB"))
                 .help("roll back to a checkpoint now and then, or split the scenario"));

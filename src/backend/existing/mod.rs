@@ -13,7 +13,7 @@ use std::{
 };
 
 pub use dry_run::DryRun;
-pub use ledger::{Ledger, StoredJournal};
+pub use ledger::{Ledger, Standing, StoredJournal};
 pub use machines::{ConfiguredFaults, Machines};
 pub use survey::{Allowance, Survey};
 
@@ -124,7 +124,7 @@ impl Existing {
         guarded: bool,
         machines: Arc<dyn Machines>,
     ) -> Result<Self> {
-        let ledger = Arc::new(Ledger::claim(&site, &[])?);
+        let ledger = Arc::new(Ledger::claim(&site, &[], None)?);
         let Survey { version, namespace, guards, .. } = survey;
         Ok(Self { name, site, version, namespace, guards: guarded.then_some(guards), machines, ledger })
     }

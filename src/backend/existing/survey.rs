@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 
 use super::{LEDGER_NAMESPACE, Site, lease, ledger};
 use crate::{
-    cluster::Api,
+    cluster::{Api, Discovery},
     model::{
         Error, Result, Target,
         guards::Guards,
-        kind::{CONFIG_MAP, CORE_KINDS, EVENT, LEASE, NAMESPACE, NODE, POD, SERVICE_ACCOUNT},
+        kind::{
+            CONFIG_MAP, CORE_KINDS, DEPLOYMENT, EVENT, LEASE, NAMESPACE, NODE, POD, PRIORITY_CLASS, REPLICA_SET,
+            SERVICE_ACCOUNT,
+        },
         selector::Selector,
         version::Version,
     },
@@ -23,6 +26,7 @@ pub struct Allowance {
     pub most_nodes: usize,
     pub namespaces: BTreeSet<String>,
     pub exec: bool,
+    pub loss: bool,
 }
 
 pub struct Survey {
@@ -34,6 +38,8 @@ pub struct Survey {
     pub lacks_vital: Vec<String>,
     /// Permissions that only some scenarios need.
     pub lacks_optional: Vec<String>,
+    /// The APIServices whose servers do not answer.
+    pub unavailable_apis: Vec<String>,
 }
 
 /// A verb, what it is used on, and the subresource.
@@ -62,7 +68,7 @@ impl Survey {
     pub fn take(site: &Site, allowance: Allowance, will_write: bool) -> Result<Self> {
         let connection = site.connect()?;
         let api = &connection.api;
-        let Allowance { namespace, nodes, most_nodes, namespaces, exec } = allowance;
+        let Allowance { namespace, nodes, most_nodes, namespaces, exec, loss } = allowance;
         let version = api.git_version()?;
         let version = Version::of_server(&version)
             .ok_or_else(|| Error::cluster(format!("cannot read the server's version {version:?}")))?;
@@ -72,12 +78,25 @@ impl Survey {
         } else {
             (vec![], vec![])
         };
-        let mut guards = Guards { nodes: None, most_nodes, namespaces, exec };
+        let mut guards = Guards { nodes: None, most_nodes, namespaces, exec, loss };
         if lacks_vital.is_empty() {
             guards.nodes = nodes.map(|(typed, selector)| allowed_nodes(api, &typed, &selector)).transpose()?;
             namespace.iter().try_for_each(|name| require_namespace(api, name))?;
         }
-        Ok(Self { server: connection.server.clone(), version, namespace, guards, lacks_vital, lacks_optional })
+        let (server, unavailable_apis) = (connection.server.clone(), Discovery::new(api.clone()).unavailable()?);
+        Ok(Self { server, version, namespace, guards, lacks_vital, lacks_optional, unavailable_apis })
+    }
+
+    /// Fails if a namespace that the run made could never be deleted again.
+    pub fn check_namespaces_can_go(&self) -> Result<()> {
+        if self.namespace.is_some() || self.unavailable_apis.is_empty() {
+            return Ok(());
+        }
+        Err(Error::usage(
+            "refused: while an APIService is unavailable, the scenario's namespace would never finish deleting",
+        )
+        .detail("unavailable", self.unavailable_apis.clone())
+        .help("repair or delete it (see `kubectl get apiservices`), or use an existing namespace with --namespace"))
     }
 }
 
@@ -96,10 +115,12 @@ fn permissions(
     vital.extend(each(&["get"], &SERVICE_ACCOUNT.named(home.unwrap_or_default(), "default")));
     vital.extend(each(if home.is_none() { &["create", "delete"] } else { &[] }, &NAMESPACE.named("", "")));
     let mut optional = each(&["list"], &EVENT.named("", ""));
+    optional.extend(each(&["list"], &PRIORITY_CLASS.named("", "")));
     optional.extend(each(if changes_nodes { &["patch"] } else { &[] }, &NODE.named("", "")));
     for namespace in std::iter::once(home.unwrap_or_default()).chain(others.iter().map(String::as_str)) {
         optional.push(("create", POD.named(namespace, ""), "eviction"));
-        optional.extend(each(&["create", "patch", "delete"], &crate::model::kind::DEPLOYMENT.named(namespace, "")));
+        optional.extend(each(&["create", "patch", "delete"], &DEPLOYMENT.named(namespace, "")));
+        optional.extend(each(&["patch", "delete"], &REPLICA_SET.named(namespace, "")));
     }
     (vital, optional)
 }

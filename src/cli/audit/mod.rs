@@ -113,8 +113,8 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
         input.remarks.push("a capture brings its own nodes, so `workers`, `zones` and `pools` do not apply".into());
     }
     // kubedrill.yaml may list several, for `run`.
-    let version = arguments.binaries.versions.iter().copied().max().unwrap_or_default();
-    if arguments.binaries.versions.len() > 1 {
+    let version = arguments.binaries.versions().iter().copied().max().unwrap_or_default();
+    if arguments.binaries.versions().len() > 1 {
         input.remarks.push(format!("an audit uses one version of Kubernetes: the newest given, {version}"));
     }
     if !cfg!(target_os = "linux") {

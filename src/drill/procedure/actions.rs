@@ -130,7 +130,9 @@ impl Scribe<'_> {
                 let cures = self.open_faults(node).into_iter().map(|fault| cure(node, fault)).collect::<Vec<_>>();
                 Means::ByHand(if cures.is_empty() { format!("see that {node} is sound") } else { cures.join(", and ") })
             }
-            Change::AddNode(node) => Means::ByHand(format!("add the node {} to the pool {}", node.name, node.pool)),
+            Change::AddNode(node) => {
+                Means::ByHand(format!("add a node to the pool {}, and wait until it has joined", node.pool))
+            }
             Change::Exec { command, .. } => Means::Command(self.program(command)),
             other => Means::Command(other.command("").unwrap_or_default()),
         }
@@ -147,6 +149,10 @@ impl Scribe<'_> {
             (Change::Delete { subject, .. } | Change::Evict { subject, .. }, _) if subject.target.kind == POD => {
                 Some(format!("{} is gone. A controller may replace it.", subject.target))
             }
+            (Change::Delete { subject, .. }, _) if subject.target.kind == NODE => Some(format!(
+                "{} is gone once it has been deleted. A node that was added in its place stays.",
+                subject.target
+            )),
             (Change::Delete { subject, .. }, _) => Some(format!("{} is gone, with whatever it owned.", subject.target)),
             (Change::Edit(_, Edit::Taint { taint, .. }), _) if taint.effect == NO_EXECUTE => Some(EVICTIONS.into()),
             (Change::Fault { .. }, _) => Some(EVICTIONS.into()),
@@ -162,11 +168,10 @@ impl Scribe<'_> {
     /// Adds the entry, and returns its place.
     pub(super) fn perform(&mut self, action: Action) -> usize {
         match &action.means {
-            Means::Command(text) | Means::ByHand(text) => self.need_names_in(text),
-            Means::Apply { object, file: None } => self.need_names_in(&object.to_string()),
-            Means::Apply { .. } => {}
+            Means::Apply { object, .. } => self.need_names_in(&object.to_string()),
+            other => self.need_names_in(other.text().unwrap_or_default()),
         }
-        self.add(Act::Do(action.into()));
+        self.add(Act::Do(Action { is_setup: action.is_setup || self.notes.in_setup, ..action }.into()));
         self.notes.entries.len() - 1
     }
 
@@ -199,6 +204,7 @@ impl Scribe<'_> {
             (_, None) => {
                 if let Change::AddNode(node) = change {
                     self.notes.cast.expect(self.drill.follow_name(NODE.named("", &node.name)));
+                    self.notes.cast.added.insert(node.name.clone(), self.notes.entries.len());
                 }
                 let action = self.action(change);
                 self.perform(Action {

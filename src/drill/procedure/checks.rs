@@ -86,6 +86,7 @@ impl Scribe<'_> {
         if criterion.contains(" || ") {
             probes.clear();
         }
+        probes.iter().for_each(|probe| self.need_names_in(&probe.command));
         if reads_a_secret {
             criterion.clear();
         }

@@ -24,10 +24,10 @@ use crate::{
     clock::lock,
     cluster::Request,
     model::{
-        Json,
+        Json, Result,
         event::Event,
         kind::SELF_REVIEW,
-        procedure::{Act, Entry, MOST_ENTRIES, Procedure, Setting},
+        procedure::{Act, Action, Entry, MOST_ENTRIES, Procedure, Setting, Timing},
     },
 };
 
@@ -45,7 +45,11 @@ pub(super) struct Notes {
     /// What the condition that held last had read. Most are never asked for.
     evidence: Option<Box<dyn FnOnce() -> Evidence + Send>>,
 
+    in_setup: bool,
+    /// Whether a node that the scenario found has been deleted, so that those it added are replacements.
+    has_deleted_node: bool,
     rolled_back: Vec<String>,
+    losses: Vec<String>,
 }
 
 pub(super) type SharedNotes = Arc<Mutex<Notes>>;
@@ -65,25 +69,37 @@ impl Notes {
         }
     }
 
-    /// The entries that create objects, and before a first step also those that adjust what they created.
+    fn actions(&self) -> impl Iterator<Item = (usize, &Action)> {
+        let entries = self.entries.iter().enumerate();
+        entries
+            .filter_map(|(index, entry)| if let Act::Do(action) = &entry.act { Some((index, &**action)) } else { None })
+    }
+
+    /// How many entries precede the first step. Without steps: those up to the first workload, and then those that
+    /// create objects.
     fn fixture(&self) -> usize {
-        let (mut created, mut first_edit) = (vec![], None);
-        let first_use = self.cast.first_use().unwrap_or(usize::MAX);
-        for (index, entry) in self.entries.iter().enumerate() {
-            match &entry.act {
-                Act::Step(_) => return index,
-                Act::Do(action) if index < first_use && action.creates => created.extend(&action.target),
-                Act::Do(action)
-                    if index < first_use && action.target.as_ref().is_some_and(|own| created.contains(&own)) =>
-                {
-                    first_edit.get_or_insert(index);
-                }
-                Act::Do(_) if self.entries.iter().any(|entry| matches!(entry.act, Act::Step(_))) => return index,
-                Act::Do(_) => return first_edit.unwrap_or(index),
-                _ => {}
-            }
+        if let Some(first_step) = self.entries.iter().position(|entry| matches!(entry.act, Act::Step(_))) {
+            return first_step;
         }
-        first_edit.unwrap_or(0)
+        let first_wait = self
+            .entries
+            .iter()
+            .position(|own| matches!(&own.act, Act::Verify(check) if check.timing == Timing::Blocking));
+        // A program whose work is waited for at once, as with `helm install`, has most likely brought the workload.
+        let installs = |index: usize, action: &Action| action.target.is_none() && first_wait == Some(index + 1);
+        let stages = |(index, action): &(usize, &Action)| {
+            installs(*index, action)
+                || (action.creates && action.target.as_ref().is_some_and(|own| own.kind.is_workload()))
+        };
+        let staged = self.actions().find(stages).map_or(0, |(index, _)| index + 1);
+        let mut later =
+            self.actions().filter(|(index, action)| *index >= staged && !action.is_setup && !action.creates);
+        later.next().map_or(staged, |(index, _)| index)
+    }
+
+    fn is_setup(&self, entry: usize, fixture: usize) -> bool {
+        entry < fixture
+            || matches!(self.entries.get(entry), Some(Entry { act: Act::Do(action), .. }) if action.is_setup)
     }
 }
 
@@ -113,18 +129,19 @@ impl Scribe<'_> {
 
     fn conclude(&mut self) -> Procedure {
         let fixture = self.notes.fixture();
-        let is_change = |entry: &Entry| matches!(entry.act, Act::Do(_));
+        let is_change = |entry: &Entry| matches!(&entry.act, Act::Do(_));
         let first_change = fixture + self.notes.entries[fixture..].iter().take_while(|entry| !is_change(entry)).count();
         Procedure {
             source: self.drill.settings().snapshots.source().into(),
             setting: self.setting(),
-            variables: self.variables(first_change),
+            variables: self.variables(fixture, first_change),
             stand_ins: self.notes.cast.stand_ins(),
             reversals: self.reversals(fixture),
             health: self.health(fixture),
             purpose: std::mem::take(&mut self.notes.purpose),
             entries: std::mem::take(&mut self.notes.entries),
             rolled_back: std::mem::take(&mut self.notes.rolled_back),
+            losses: std::mem::take(&mut self.notes.losses),
             fixture,
         }
     }
@@ -143,7 +160,8 @@ impl Drill {
 
     /// Inside a condition, whatever happens happens any number of times.
     fn take_down(&self, act: Act) {
-        if self.state().evaluating {
+        let is_staging = lock(&self.notes()).in_setup && matches!(act, Act::Step(_) | Act::StepEnd);
+        if self.state().evaluating || is_staging {
             return;
         }
         if let Act::Step(text) | Act::Note(text) = &act {
@@ -152,8 +170,13 @@ impl Drill {
         lock(&self.notes()).add(self.now(), act);
     }
 
-    pub fn setup(&self, body: impl FnOnce() -> crate::model::Result<()>) -> crate::model::Result<()> {
-        body()
+    /// What `body` changes only builds the stage.
+    pub fn setup(&self, body: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.forbid_in_condition("contain a setup")?;
+        let outer = std::mem::replace(&mut lock(&self.notes()).in_setup, true);
+        let result = body();
+        lock(&self.notes()).in_setup = outer;
+        result
     }
 
     pub fn note_purpose(&self, paragraphs: Vec<String>) {
@@ -174,6 +197,8 @@ impl Drill {
             Event::StepStarted { title } => self.take_down(Act::Step(title.clone())),
             Event::StepFinished { .. } => self.take_down(Act::StepEnd),
             Event::Note { text } => self.take_down(Act::Note(text.clone())),
+            Event::Loss { object, text } => lock(&self.notes()).losses.push(format!("{object}: {text}")),
+            Event::Assumption { object, text } => self.take_down(Act::Assume(format!("for {object}: {text}"))),
             Event::RolledBack { undone, .. } if self.state().finishing => {
                 lock(&self.notes()).rolled_back.clone_from(undone);
             }

@@ -25,6 +25,8 @@ pub struct Origin {
     pub(super) source: Source,
     /// How many entries there were when it was chosen.
     pub(super) moment: usize,
+    /// How many came with it.
+    pub(super) size: usize,
 }
 
 /// A node or pod that gets a variable.
@@ -45,6 +47,8 @@ pub(super) struct Member {
 #[derive(Default)]
 pub(super) struct Cast {
     pub members: Vec<Member>,
+    /// The entry that added each new node.
+    pub added: HashMap<String, usize>,
     places: HashMap<String, usize>,
     /// The handle through which each name was last used.
     latest: HashMap<String, Handle>,
@@ -60,10 +64,6 @@ impl Cast {
     /// The name will be used through this handle.
     pub fn expect(&mut self, handle: Handle) {
         self.latest.insert(handle.name().into(), handle);
-    }
-
-    pub fn first_use(&self) -> Option<usize> {
-        self.members.iter().filter_map(|member| member.first_use).min()
     }
 
     pub fn stand_ins(&self) -> Vec<(String, String)> {
@@ -99,7 +99,7 @@ impl crate::drill::Drill {
             _ => None,
         };
         let moment = inherited.unwrap_or_else(|| lock(&self.notes()).entries.len());
-        let origin = Arc::new(Origin { source, moment });
+        let origin = Arc::new(Origin { source, moment, size: handles.len() });
         handles.iter_mut().for_each(|handle| handle.origin = Some(origin.clone()));
         handles
     }
@@ -150,8 +150,9 @@ impl Scribe<'_> {
         }
         let pod = match &handle {
             Some(handle) if *handle.kind() == POD => Some(handle.object().ok().filter(is_generated)?),
-            _ if name == CONTROL_PLANE => return None,
             Some(_) => None,
+            // The word is part of a label too.
+            None if name == CONTROL_PLANE => return None,
             None if self.live.view().slot(&NODE.named("", name)).is_some() => None,
             None => {
                 let pod = self.live.view().slot(&POD.named(&self.live.namespace, name))?.object();

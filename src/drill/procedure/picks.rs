@@ -1,6 +1,6 @@
 //! The variables, each with a command that finds a node or pod like the one that the script chose.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{
     Scribe,
@@ -13,8 +13,9 @@ use crate::{
         Object,
         kind::{NODE, POD},
         metadata::{CONTROL_PLANE_LABEL, ZONE_LABEL},
-        procedure::Variable,
+        procedure::{NodeList, Pick, Variable, WORKERS, name_runs},
         selector::Selector,
+        spec::CONTROL_PLANE,
         text::shell_line,
     },
 };
@@ -22,18 +23,19 @@ use crate::{
 /// Where to look. What is already taken is ruled out, or counted past.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Search {
-    /// The script gave the name.
+    /// The script gave the name of a real node.
     Named,
     /// The node of the pod that this command gets, or of any that it lists.
     HostOf {
         pods: String,
         list: bool,
     },
-    /// The words of `kubectl get nodes`, and a pool that only its names tell apart.
-    Nodes {
-        words: String,
-        prefix: Option<String>,
-    },
+    /// The words of `kubectl get nodes`.
+    Nodes(String),
+    /// The one of them that has joined last.
+    Newest(String),
+    /// Nothing but the scenario tells its pool from another.
+    ByHand,
     Pods {
         words: String,
         fields: Vec<String>,
@@ -54,6 +56,11 @@ fn shout(text: &str) -> String {
 
 fn field_selector(terms: &[String]) -> String {
     if terms.is_empty() { String::new() } else { format!(" --field-selector {}", shell_line(&[terms.join(",")])) }
+}
+
+/// The words of `kubectl get nodes` for the workers that meet these terms of a selector.
+fn workers_with(terms: &[String]) -> String {
+    format!(r#"-l "{}""#, [&[format!("${WORKERS}")], terms].concat().join(","))
 }
 
 /// `kubectl get pods`, in a namespace and by labels.
@@ -92,15 +99,30 @@ impl Scribe<'_> {
     }
 
     fn pool_search(&self, node: &str) -> (Search, String) {
-        let (pools, workers) = (&self.live.spec.pools, format!("!{CONTROL_PLANE_LABEL}"));
-        let by = |selector: &str, prefix| Search::Nodes { words: shell_line(&["-l", selector]), prefix };
+        let pools = &self.live.spec.pools;
         let name = lock(&self.live.names).pool(node).map(str::to_owned);
+        if name.as_deref() == Some(CONTROL_PLANE) {
+            return (Search::Nodes(format!("-l {CONTROL_PLANE_LABEL}")), "a control-plane node".into());
+        }
         let Some((name, pool)) = name.and_then(|name| pools.get_key_value(&name)).filter(|_| pools.len() > 1) else {
-            return (by(&workers, None), "a worker".into());
+            return (Search::Nodes(workers_with(&[])), "a worker".into());
         };
-        let selector = Selector::from_labels(&serde_json::json!(pool.labels));
-        let alike = pools.values().filter(|other| selector.matches(&serde_json::json!(other.labels))).count();
-        let search = if alike == 1 { by(&selector.to_string(), None) } else { by(&workers, Some(name.clone())) };
+        let mut terms: Vec<String> = pool.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let is_alike =
+            |labels: &BTreeMap<String, String>| pool.labels.iter().all(|(key, own)| labels.get(key) == Some(own));
+        let alike = pools.iter().filter(|(own, other)| *own != name && is_alike(&other.labels));
+        // Such a pool is ruled out by a label that only it has.
+        let ruled_out = alike.map(|(_, other)| {
+            other
+                .labels
+                .iter()
+                .find(|(key, _)| !pool.labels.contains_key(*key))
+                .map(|(key, own)| format!("{key}!={own}"))
+        });
+        let search = ruled_out.collect::<Option<Vec<_>>>().map_or(Search::ByHand, |more| {
+            terms.extend(more);
+            Search::Nodes(workers_with(&terms))
+        });
         (search, format!("a node of the pool {name}"))
     }
 
@@ -124,7 +146,7 @@ impl Scribe<'_> {
             }
             None => (shell_line(&["-l", selector]), format!("a node with the labels {selector}")),
         };
-        (Search::Nodes { words, prefix: None }, meaning)
+        (Search::Nodes(words), meaning)
     }
 
     fn pod_search(&self, member: &Member, pod: &Object) -> (Search, String) {
@@ -142,37 +164,73 @@ impl Scribe<'_> {
         (Search::Pods { words, fields }, meaning)
     }
 
-    fn choice<'a>(&self, member: &'a Member, first_change: usize) -> Choice<'a> {
+    /// Whether the script's names are those of a real cluster's nodes.
+    fn has_real_names(&self) -> bool {
+        self.live.backend.terms().is_some() || self.live.spec.capture.is_some()
+    }
+
+    fn choice<'a>(&self, member: &'a Member, fixture: usize, first_change: usize) -> Choice<'a> {
         let origin = member.handle.as_ref().and_then(|handle| handle.origin.as_deref());
         let moment = origin.map_or(member.since, |origin| origin.moment.min(member.since));
         let in_pool = || (self.pool_search(&member.name), 0);
+        let added = self.notes.cast.added.get(&member.name).filter(|entry| **entry >= fixture);
         let ((search, meaning), moment) = match (&member.pod, origin.map(|origin| &origin.source)) {
             (Some(pod), _) => (self.pod_search(member, pod), moment),
+            (None, _) if let Some(entry) = added => {
+                let search = match self.pool_search(&member.name).0 {
+                    Search::Nodes(words) => Search::Newest(words),
+                    other => other,
+                };
+                ((search, "the node that was just added".into()), entry + 1)
+            }
             (None, Some(Source::Of(parent))) => {
                 self.host_search(member, parent).map_or_else(in_pool, |found| (found, moment))
             }
+            (None, Some(Source::Labelled(selector))) if name_runs(selector).any(|run| run == member.name) => in_pool(),
             (None, Some(Source::Labelled(selector))) if !selector.is_empty() => {
                 (self.label_search(selector, member), moment)
             }
-            (None, None) if member.handle.is_some() => ((Search::Named, "the node of that name".into()), 0),
+            (None, None) if member.handle.is_some() && self.has_real_names() => {
+                ((Search::Named, "the node of that name".into()), 0)
+            }
             (None, _) => in_pool(),
         };
         Choice { member, search, meaning, moment: if moment <= first_change { 0 } else { moment } }
     }
 
-    /// `first_change` is the first entry that changes more than the fixture.
-    pub(super) fn variables(&self, first_change: usize) -> Vec<Variable> {
+    /// The whole of the list that the script took this node from.
+    fn list_of(&self, choice: &Choice) -> Option<NodeList> {
+        let origin = choice.member.handle.as_ref()?.origin.as_deref().filter(|_| choice.member.pod.is_none())?;
+        let is_worker = lock(&self.live.names).pool(&choice.member.name) != Some(CONTROL_PLANE);
+        let (words, meaning) = match (&origin.source, &choice.search) {
+            (Source::Labelled(selector), _) if selector.is_empty() && is_worker => {
+                (workers_with(&[]), "every worker".into())
+            }
+            (Source::Labelled(selector), _) if selector.is_empty() => {
+                ("-l kubernetes.io/hostname".into(), "every node".into())
+            }
+            (Source::Labelled(_), Search::Nodes(words)) => (words.clone(), choice.meaning.replacen("a ", "every ", 1)),
+            _ => return None,
+        };
+        let command = format!("kubectl get nodes {words} -o jsonpath='{{.items[*].metadata.name}}'");
+        Some(NodeList { meaning, command, size: origin.size })
+    }
+
+    /// `first_change` is the first entry that changes more than the `fixture`.
+    pub(super) fn variables(&self, fixture: usize, first_change: usize) -> Vec<Variable> {
         let mut choices: Vec<Choice> =
-            self.notes.cast.members.iter().map(|own| self.choice(own, first_change)).collect();
-        // The narrowest choices go first, so that a wide one does not take their only candidate.
+            self.notes.cast.members.iter().map(|own| self.choice(own, fixture, first_change)).collect();
+        let staged_at = |choice: &Choice| choice.member.first_use.filter(|entry| *entry < fixture);
+        // The narrowest choices go first, so that a wide one does not take their only candidate. But the set-up may
+        // need a node before there is any workload to choose by.
         choices.sort_by_key(|choice| {
             let width = match choice.search {
-                Search::Named => 0,
+                Search::Named | Search::ByHand | Search::Newest(_) => 0,
                 Search::HostOf { .. } => 1,
-                Search::Nodes { .. } => 2,
+                Search::Nodes(_) => 2,
                 Search::Pods { .. } => 3,
             };
-            (choice.moment, width)
+            (choice.moment, staged_at(choice).unwrap_or(usize::MAX), width)
         });
         let (mut numbers, mut taken) = (HashMap::new(), HashSet::new());
         let mut variable = |(place, choice): (usize, &Choice)| {
@@ -186,14 +244,21 @@ impl Scribe<'_> {
                 let number = numbers.entry(base.clone()).and_modify(|number| *number += 1).or_insert(1);
                 name = format!("{base}_{number}");
             }
-            let pick = pick(choice, &choices[..place]);
-            Variable { name, value: value.clone(), meaning: choice.meaning.clone(), pick, moment: choice.moment }
+            Variable {
+                name,
+                value: value.clone(),
+                meaning: choice.meaning.clone(),
+                pick: pick(choice, &choices[..place]),
+                moment: choice.moment,
+                is_staged: staged_at(choice).is_some(),
+                list: self.list_of(choice),
+            }
         };
         choices.iter().enumerate().map(&mut variable).collect()
     }
 }
 
-fn pick(choice: &Choice, earlier: &[Choice]) -> Option<String> {
+fn pick(choice: &Choice, earlier: &[Choice]) -> Pick {
     let rivals = earlier.iter().filter(|other| other.member.pod.is_some() == choice.member.pod.is_some());
     // Several pods can share a node, so hosts cannot be counted past.
     let counts = !matches!(choice.search, Search::HostOf { .. });
@@ -201,22 +266,20 @@ fn pick(choice: &Choice, earlier: &[Choice]) -> Option<String> {
         rivals.partition(|other| counts && other.search == choice.search && other.moment == choice.moment);
     let not = |field: &str| others.iter().map(|other| format!("{field}!={}", other.member.name)).collect::<Vec<_>>();
     let nth = format!("-o jsonpath='{{.items[{}].metadata.name}}'", alike.len());
-    Some(match &choice.search {
-        Search::Named => return None,
+    Pick::Command(match &choice.search {
+        Search::Named => return Pick::Given,
+        Search::ByHand => return Pick::ByHand,
+        Search::Newest(words) => {
+            format!(
+                "kubectl get nodes {words} --sort-by=.metadata.creationTimestamp -o jsonpath='{{.items[-1:].metadata.name}}'"
+            )
+        }
         Search::HostOf { pods, list: false } => format!("{pods} -o jsonpath='{{.spec.nodeName}}'"),
         Search::HostOf { pods, .. } => {
             let fields = field_selector(&[vec!["status.phase=Running".into()], not("spec.nodeName")].concat());
             format!("{pods}{fields} -o jsonpath='{{.items[0].spec.nodeName}}'")
         }
-        Search::Nodes { words, prefix } => {
-            let output = match prefix {
-                Some(pool) => {
-                    format!("-o name | sed -n 's,^node/\\({pool}-[0-9]*\\)$,\\1,p' | sed -n {}p", alike.len() + 1)
-                }
-                None => nth,
-            };
-            format!("kubectl get nodes {words}{} {output}", field_selector(&not("metadata.name")))
-        }
+        Search::Nodes(words) => format!("kubectl get nodes {words}{} {nth}", field_selector(&not("metadata.name"))),
         Search::Pods { words, fields } => {
             format!("{words}{} {nth}", field_selector(&[fields.clone(), not("metadata.name")].concat()))
         }

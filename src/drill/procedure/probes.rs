@@ -17,7 +17,6 @@ use crate::{
         kind::{DAEMON_SET, DEPLOYMENT, JOB, NODE, POD, SERVICE, STATEFUL_SET},
         procedure::{Output, Probe},
         rollout::REVISION,
-        spec::CONTROL_PLANE,
         taint::{Taint, TaintPattern},
         text::shell_line,
     },
@@ -95,10 +94,10 @@ impl Scribe<'_> {
         if *handle.kind() == POD && object.is_some_and(is_generated) {
             return self.notes.cast.member(handle.name()).is_some();
         }
-        if *handle.kind() != NODE || handle.name() == CONTROL_PLANE {
+        if *handle.kind() != NODE {
             return true;
         }
-        if handle.origin.is_none() {
+        if handle.origin.is_none() || handle.object().is_ok_and(|node| node.is_control_plane()) {
             self.notes.cast.expect(handle.clone());
             self.introduce(handle.name());
         }

@@ -11,6 +11,7 @@ use crate::{
         fault::Fault,
         fields::FieldEdit,
         procedure::{Action, Means, Reversal},
+        text::shell_line,
     },
 };
 
@@ -21,6 +22,8 @@ pub(super) struct Debt {
     undo: Undo,
     /// The entry that rolled it back, healed it or deleted its object.
     settled_by: Option<usize>,
+    /// Of a fault: that entry deleted its Node, and left the machine as it was.
+    is_node_gone: bool,
 }
 
 impl Debt {
@@ -88,7 +91,7 @@ fn net<'a>(debts: &[&'a Debt]) -> Vec<(&'a Debt, Undo, Option<usize>)> {
 
 impl Scribe<'_> {
     pub(super) fn open_faults(&self, name: &str) -> Vec<Fault> {
-        let open = self.notes.debts.iter().filter(|debt| debt.settled_by.is_none());
+        let open = self.notes.debts.iter().filter(|debt| debt.settled_by.is_none() || debt.is_node_gone);
         let fault = |debt: &Debt| match &debt.undo {
             Undo::Cure { node, fault, .. } if node == name => Some(*fault),
             _ => None,
@@ -105,24 +108,55 @@ impl Scribe<'_> {
             }
         }
         let removes = matches!(change, Change::Delete { .. } | Change::Evict { .. }) && !recorded.is_empty();
+        let deleted_node = change.node().filter(|_| removes);
+        self.notes.has_deleted_node |= deleted_node.is_some_and(|node| !self.notes.cast.added.contains_key(node));
         let ends = |debt: &Debt| match (change, &debt.undo) {
             (Change::Heal { node }, Undo::Cure { node: own, .. }) => node == own,
+            (_, Undo::Cure { node, .. } | Undo::RemoveNode(node)) => deleted_node == Some(node),
             _ => removes && debt.target() == change.target(),
         };
         if removes || matches!(change, Change::Heal { .. }) {
-            let ended = self.notes.debts.iter_mut().filter(|debt| debt.settled_by.is_none() && ends(debt));
-            ended.for_each(|debt| debt.settled_by = Some(entry));
+            let open = self.notes.debts.iter_mut().filter(|debt| debt.settled_by.is_none() || debt.is_node_gone);
+            for debt in open.filter(|debt| ends(debt)) {
+                (debt.settled_by, debt.is_node_gone) = (Some(entry), removes && matches!(debt.undo, Undo::Cure { .. }));
+            }
         }
         let possible = recorded.into_iter().filter(|(_, undo)| !matches!(undo, Undo::Impossible));
-        self.notes.debts.extend(possible.map(|(serial, undo)| Debt { entry, serial, undo, settled_by: None }));
+        let debt = |(serial, undo)| Debt { entry, serial, undo, settled_by: None, is_node_gone: false };
+        self.notes.debts.extend(possible.map(debt));
     }
 
-    fn means_of(&self, undo: &Undo) -> Vec<Means> {
+    fn means_of(&self, debt: &Debt, undo: &Undo, is_setup: bool) -> Vec<Means> {
         match undo {
+            Undo::Cure { node, fault, .. } if debt.is_node_gone => {
+                vec![Means::ByHand(format!("only if {node} has not been deleted yet, undo its {fault}"))]
+            }
             Undo::Cure { node, fault, .. } => vec![Means::ByHand(cure(node, *fault))],
             Undo::Run(words) => vec![Means::Command(self.program(words))],
+            Undo::RemoveNode(_) if self.notes.has_deleted_node => vec![],
+            Undo::RemoveNode(node) => vec![
+                Means::Command(shell_line(&["kubectl", "drain", node, "--ignore-daemonsets"])),
+                Means::ByHand(format!("once it is drained, take {node} out of its pool")),
+            ],
+            Undo::Remove(subject) if !is_setup => {
+                let removal = |command| Means::Removal { command, target: subject.target.clone() };
+                undo.commands("").into_iter().map(removal).collect()
+            }
             _ => undo.commands("").into_iter().map(Means::Command).collect(),
         }
+    }
+
+    /// The set-up's come last, and leave the others whole: on a real cluster nobody undoes the set-up.
+    fn undoing<'d>(&self, debts: impl Iterator<Item = &'d Debt>, fixture: usize) -> Vec<(&'d Debt, Reversal)> {
+        let (setup, drill): (Vec<&Debt>, Vec<&Debt>) = debts.partition(|debt| self.notes.is_setup(debt.entry, fixture));
+        let mut reversals = vec![];
+        for (debts, is_setup) in [(drill, false), (setup, true)] {
+            for (debt, undo, done_by) in net(&debts) {
+                let reversal = |means| (debt, Reversal { entry: debt.entry, means, is_setup, done_by });
+                reversals.extend(self.means_of(debt, &undo, is_setup).into_iter().map(reversal));
+            }
+        }
+        reversals
     }
 
     /// The script has called `rollback()`, which took entries out of the journal.
@@ -130,9 +164,10 @@ impl Scribe<'_> {
         let left: HashSet<u64> = lock(&self.live.journal).since(0).into_iter().map(|(serial, _)| serial).collect();
         let mut debts = std::mem::take(&mut self.notes.debts);
         let is_paid = |debt: &Debt| debt.settled_by.is_none() && !left.contains(&debt.serial);
-        for (debt, undo, done_by) in net(&debts.iter().filter(|debt| is_paid(debt)).collect::<Vec<_>>()) {
-            for means in self.means_of(&undo).into_iter().filter(|_| done_by.is_none()) {
-                self.perform(Action { target: debt.target().cloned(), ..Action::new("roll back".into(), means) });
+        for (debt, reversal) in self.undoing(debts.iter().filter(|debt| is_paid(debt)), self.notes.fixture()) {
+            if reversal.done_by.is_none() {
+                let action = Action::new("roll back".into(), reversal.means);
+                self.perform(Action { target: debt.target().cloned(), is_setup: reversal.is_setup, ..action });
             }
         }
         let entry = self.notes.entries.len().saturating_sub(1);
@@ -140,18 +175,7 @@ impl Scribe<'_> {
         self.notes.debts = debts;
     }
 
-    /// The fixture's come last, and leave the others whole: on a real cluster nobody deletes the fixture.
-    pub(super) fn reversals(&mut self, fixture: usize) -> Vec<Reversal> {
-        let debts = std::mem::take(&mut self.notes.debts);
-        let (setup, drill): (Vec<&Debt>, Vec<&Debt>) = debts.iter().partition(|debt| debt.entry < fixture);
-        let mut reversals = vec![];
-        for (debt, undo, done_by) in net(&drill).into_iter().chain(net(&setup)) {
-            reversals.extend(self.means_of(&undo).into_iter().map(|means| Reversal {
-                entry: debt.entry,
-                means,
-                done_by,
-            }));
-        }
-        reversals
+    pub(super) fn reversals(&self, fixture: usize) -> Vec<Reversal> {
+        self.undoing(self.notes.debts.iter(), fixture).into_iter().map(|(_, reversal)| reversal).collect()
     }
 }

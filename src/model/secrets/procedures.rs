@@ -32,7 +32,7 @@ impl Secrets {
                 }
             }
             Means::Apply { object, .. } => self.hide_in_object(object, names),
-            Means::ByHand(_) => {}
+            Means::Removal { .. } | Means::ByHand(_) => {}
         }
     }
 

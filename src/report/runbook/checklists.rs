@@ -2,15 +2,31 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{commands::by_variable, markdown::Document, page::Page};
+use super::{commands::by_variable, loops::Loop, markdown::Document, page::Page, shell_loop};
 use crate::{
     change::{kubectl, qualified},
-    model::{Target, kind::NODE, procedure::Means, text::shell_line},
+    model::{
+        Target,
+        kind::NODE,
+        procedure::{Action, Means},
+        text::shell_line,
+    },
 };
 
 /// What a drill may leave changed on a node, without the times that always differ.
 const NODE_STATE: &str = "kubectl get nodes -o 'custom-columns=NAME:.metadata.name,CORDONED:.spec.unschedulable,\
                           TAINTS:.spec.taints[*].key,LABELS:.metadata.labels'";
+
+fn sorted(lines: impl Iterator<Item = String>) -> Vec<String> {
+    let mut lines: Vec<String> = lines.collect();
+    lines.sort_by_cached_key(|line| by_variable(line));
+    lines.dedup();
+    lines
+}
+
+fn is_node_of(looped: &Loop, target: &Target) -> bool {
+    target.kind == NODE && target.name == looped.rounds[0].node.value
+}
 
 impl Page<'_> {
     /// Whether its name is known before the first step.
@@ -20,23 +36,16 @@ impl Page<'_> {
 
     fn in_each_namespace(&self, words: &str) -> Vec<String> {
         let home = &self.procedure.setting.namespace;
-        let written = self.actions().filter_map(|action| Some(&action.target.as_ref()?.namespace));
+        let written = self.actions().filter_map(|(action, _)| Some(&action.target.as_ref()?.namespace));
         let others: BTreeSet<&String> = written.filter(|own| !own.is_empty() && *own != home).collect();
         let command = |namespace: &String| format!("{} {words}", shell_line(&["kubectl", "--namespace", namespace]));
         [home].into_iter().chain(others).map(|namespace| self.names.shell(&command(namespace))).collect()
     }
 
-    fn sorted(&self, commands: impl Iterator<Item = String>) -> Vec<String> {
-        let mut lines: Vec<String> = commands.map(|command| self.names.shell(&command)).collect();
-        lines.sort_by_cached_key(|line| by_variable(line));
-        lines.dedup();
-        lines
-    }
-
     /// Each object that the steps write, with what they do to it.
     fn blast_radius(&self) -> Vec<String> {
         let mut verbs = BTreeMap::<_, Vec<String>>::new();
-        for action in self.actions().filter(|action| action.description != "roll back") {
+        for (action, looped) in self.actions().filter(|(action, _)| action.description != "roll back") {
             let (subject, verb) = match &action.target {
                 Some(target) => {
                     let (verb, _) = action.description.split_once(&target.to_string()).unwrap_or_default();
@@ -52,7 +61,11 @@ impl Page<'_> {
                 None if action.description.starts_with("add ") => ("a new node".into(), "add"),
                 None => continue,
             };
-            let subject = self.names.prose(&subject);
+            let subject =
+                match looped.filter(|own| action.target.as_ref().is_some_and(|target| is_node_of(own, target))) {
+                    Some(looped) => format!("each node of `${}`", looped.list),
+                    None => self.names.prose(&subject),
+                };
             let known = verbs.entry((by_variable(&subject), subject)).or_default();
             if !known.iter().any(|own| own == verb) {
                 known.push(verb.into());
@@ -62,21 +75,20 @@ impl Page<'_> {
     }
 
     fn backup(&self) -> Vec<String> {
-        let edited = self.actions().filter(|action| !action.creates).filter_map(|action| action.target.as_ref());
+        let is_saved = |(action, _): &(&Action, _)| !action.creates || !self.names.varies(&action.description);
+        let edited = self.actions().filter(is_saved).filter_map(|(action, _)| action.target.as_ref());
+        // An empty file says that the object was not there, so a failed command must leave none.
         let save = |target: &Target| {
-            let words = ["get", &qualified(target), "--ignore-not-found", "-o", "yaml"];
-            let home = &self.procedure.setting.namespace;
-            let file =
-                format!("{}.yaml", self.names.plain(&target.relative_to(home)).replace('$', "").replace('/', "-"));
-            format!("{} > \"$BACKUP\"/{}", kubectl(target, "", &words), shell_line(&[file]))
+            let (words, file) =
+                (["get", &qualified(target), "--ignore-not-found", "-o", "yaml"], self.names.backup_file(target));
+            format!("{} > {file} || rm {file}", self.names.shell(&kubectl(target, "", &words)))
         };
         let start = [
             "BACKUP=$(mktemp -d \"$PWD/backup-XXXXXX\")".to_owned(),
             "kubectl get nodes -o yaml > \"$BACKUP\"/nodes.yaml".into(),
             format!("{NODE_STATE} > \"$BACKUP\"/nodes.txt"),
         ];
-        [start.into(), self.sorted(edited.filter(|target| target.kind != NODE && self.is_known(target)).map(save))]
-            .concat()
+        [start.into(), sorted(edited.filter(|target| target.kind != NODE && self.is_known(target)).map(save))].concat()
     }
 
     pub(super) fn write_before(&self, document: &mut Document) {
@@ -95,14 +107,20 @@ impl Page<'_> {
         document.add(format!(
             "- [ ] You accept the blast radius, and [what cannot be undone](#what-cannot-be-undone).{items}"
         ));
-        let nodes = self
-            .actions()
-            .filter_map(|action| action.target.as_ref())
-            .filter(|own| own.kind == NODE && self.is_known(own));
-        let tenants =
-            |node: &Target| format!("kubectl get pods -A -o wide --field-selector spec.nodeName={}", node.name);
+        let tenants = self.actions().filter_map(|(action, looped)| {
+            let node = action.target.as_ref().filter(|own| own.kind == NODE && self.is_known(own))?;
+            let command = format!("kubectl get pods -A -o wide --field-selector spec.nodeName={}", node.name);
+            Some(match looped.filter(|own| is_node_of(own, node)) {
+                Some(own) => format!(
+                    "{} {}; done",
+                    shell_loop::each("EACH", &own.list),
+                    self.names_in(own, "EACH").shell(&command)
+                ),
+                None => self.names.shell(&command),
+            })
+        });
         let lead = "- [ ] You know whose pods are on those nodes. A change to a node reaches every namespace.";
-        document.shell(lead, &self.sorted(nodes.map(tenants)));
+        document.shell(lead, &sorted(tenants));
     }
 
     pub(super) fn write_after(&self, document: &mut Document) {
@@ -111,7 +129,7 @@ impl Page<'_> {
         document.shell("- [ ] Every node is Ready.", &["kubectl get nodes".into()]);
         let lead = "- [ ] The nodes' labels, taints and cordons differ from the backup only where you mean them to.";
         document.shell(lead, &[format!("{NODE_STATE} | diff \"$BACKUP\"/nodes.txt -")]);
-        let health = self.sorted(self.procedure.health.iter().map(|probe| probe.command.clone()));
+        let health = sorted(self.procedure.health.iter().map(|probe| self.names.shell(&probe.command)));
         document.shell("- [ ] The workloads are ready.", &health);
         document.shell("- [ ] No pod is stuck Pending or Terminating.", &self.in_each_namespace("get pods -o wide"));
         let left: Vec<_> = self.undoing(false).into_iter().filter(|reversal| reversal.done_by.is_none()).collect();

@@ -1,8 +1,11 @@
 //! A run of actions, as blocks to paste and instructions to follow.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
 
 use super::{
+    attachments,
     markdown::Document,
     names::{Names, UNFILLED},
 };
@@ -17,6 +20,8 @@ use crate::{
 };
 
 const APPLY: &str = "apply --server-side --force-conflicts";
+/// Longer manifests go in a file beside the page.
+const MOST_INLINE_LINES: usize = 30;
 
 /// What to do, and to which object.
 pub type Deed<'a> = (&'a Means, Option<&'a Target>);
@@ -41,10 +46,16 @@ fn namespace_of<'a>(deed: &Deed<'a>) -> &'a str {
     deed.1.map_or("", |target| &target.namespace)
 }
 
-/// One command for a whole file, unless kubectl would refuse it for mixing namespaces.
-fn apply_file(file: &str, deeds: &[Deed]) -> Option<String> {
+/// One command for a whole file, unless it names a node, or kubectl would refuse it for mixing namespaces.
+fn apply_file(file: &str, deeds: &[Deed], names: &Names) -> Option<String> {
     let from_it =
         deeds.iter().filter(|(means, _)| matches!(means, Means::Apply { file: Some(own), .. } if own == file));
+    if from_it
+        .clone()
+        .any(|(means, _)| matches!(means, Means::Apply { object, .. } if names.varies(&object.to_string())))
+    {
+        return None;
+    }
     let namespaces: HashSet<&str> = from_it.map(namespace_of).filter(|namespace| !namespace.is_empty()).collect();
     let namespace = namespaces.iter().next().unwrap_or(&"");
     (namespaces.len() <= 1).then(|| format!("{} {APPLY} {}", kubectl_in(namespace), shell_line(&["-f", file])))
@@ -60,23 +71,66 @@ fn in_stable_order<'a>(deeds: &[Deed<'a>], names: &Names) -> Vec<Deed<'a>> {
     deeds
 }
 
+/// The commands for objects of one namespace that no file of the scenario's has as they are.
+fn apply_objects(objects: &[&Value], namespace: &str, names: &Names) -> Vec<String> {
+    let texts: Vec<String> = objects.iter().map(|object| manifest::to_text(object)).collect();
+    let apply = names.shell(&format!("{} {APPLY} -f", kubectl_in(namespace)));
+    let is_long = texts.iter().map(|text| text.lines().count()).sum::<usize>() > MOST_INLINE_LINES;
+    let Some(attachments) = names.attachments.filter(|_| is_long && !texts.iter().any(|text| has_gap(text))) else {
+        return texts.iter().map(|text| names.heredoc(&format!("{apply} -"), text)).collect();
+    };
+    let (text, substitutions) =
+        names.template(&texts.iter().map(|text| format!("---\n{}\n", text.trim_end())).collect::<String>());
+    let file = format!("\"${}\"/{}", attachments::FOLDER, shell_line(&[attachments.add(objects[0], &text)]));
+    vec![if substitutions.is_empty() {
+        format!("{apply} {file}")
+    } else {
+        format!("sed {} {file} | {apply} -", substitutions.join(" "))
+    }]
+}
+
+/// Whether a Secret's value is left out of it.
+fn has_gap(text: &str) -> bool {
+    [SECRET_GAP, OLD_SECRET_GAP, HIDDEN, UNFILLED].iter().any(|gap| text.contains(gap))
+}
+
 /// The lines for the shell. What is done by hand has none.
 pub fn lines(deeds: &[Deed], names: &Names) -> Vec<String> {
-    let mut files = HashSet::new();
-    let line = |deed: &Deed| match deed.0 {
-        Means::Command(command) => Some(names.shell(command)),
-        Means::ByHand(_) => None,
-        Means::Apply { file: Some(file), .. } if files.contains(file) => None,
-        Means::Apply { object, file } => {
-            if let Some((file, command)) = file.as_ref().and_then(|file| Some((file, apply_file(file, deeds)?))) {
-                files.insert(file.clone());
-                return Some(names.shell(&command));
-            }
-            let command = names.shell(&format!("{} {APPLY} -f -", kubectl_in(namespace_of(deed))));
-            Some(names.heredoc(&command, &manifest::to_text(object)))
+    let mut by_file = HashMap::new();
+    for (means, _) in deeds {
+        if let Means::Apply { file: Some(file), .. } = means {
+            by_file.entry(file).or_insert_with(|| apply_file(file, deeds, names));
         }
+    }
+    let file_command =
+        |means: &Means| if let Means::Apply { file: Some(file), .. } = means { by_file[file].as_ref() } else { None };
+    let loose = |deed: &Deed<'_>| match deed.0 {
+        Means::Apply { object, .. } if file_command(deed.0).is_none() => {
+            Some((namespace_of(deed).to_owned(), has_gap(&object.to_string())))
+        }
+        _ => None,
     };
-    deeds.iter().filter_map(line).collect()
+    let (mut lines, mut files) = (vec![], HashSet::new());
+    for run in deeds.chunk_by(|a, b| loose(a).is_some() && loose(a) == loose(b)) {
+        match run[0].0 {
+            Means::Removal { command, target } if names.attachments.is_some() && !names.varies(command) => {
+                let file = names.backup_file(target);
+                lines.push(format!("if [ -f {file} ] && [ ! -s {file} ]; then {}; fi", names.shell(command)));
+            }
+            Means::Command(command) | Means::Removal { command, .. } => lines.push(names.shell(command)),
+            Means::ByHand(_) => {}
+            means if let Some(command) = file_command(means) => {
+                lines.extend(files.insert(command).then(|| names.shell(command)))
+            }
+            Means::Apply { .. } => {
+                let objects = run
+                    .iter()
+                    .filter_map(|deed| if let Means::Apply { object, .. } = deed.0 { Some(object) } else { None });
+                lines.extend(apply_objects(&objects.collect::<Vec<_>>(), namespace_of(&run[0]), names));
+            }
+        }
+    }
+    lines
 }
 
 /// `lead` introduces each block of commands.
@@ -88,9 +142,10 @@ pub fn write(document: &mut Document, lead: &str, deeds: &[Deed], names: &Names)
             continue;
         }
         let lines = lines(run, names);
-        let gaps = [SECRET_GAP, OLD_SECRET_GAP, HIDDEN, UNFILLED];
-        let has_gap = lines.iter().any(|line| gaps.iter().any(|gap| line.contains(gap)));
-        if has_gap {
+        if run.iter().any(|deed| matches!(deed.0, Means::Removal { command, .. } if !names.varies(command))) {
+            document.add("This deletes an object only if your backup shows that it was not there before.");
+        }
+        if lines.iter().any(|line| has_gap(line)) {
             document.add("A Secret's values are left out below. Put each in the place of its marker.");
         }
         document.shell(lead, &lines);

@@ -1,13 +1,16 @@
 //! Runbooks, their index and change records, as Markdown.
 
+mod attachments;
 mod checklists;
 mod commands;
 mod index;
+mod loops;
 mod markdown;
 mod names;
 mod page;
 mod record;
 mod rollback;
+mod shell_loop;
 mod steps;
 mod verify;
 mod waits;
@@ -25,9 +28,16 @@ use crate::model::{
 const PAGE_MARK: &str = "<!-- kubedrill runbook, format 1. Edit the scenario, not this page. -->";
 const INDEX_MARK: &str = "<!-- kubedrill runbook index, format 1. It is written anew with each page. -->";
 
-/// Whether kubedrill wrote this page or index.
+/// Whether kubedrill wrote this page, index or file beside a page.
 pub fn is_generated(text: &str) -> bool {
-    text.starts_with("<!-- kubedrill runbook")
+    text.starts_with("<!-- kubedrill runbook") || text.starts_with("# kubedrill runbook file")
+}
+
+#[derive(PartialEq)]
+pub struct Runbook {
+    pub page: String,
+    /// The manifests beside it, by their paths from its folder.
+    pub files: Vec<(String, String)>,
 }
 
 /// One finished run of a scenario.
@@ -81,12 +91,17 @@ impl Procedure {
         format!("{}.md", self.stem())
     }
 
+    /// Where the files beside its page go, in the folder of runbooks.
+    pub fn files_folder(&self) -> String {
+        format!("{}.files", self.stem())
+    }
+
     pub fn is_cut_short(&self) -> bool {
         self.entries.len() > MOST_ENTRIES
     }
 
     /// `committed` is the page as it stands. Its waiting times are kept where they are still about right.
-    pub fn page(&self, title: &str, committed: &str) -> String {
+    pub fn page(&self, title: &str, committed: &str) -> Runbook {
         page::write(self, title, committed)
     }
 }

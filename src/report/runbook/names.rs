@@ -1,11 +1,13 @@
 //! Putting variables in the place of the names that one run happened to have.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use super::markdown;
+use super::{attachments::Attachments, markdown};
 use crate::model::{
+    Target,
     procedure::{Procedure, name_runs},
     secrets::HIDDEN,
+    text::shell_line,
 };
 
 pub const NAMESPACE: &str = "NAMESPACE";
@@ -13,11 +15,13 @@ pub const NAMESPACE: &str = "NAMESPACE";
 pub const UNFILLED: &str = "${SECRET_VALUE:?put it in here}";
 
 /// The default replaces nothing.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Names<'a> {
     variables: HashMap<&'a str, &'a str>,
     stand_ins: HashMap<&'a str, &'a str>,
     namespace: &'a str,
+    /// Present on a page, which has files beside it and a backup.
+    pub attachments: Option<&'a Attachments>,
 }
 
 enum Piece<'a> {
@@ -36,7 +40,31 @@ impl<'a> Names<'a> {
             variables: procedure.variables.iter().map(|variable| (&*variable.value, &*variable.name)).collect(),
             stand_ins: procedure.stand_ins.iter().map(|(name, words)| (&**name, &**words)).collect(),
             namespace: &procedure.setting.namespace,
+            attachments: None,
         }
+    }
+
+    /// The same, with `variable` for the name `value`.
+    pub fn with(&self, value: &'a str, variable: &'a str) -> Self {
+        let mut names = self.clone();
+        names.variables.insert(value, variable);
+        names
+    }
+
+    /// Where the backup keeps this object, as a word for the shell.
+    pub fn backup_file(&self, target: &Target) -> String {
+        let name = self.plain(&target.relative_to(self.namespace)).replace('$', "").replace('/', "-");
+        format!("\"$BACKUP\"/{}", shell_line(&[format!("{name}.yaml")]))
+    }
+
+    /// The text for a file, and the arguments with which sed puts the variables into it.
+    pub fn template(&self, text: &str) -> (String, Vec<String>) {
+        let variables = self
+            .pieces(text)
+            .into_iter()
+            .filter_map(|own| if let Piece::Variable(name) = own { Some(name) } else { None });
+        let arguments: BTreeSet<String> = variables.map(|name| format!(r#"-e "s/@@{name}@@/${name}/g""#)).collect();
+        (self.map(text, str::to_owned, |name| format!("@@{name}@@")), arguments.into_iter().collect())
     }
 
     fn pieces<'b>(&'b self, text: &'b str) -> Vec<Piece<'b>> {
@@ -46,9 +74,10 @@ impl<'a> Names<'a> {
             done += run.len();
             let is_placed = || ["--namespace ", "namespaces/", "namespace/"].iter().any(|lead| before.ends_with(lead));
             match self.variables.get(run) {
-                Some(name) => Piece::Variable(name),
-                None if run == self.namespace && (is_made_up(run) || is_placed()) => Piece::Variable(NAMESPACE),
-                None => Piece::Text(run),
+                // A node may be called `control-plane`.
+                Some(name) if !before.ends_with("kubernetes.io/") => Piece::Variable(name),
+                _ if run == self.namespace && (is_made_up(run) || is_placed()) => Piece::Variable(NAMESPACE),
+                _ => Piece::Text(run),
             }
         };
         name_runs(text).map(piece).collect()
@@ -149,7 +178,6 @@ impl<'a> Names<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::text::shell_line;
 
     fn names(namespace: &str) -> Names<'_> {
         Names { variables: [("worker-1", "NODE_1")].into(), namespace, ..Names::default() }

@@ -105,7 +105,8 @@ impl Rehearsal {
             Act::Do(action) => Some(format!("{}: {}", escape(&action.description), escape(action.lasting.as_ref()?))),
             _ => None,
         });
-        let lasting: Vec<String> = lasting.collect();
+        let lasting: Vec<String> =
+            lasting.chain(procedure.losses.iter().map(|loss| escape(&format!("Lost: {loss}")))).collect();
         if !lasting.is_empty() {
             document.add("## What cannot be undone");
             document.list("-", lasting);
@@ -122,7 +123,7 @@ mod tests {
         model::{
             Error,
             event::{Event, Outcome},
-            procedure::{Action, Means, Setting, Variable},
+            procedure::{Action, Means, Pick, Setting, Variable},
         },
         report::runbook::Rehearsals,
     };
@@ -147,8 +148,15 @@ mod tests {
             (1, Act::Do(drain.into())),
             (61, Act::Detail("evict pod/web-x7".into())),
         ];
-        let node =
-            Variable { name: "NODE_1".into(), value: "ip-10".into(), meaning: String::new(), pick: None, moment: 0 };
+        let node = Variable {
+            name: "NODE_1".into(),
+            value: "ip-10".into(),
+            meaning: String::new(),
+            pick: Pick::Given,
+            moment: 0,
+            is_staged: false,
+            list: None,
+        };
         let procedure = Arc::new(Procedure {
             source: "scenarios/drains/one.rhai".into(),
             purpose: vec![],
@@ -160,6 +168,7 @@ mod tests {
             reversals: vec![],
             health: vec![],
             rolled_back: vec!["cordon node/ip-10".into()],
+            losses: vec!["shop/pod/db: the drain evicts it".into()],
         });
         let (path, title, kubernetes) = ("one.rhai".into(), "One *drain*".into(), String::new());
         let events = [
@@ -187,6 +196,7 @@ mod tests {
             "- 03:05:06 Changed: evict pod/web-x7",
             "It is complete.",
             "- cordon node/ip-10",
+            "- Lost: shop/pod/db: the drain evicts it",
             "- drain node/ip-10: Pods are replaced.",
         ] {
             assert!(text.contains(expected), "no {expected:?} in:\n{text}");

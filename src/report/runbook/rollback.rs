@@ -2,26 +2,66 @@
 
 use std::collections::BTreeSet;
 
-use super::{commands, markdown::Document, page::Page};
-use crate::model::procedure::Reversal;
+use super::{
+    commands,
+    loops::{Loop, Round},
+    markdown::Document,
+    page::Page,
+    shell_loop,
+};
+use crate::model::procedure::{Action, Means, Reversal};
 
-impl Page<'_> {
+impl<'a> Page<'a> {
     /// Counted from 1.
     pub(super) fn step_of(&self, entry: usize) -> usize {
         self.steps.partition_point(|step| step.entries.start <= entry).max(1)
     }
 
-    pub(super) fn undoing(&self, fixture: bool) -> Vec<&Reversal> {
-        self.procedure
-            .reversals
-            .iter()
-            .filter(|reversal| (reversal.entry < self.procedure.fixture) == fixture)
-            .collect()
+    pub(super) fn undoing(&self, is_setup: bool) -> Vec<&'a Reversal> {
+        self.procedure.reversals.iter().filter(|reversal| reversal.is_setup == is_setup).collect()
+    }
+
+    /// The loop that `reversal` is part of, if each of its rounds is undone in the same way.
+    fn uniform_loop(&self, reversal: &Reversal) -> Option<&Loop<'a>> {
+        let looped = self.loop_at(reversal.entry)?;
+        let undoing = |round: &Round| {
+            let own = self.procedure.reversals.iter().filter(|own| round.entries.contains(&own.entry));
+            let end = |own: &Reversal| own.done_by.map(|entry| (round.entries.contains(&entry), self.step_of(entry)));
+            own.map(|own| (round.neutral(own.means.text().unwrap_or_default()), end(own))).collect::<BTreeSet<_>>()
+        };
+        looped.rounds.iter().all(|round| undoing(round) == undoing(&looped.rounds[0])).then_some(looped)
+    }
+
+    /// A round that undoes its own change leaves only the node at which the loop stopped.
+    fn write_for_loop(&self, document: &mut Document, reversal: &Reversal, looped: &Loop<'a>) {
+        let deed = (&reversal.means, None);
+        if reversal.done_by.is_some_and(|entry| looped.rounds[0].entries.contains(&entry)) {
+            return commands::write(
+                document,
+                "For the node at which the loop stopped:",
+                &[deed],
+                &self.names_in(looped, "NODE"),
+            );
+        }
+        let names = self.names_in(looped, "EACH");
+        match &reversal.means {
+            Means::ByHand(text) => document.add(format!(
+                "**By hand**, outside kubectl, for each node `$EACH` of `${}` that the loop reached: {}.",
+                looped.list,
+                names.prose(text)
+            )),
+            _ => {
+                let each = |line: &String| format!("{} {line}; done", shell_loop::each("EACH", &looped.list));
+                document.block("sh", &commands::lines(&[deed], &names).iter().map(each).collect::<Vec<_>>());
+            }
+        }
     }
 
     pub(super) fn write_rollback(&self, document: &mut Document) {
         document.add("## Roll back");
         let mut reversals = self.undoing(false);
+        reversals
+            .retain(|own| self.uniform_loop(own).is_none_or(|looped| looped.rounds[0].entries.contains(&own.entry)));
         document.add(if reversals.is_empty() {
             "The steps change nothing that can be put back."
         } else {
@@ -43,12 +83,22 @@ impl Page<'_> {
                 (step, Some(last)) if last == step => format!("### If you began step {step} and did not finish it"),
                 (step, Some(last)) => format!("### If you began step {step} and did not finish step {last}"),
             });
-            let deeds: Vec<_> = part.iter().map(|reversal| (&reversal.means, None)).collect();
-            commands::write(document, "", &deeds, &self.names);
+            for run in part.chunk_by(|a, b| self.uniform_loop(a).is_none() && self.uniform_loop(b).is_none()) {
+                match self.uniform_loop(run[0]) {
+                    Some(looped) => self.write_for_loop(document, run[0], looped),
+                    None => {
+                        let deeds: Vec<_> = run.iter().map(|reversal| (&reversal.means, None)).collect();
+                        commands::write(document, "", &deeds, &self.names);
+                    }
+                }
+            }
         }
         document.add("### What cannot be undone");
-        let lasting = self.actions().filter_map(|action| action.lasting.as_ref());
-        let lasting: BTreeSet<String> = lasting.map(|text| self.names.prose(text)).collect();
+        let told = |(action, looped): (&Action, Option<&Loop<'a>>)| {
+            let text = action.lasting.as_ref()?;
+            Some(looped.map_or_else(|| self.names.prose(text), |own| self.names_in(own, "NODE").prose(text)))
+        };
+        let lasting: BTreeSet<String> = self.actions().filter_map(told).collect();
         if lasting.is_empty() {
             document.add("Nothing, except that pods which were replaced along the way stay replaced.");
         }

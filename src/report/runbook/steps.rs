@@ -4,6 +4,7 @@ use std::{ops::Range, time::Duration};
 
 use super::{
     commands::{self, by_variable},
+    loops::{Loop, Round},
     markdown::{Document, opening},
     page::Page,
     verify,
@@ -11,7 +12,7 @@ use super::{
 };
 use crate::model::{
     duration,
-    procedure::{Act, Action, Check, Entry, Probe, Procedure, Timing},
+    procedure::{Act, Action, Check, Entry, Probe, Procedure, Timing, Variable},
 };
 
 pub struct Step {
@@ -25,11 +26,17 @@ pub fn is_remark(entry: &Entry) -> bool {
 }
 
 /// The scenario's steps one after the other, inner ones too, and what it does between them.
-pub fn divide(procedure: &Procedure, from: usize) -> Vec<Step> {
+pub fn divide(procedure: &Procedure, from: usize, loops: &[Loop]) -> Vec<Step> {
     let entries = &procedure.entries;
     let (mut steps, mut open, mut start) = (Vec::<Step>::new(), Vec::<&str>::new(), from);
     let is_edge = |index: &usize| matches!(entries[*index].act, Act::Step(_) | Act::StepEnd);
-    for end in (from..entries.len()).filter(is_edge).chain([entries.len()]) {
+    // A loop whose rounds are steps is one step, from its first edge to its last.
+    let spans: Vec<Range<usize>> =
+        loops.iter().map(Loop::entries).filter(|span| span.clone().any(|own| is_edge(&own))).collect();
+    let is_inner = |index: usize| spans.iter().any(|span| span.start < index && index < span.end);
+    let starts_span = |index: usize| spans.iter().find(|span| span.start == index);
+    let is_boundary = |index: &usize| (is_edge(index) && !is_inner(*index)) || starts_span(*index).is_some();
+    for end in (from..entries.len()).filter(is_boundary).chain([entries.len()]) {
         let edge = entries.get(end).map(|entry| &entry.act);
         let title = match (&open[..], edge, steps.is_empty()) {
             ([], None, true) => "Carry it out".into(),
@@ -43,6 +50,12 @@ pub fn divide(procedure: &Procedure, from: usize) -> Vec<Step> {
         if !leads_in && entries[start..end].iter().any(|entry| !matches!(entry.act, Act::Assume(_) | Act::Step(_))) {
             steps.push(Step { title, entries: start..end });
         }
+        if let Some(span) = starts_span(end) {
+            let title = loop_title(procedure, loops.iter().find(|own| own.entries() == *span));
+            steps.push(Step { title, entries: if leads_in { start.min(end) } else { end }..span.end });
+            start = span.end;
+            continue;
+        }
         match edge {
             Some(Act::Step(title)) => open.push(title),
             _ => drop(open.pop()),
@@ -52,11 +65,27 @@ pub fn divide(procedure: &Procedure, from: usize) -> Vec<Step> {
     steps
 }
 
+/// The titles of a round's steps, unless they differ from round to round by more than the node.
+fn loop_title(procedure: &Procedure, looped: Option<&Loop>) -> String {
+    let titles = |round: &Round| {
+        let entries = procedure.entries[round.entries.clone()].iter();
+        let titles = entries.filter_map(|entry| if let Act::Step(title) = &entry.act { Some(&**title) } else { None });
+        titles.collect::<Vec<_>>().join("; ")
+    };
+    let is_uniform = |rounds: &&[Round]| {
+        rounds.iter().all(|own| own.neutral(&titles(own)) == rounds[0].neutral(&titles(&rounds[0])))
+    };
+    let title = looped.map(|own| &own.rounds[..]).filter(is_uniform).map(|rounds| titles(&rounds[0]));
+    title.map_or("For each node".into(), |title| format!("For each node: {title}"))
+}
+
 /// Whether two neighbours are told as one. A pasted block runs on after a failure, so a drain is the end of its block.
 fn go_together(a: &Entry, b: &Entry) -> bool {
     let is_drain = |action: &Action| action.description.starts_with("drain ");
     match (&a.act, &b.act) {
         (Act::Verify(a), Act::Verify(b)) => a.timing == Timing::Now && b.timing == Timing::Now,
+        (Act::Do(a), Act::Do(b)) if a.is_setup || b.is_setup => a.is_setup == b.is_setup,
+        (Act::Detail(_), Act::Do(b)) if b.is_setup => false,
         (Act::Do(a), Act::Do(b)) => a.refusal.is_none() && b.refusal.is_none() && (is_drain(b) || !is_drain(a)),
         (Act::Detail(_), Act::Do(b)) => b.refusal.is_none() && is_drain(b),
         (Act::Do(a), Act::Detail(_)) => a.refusal.is_none(),
@@ -76,10 +105,16 @@ impl Page<'_> {
     }
 
     pub(super) fn write_steps(&self, document: &mut Document, waits: &mut Waits) {
-        let mut unset = self.procedure.variables.iter().filter(|variable| variable.moment > 0).peekable();
+        let is_chosen_in_a_step = |variable: &&Variable| variable.moment > 0 && self.loop_at(variable.moment).is_none();
+        let mut unset = self.procedure.variables.iter().filter(is_chosen_in_a_step).peekable();
         for (index, step) in self.steps.iter().enumerate() {
-            document.add(format!("## Step {}: {}", index + 1, self.names.prose(&step.title)));
-            document.add(waits.sentence(self.time_of(step)));
+            let whole = self
+                .loop_at(step.entries.end - 1)
+                .filter(|own| self.procedure.entries[own.entries()].iter().any(|own| matches!(own.act, Act::Step(_))));
+            let names = whole.map_or_else(|| self.names.clone(), |looped| self.names_in(looped, "NODE"));
+            document.add(format!("## Step {}: {}", index + 1, names.prose(&step.title)));
+            document.add(waits.sentence(self.time_of(step) / whole.map_or(1, |own| own.rounds.len() as u32)));
+            document.add(whole.map_or("", |_| "That is for each node."));
             let entries = &self.procedure.entries[step.entries.clone()];
             let shows = |entry: &Entry| matches!(&entry.act, Act::Verify(check) if !check.probes.is_empty());
             let mut writer = StepWriter { page: self, document, shown: vec![], has_probes: entries.iter().any(shows) };
@@ -88,9 +123,15 @@ impl Page<'_> {
                 let here = step.entries.start + start;
                 let due: Vec<_> = std::iter::from_fn(|| unset.next_if(|variable| variable.moment <= here)).collect();
                 self.write_choices(writer.document, "**Choose** now:", &due);
-                let room =
-                    unset.peek().map_or(entries.len(), |next| next.moment - step.entries.start).min(entries.len());
-
+                if let Some(looped) = self.loop_at(here) {
+                    self.write_loop(writer.document, looped);
+                    writer.shown.clear();
+                    start = looped.entries().end - step.entries.start;
+                    continue;
+                }
+                let next_loop = self.loops.iter().map(|own| own.entries().start).find(|own| *own > here);
+                let next = unset.peek().map(|variable| variable.moment).into_iter().chain(next_loop).min();
+                let room = next.map_or(entries.len(), |next| next - step.entries.start).min(entries.len());
                 let run = entries[start..room].chunk_by(go_together).next().unwrap_or_default();
                 writer.write(here, run);
                 start += run.len();
@@ -133,6 +174,11 @@ impl<'a> StepWriter<'a> {
             run.iter().filter_map(|entry| if let Act::Do(action) = &entry.act { Some(action) } else { None });
         let deeds: Vec<_> = actions.clone().map(|action| action.deed()).collect();
         match &run[0].act {
+            Act::Do(action) if action.is_setup => {
+                let mut practice = Document::default();
+                commands::write(&mut practice, "Never on a real cluster:", &deeds, names);
+                self.document.aside("To practise on an empty cluster: change the stage here", practice);
+            }
             Act::Do(_) | Act::Detail(_) => {
                 let lead = match actions.next().and_then(|action| action.refusal.as_deref()) {
                     Some("") => "**Run** this. It is meant to fail.".into(),

@@ -1,0 +1,77 @@
+//! Giving fields back to their managers. A write takes over each field that it changes, and so does its undo, so the
+//! owner's next server-side apply would conflict with us.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Cleanup;
+use crate::{
+    change::{Actor, Subject, write::look_again},
+    clock::lock,
+    cluster::{PatchType, Request, persevere},
+    model::{
+        Object, Result,
+        kind::NODE,
+        managers::{Managers, TAINTS},
+    },
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TakenFields {
+    pub subject: Subject,
+    /// What the others have lost to us, and what was under our name before the run.
+    taken: Managers,
+}
+
+impl Actor<'_> {
+    /// `before` and `after` are the whole object around a write of ours.
+    pub(super) fn foresee_taken_fields(&self, subject: &Subject, before: &Value, after: &Value) {
+        let managers = Managers::of(before);
+        let mut taken = managers.lost_in(&Managers::of(after));
+        taken.add(managers.at(&TAINTS));
+        self.note_taken(subject, &managers, taken);
+    }
+
+    /// The node controller answers a fault by writing the node's taints.
+    pub(in crate::change) fn foresee_fault_taints(&self, node: &str) -> Result<()> {
+        let target = NODE.named("", node);
+        let whole = self.backend.outlives_scenario().then(|| self.backend.api().get_whole(&target)).transpose()?;
+        if let Some(whole) = whole.flatten().filter(|whole| !Managers::of(whole).at(&TAINTS).is_empty()) {
+            self.foresee_taken_fields(&Subject::exactly(&target, &Object::new(whole.clone())), &whole, &whole);
+        }
+        Ok(())
+    }
+
+    /// An object has one such entry, from before its first edit, so that only a rollback past that gives fields back.
+    pub(super) fn note_taken(&self, subject: &Subject, now: &Managers, mut more: Managers) {
+        let mut journal = lock(self.journal);
+        let known = journal.cleanups_mut().find_map(|own| match own {
+            Cleanup::Managers(own) if own.subject == *subject => Some(&mut own.taken),
+            _ => None,
+        });
+        if let Some(taken) = known {
+            *taken = taken.still_owed(now);
+            return taken.add(more);
+        }
+        drop(journal);
+        more.add(now.ours());
+        self.plan(Cleanup::Managers(TakenFields { subject: subject.clone(), taken: more }));
+    }
+
+    /// By name, since a copy that replaced the object has had our undo too.
+    pub(super) fn give_back_fields(&self, TakenFields { subject, taken }: &TakenFields) -> Result<()> {
+        let api = self.backend.api();
+        persevere(|| {
+            let Some(whole) = api.get_whole(&subject.target)? else { return Ok(()) };
+            let (now, version) = (Managers::of(&whole), &whole["metadata"]["resourceVersion"]);
+            let wanted = now.given_back(taken);
+            if wanted.is_like(&now) {
+                return Ok(());
+            }
+            // The server takes an empty list to mean "leave them as they are".
+            let entries = if wanted.is_empty() { json!([{}]) } else { json!(wanted) };
+            let patch = json!({ "metadata": { "resourceVersion": version, "managedFields": entries } });
+            api.call(&Request::patch(&subject.target, PatchType::Merge, &patch)).map(drop).map_err(look_again)
+        })
+    }
+}

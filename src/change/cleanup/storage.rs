@@ -1,0 +1,102 @@
+//! The PersistentVolumeClaims that a StatefulSet made because of us, and the volumes provisioned for our claims.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Cleanup;
+use crate::{
+    change::{Actor, consequences::Reader},
+    cluster::{PatchType, Request},
+    model::{
+        Json, Object, Result, Target,
+        kind::{CLAIM, NAMESPACE, STATEFUL_SET, VOLUME},
+        stateful_set,
+    },
+};
+
+/// More than a journal could hold, and than a cluster would make in one run.
+const MOST_CLAIMS: usize = 10_000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Storage {
+    pub namespace: String,
+    /// Claims that did not exist. Absent if the whole namespace is ours.
+    claims: Option<Vec<String>>,
+    /// What makes them, if we do not apply and delete them ourselves.
+    stateful_set: Option<String>,
+    /// The UIDs of the volumes that earlier claims of these names have left.
+    older_volumes: Vec<String>,
+}
+
+impl Storage {
+    pub fn names(&self, claim: &str) -> bool {
+        self.claims.as_ref().is_none_or(|names| names.iter().any(|own| own == claim))
+    }
+
+    /// Whether the volume was made for one of the claims. A provisioner names it after the claim's UID.
+    fn caused(&self, volume: &Object) -> bool {
+        let claim = &volume["spec"]["claimRef"];
+        claim["namespace"] == self.namespace
+            && self.names(claim["name"].text())
+            && claim["uid"].as_str().is_some_and(|uid| volume.name().contains(uid))
+            && !self.older_volumes.iter().any(|uid| uid == volume.uid())
+    }
+}
+
+impl Actor<'_> {
+    pub(super) fn foresee_storage(&self, target: &Target, is_new: bool, after: &Object) -> Result<()> {
+        let (api, kind) = (self.backend.api(), &target.kind);
+        let (namespace, claims) = match kind {
+            _ if *kind == NAMESPACE && is_new && self.backend.outlives_scenario() => (&target.name, None),
+            _ if *kind == CLAIM && is_new => (&target.namespace, Some(vec![target.name.clone()])),
+            _ if *kind == STATEFUL_SET && stateful_set::claim_names(after).next().is_some() => {
+                let existing = api.list(&CLAIM, &target.namespace)?;
+                let names = stateful_set::claim_names(after).take(MOST_CLAIMS);
+                (&target.namespace, Some(names.filter(|name| existing.iter().all(|own| own.name() != name)).collect()))
+            }
+            _ => return Ok(()),
+        };
+        if claims.as_ref().is_some_and(Vec::is_empty) {
+            return Ok(());
+        }
+        let stateful_set = (*kind == STATEFUL_SET).then(|| target.name.clone());
+        let mut storage = Storage { namespace: namespace.clone(), claims, stateful_set, older_volumes: vec![] };
+        let volumes = Reader::list(api, &VOLUME, "")?.unwrap_or_default();
+        storage.older_volumes = volumes.iter().filter(|own| storage.caused(own)).map(|own| own.uid().into()).collect();
+        self.plan(Cleanup::Storage(storage));
+        Ok(())
+    }
+
+    pub(super) fn remove_storage(&self, storage: &Storage) -> Result<Option<String>> {
+        let (api, namespace) = (self.backend.api(), &*storage.namespace);
+        let maker = storage.stateful_set.as_ref().map(|name| api.get(&STATEFUL_SET.named(namespace, name)));
+        let maker = maker.transpose()?.flatten();
+        if let Some(set) = maker.as_ref().filter(|set| set.is_terminating() || !set.is_observed()) {
+            return Ok(Some(format!("{} can still make claims", STATEFUL_SET.target(set).relative_to(""))));
+        }
+        let claims = if storage.claims.is_some() { api.list(&CLAIM, namespace)? } else { vec![] };
+        // Someone may have scaled the set up since, or made a claim of the name that ours had.
+        let stays = |claim: &Object| match &maker {
+            Some(set) => stateful_set::wants_claim(set, claim.name()),
+            None => storage.stateful_set.is_none() && !claim.is_terminating(),
+        };
+        let mut remaining = None;
+        for claim in claims.iter().filter(|claim| storage.names(claim.name()) && !stays(claim)) {
+            if !claim.is_terminating() {
+                self.try_once(&Request::delete(&CLAIM.target(claim), claim.uid(), None))?;
+            }
+            remaining = Some(CLAIM.target(claim));
+        }
+        let is_in_use = |volume: &Object| claims.iter().any(|own| volume["spec"]["claimRef"]["uid"] == own.uid());
+        let volumes = Reader::list(api, &VOLUME, "")?.unwrap_or_default();
+        for volume in volumes.iter().filter(|volume| storage.caused(volume) && !is_in_use(volume)) {
+            // Deleting the object would leave the disk behind it. This way its provisioner deletes both.
+            if volume["spec"]["persistentVolumeReclaimPolicy"] != "Delete" {
+                let patch = json!({ "metadata": { "uid": volume.uid() }, "spec": { "persistentVolumeReclaimPolicy": "Delete" } });
+                self.try_once(&Request::patch(&VOLUME.target(volume), PatchType::Merge, &patch))?;
+            }
+            remaining = Some(VOLUME.target(volume));
+        }
+        Ok(remaining.map(|target| format!("{}, which the run caused, still exists", target.relative_to(""))))
+    }
+}

@@ -1,0 +1,200 @@
+//! Comparing what a run could reach before and after it. This knows what was written, and nothing of what was undone.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Value, json};
+
+use super::{Trail, trail::Edited};
+use crate::model::{
+    Json, Object, Target,
+    fields::{self, FieldEdit, Segment},
+    kind::{CLAIM, JOB, POD, STATEFUL_SET, VOLUME},
+    managers::Managers,
+    metadata::STAMP_LABEL,
+    rollout, stateful_set,
+    text::first_few,
+};
+
+const FIELDS_NAMED: usize = 3;
+
+pub struct Comparison<'a> {
+    pub trail: &'a Trail,
+    pub start: &'a HashMap<Target, Object>,
+    pub end: &'a HashMap<Target, Object>,
+    /// What has the name of each object that was written, with its managed fields.
+    pub written: &'a HashMap<Target, Value>,
+}
+
+/// The path of a field as `managedFields` spells it, as far as that can be told.
+fn managed_path(edit: &FieldEdit) -> Vec<String> {
+    let key = |segment: &Segment| match segment {
+        Segment::Key(key) => Some(format!("f:{key}")),
+        Segment::Named(name) => Some(format!("k:{}", json!({ "name": name }))),
+        Segment::Taint(_) => None,
+    };
+    edit.path.iter().map_while(key).collect()
+}
+
+impl Comparison<'_> {
+    /// What is ours, and was ours to remove.
+    pub fn left(&self) -> Vec<String> {
+        let mut found: Vec<(Target, String)> = vec![];
+        for subject in &self.trail.created {
+            let now = self.written.get(&subject.target).map(|whole| Object::new(whole.clone()));
+            if now.is_some_and(|now| subject.means(&now) || !now.labels()[STAMP_LABEL].is_null()) {
+                found.push((subject.target.clone(), "the run created it, and it still exists".into()));
+            }
+        }
+        for (target, object) in self.new_objects().filter(|(_, object)| !object.is_terminating()) {
+            let claim = &object["spec"]["claimRef"];
+            let why = if self.trail.is_ours(object) {
+                "it belongs to what the run created"
+            } else if !object.labels()[STAMP_LABEL].is_null() {
+                "it has the label of a write of ours"
+            } else if target.kind == VOLUME && self.trail.has_created_namespace(claim["namespace"].text()) {
+                "it was provisioned for a claim of the run's"
+            } else {
+                continue;
+            };
+            found.push((target.clone(), why.into()));
+        }
+        for edited in &self.trail.edited {
+            let Some(whole) = self.written.get(&edited.subject.target) else { continue };
+            let traces = self.traces_in(edited, whole).into_iter();
+            found.extend(traces.map(|why| (edited.subject.target.clone(), why)));
+        }
+        let mut lines: Vec<String> =
+            found.iter().map(|(target, why)| format!("{}: {why}", target.relative_to(""))).collect();
+        lines.sort();
+        lines.dedup();
+        lines
+    }
+
+    fn new_objects(&self) -> impl Iterator<Item = (&Target, &Object)> {
+        self.end.iter().filter(|(target, now)| self.start.get(target).is_none_or(|old| old.uid() != now.uid()))
+    }
+
+    fn traces_in(&self, edited: &Edited, whole: &Value) -> Vec<String> {
+        let (before, now) = (Object::new(edited.before.clone()), Object::new(whole.clone()));
+        let (had, has) = (Managers::of(&edited.before), Managers::of(whole));
+        let mut found = vec![];
+        if now.labels()[STAMP_LABEL] != before.labels()[STAMP_LABEL] && !now.labels()[STAMP_LABEL].is_null() {
+            found.push(format!("it still has the label {STAMP_LABEL}"));
+        }
+        let gained = has.gained_since(&had);
+        if !gained.is_empty() {
+            found.push(format!("kubedrill still manages {}", first_few(&gained, FIELDS_NAMED)));
+        }
+        if !edited.subject.means(&now) || self.trail.may_stay_altered(&edited.subject) {
+            return found;
+        }
+        for edit in edited.edits.iter().filter(|edit| !edit.is_stamp()) {
+            // A value is someone else's if we once found it there without having written it.
+            let same = || edited.edits.iter().enumerate().filter(|(_, own)| own.path == edit.path);
+            let was_found = same().any(|(at, own)| {
+                own.before == edit.after && !same().any(|(earlier, ours)| earlier < at && ours.after == own.before)
+            });
+            let stays = *edit.value_in(&now) == edit.after && *edit.value_in(&before) != edit.after;
+            if stays && !was_found && !has.is_rewritten_since(&had, &managed_path(edit)) {
+                found.push(format!("{edit} still has the value that the run gave it"));
+            }
+        }
+        let orphaned = had.orphaned_in(&has);
+        if fields::diff(&before, &now).is_empty() && !orphaned.is_empty() {
+            found.push(format!("nobody manages {} any more", first_few(&orphaned, FIELDS_NAMED)));
+        }
+        let kind = &edited.subject.target.kind;
+        if kind.rolls_out() {
+            found.extend(self.history_traces(edited, before["spec"]["template"] == now["spec"]["template"]));
+        }
+        for (target, _) in self.new_objects().filter(|(target, _)| *kind == STATEFUL_SET && target.kind == CLAIM) {
+            let is_surplus = stateful_set::claim_ordinal(&now, &target.name).is_some()
+                && !stateful_set::wants_claim(&now, &target.name);
+            let was_scaled = edited
+                .edits
+                .iter()
+                .any(|edit| edit.is_under(&["spec", "replicas"]) || edit.is_under(&["spec", "ordinals"]));
+            found.extend(
+                (is_surplus && was_scaled && target.namespace == now.namespace())
+                    .then(|| format!("its {target} is left over")),
+            );
+        }
+        found
+    }
+
+    fn history(objects: &HashMap<Target, Object>, workload: &Edited) -> Vec<Object> {
+        let kind = rollout::history_kind(&workload.subject.target.kind);
+        let all = objects.iter().filter(|(target, _)| target.kind == *kind).map(|(_, object)| object.clone());
+        rollout::history(workload.subject.uid.as_deref().unwrap_or_default(), all.collect())
+    }
+
+    fn history_traces(&self, edited: &Edited, has_old_template: bool) -> Vec<String> {
+        let edits: Vec<&FieldEdit> = edited.edits.iter().filter(|edit| edit.is_under(&["spec", "template"])).collect();
+        let [old, new] = [self.start, self.end].map(|objects| Self::history(objects, edited));
+        if edits.is_empty() || old.is_empty() {
+            return vec![];
+        }
+        let is_among = |all: &[Object], revision: &Object| all.iter().any(|own| own.uid() == revision.uid());
+        let is_ours = |revision: &&Object| {
+            let workload = json!({ "spec": { "template": rollout::template_in(revision) } });
+            let is_new_value =
+                |edit: &&&FieldEdit| !edits.iter().any(|own| own.path == edit.path && own.before == edit.after);
+            !is_among(&old, revision) && edits.iter().filter(is_new_value).any(|edit| edit.shows_in(&workload))
+        };
+        let earlier = &new[..new.len().saturating_sub(1)];
+        let mut found: Vec<String> = earlier
+            .iter()
+            .filter(is_ours)
+            .map(|own| format!("our revision {} is in its history", own.name()))
+            .collect();
+        // Otherwise someone else has rolled it out too, and its history is theirs to have changed.
+        if has_old_template && new.iter().all(|revision| is_among(&old, revision)) {
+            let uids = |history: &[Object]| history.iter().map(|own| own.uid().to_owned()).collect::<Vec<_>>();
+            let (missing, kept): (Vec<Object>, Vec<Object>) = old.into_iter().partition(|own| !is_among(&new, own));
+            let may_be_lost = |revision: &&Object| self.trail.losses.iter().any(|loss| loss.uid == revision.uid());
+            found.extend(
+                missing
+                    .iter()
+                    .filter(|own| !may_be_lost(own))
+                    .map(|own| format!("its revision {} is gone", own.name())),
+            );
+            found.extend((uids(&kept) != uids(&new)).then(|| "its revisions are in another order".into()));
+        }
+        found
+    }
+
+    /// Differences that matter, and that are not known to be the run's doing. `explained` holds UIDs.
+    pub fn unexplained(&self, explained: &HashSet<&str>) -> Vec<String> {
+        let is_edited = |uid: &str| self.trail.edited.iter().any(|own| own.subject.uid.as_deref() == Some(uid));
+        let is_replaceable = |target: &Target, object: &Object| {
+            if target.kind == POD { !object.is_bare() } else { target.kind != CLAIM && !object.controller().is_null() }
+        };
+        // After a command, anything may be the run's doing.
+        let matters = |target: &Target| self.trail.has_run_commands || [&POD, &CLAIM, &VOLUME].contains(&&target.kind);
+        let mut found = vec![];
+        for (target, old) in self.start.iter().filter(|(target, old)| !is_replaceable(target, old) && matters(target)) {
+            match self.end.get(target).filter(|now| now.uid() == old.uid() && !now.is_terminating()) {
+                _ if old.is_terminating() || explained.contains(old.uid()) => {}
+                None => found.push(format!("{} is gone", target.relative_to(""))),
+                Some(now) if self.trail.has_run_commands && !is_edited(old.uid()) && target.kind.namespaced => {
+                    let first = fields::diff(old, now).into_iter().next();
+                    found.extend(first.map(|edit| format!("{edit} of {} has changed", target.relative_to(""))));
+                }
+                Some(_) => {}
+            }
+        }
+        for (target, new) in self.new_objects().filter(|(_, new)| !new.is_terminating()) {
+            // Such as a Job that a CronJob started from our template.
+            let is_dependent = target.kind == JOB && new.owners().any(is_edited);
+            let is_released = target.kind == VOLUME && new.phase() == "Released";
+            let may_be_a_commands =
+                self.trail.has_run_commands && target.kind.namespaced && !is_replaceable(target, new);
+            found.extend(
+                (is_dependent || is_released || may_be_a_commands)
+                    .then(|| format!("{} is new", target.relative_to(""))),
+            );
+        }
+        found.sort();
+        found
+    }
+}

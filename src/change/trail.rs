@@ -1,0 +1,75 @@
+//! Everything that a run has written to someone else's cluster. Unlike the journal it forgets nothing, so the end
+//! can be checked without trusting the rollback.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::{Consequence, Harm, Subject};
+use crate::model::{Kind, Object, Target, fields::FieldEdit, kind::NAMESPACE};
+
+#[derive(Clone, Debug, Default)]
+pub struct Trail {
+    pub created: Vec<Subject>,
+    created_uids: HashSet<String>,
+    /// Others' objects.
+    pub edited: Vec<Edited>,
+    /// What `--allow-loss` consented to.
+    pub losses: Vec<Consequence>,
+    /// The latest version of each object that makes pods, while our change to it stands.
+    pub workloads: HashMap<Target, Object>,
+    pub has_run_commands: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Edited {
+    pub subject: Subject,
+    /// Before our first edit, with its managed fields.
+    pub before: Value,
+    /// Oldest first.
+    pub edits: Vec<FieldEdit>,
+}
+
+impl Trail {
+    pub(super) fn note_created(&mut self, target: &Target, object: &Object) {
+        self.created.push(Subject::exactly(target, object));
+        self.created_uids.insert(object.uid().into());
+        self.note_written(target, object);
+    }
+
+    pub(super) fn note_edited(&mut self, subject: &Subject, before: &Value, edits: &[FieldEdit]) {
+        if self.is_ours(&Object::new(before.clone())) {
+            return;
+        }
+        match self.edited.iter_mut().find(|own| own.subject == *subject) {
+            Some(own) => own.edits.extend_from_slice(edits),
+            None => self.edited.push(Edited { subject: subject.clone(), before: before.clone(), edits: edits.into() }),
+        }
+    }
+
+    pub(super) fn note_written(&mut self, target: &Target, object: &Object) {
+        if ["template", "jobTemplate", "containers"].iter().any(|field| !object["spec"][field].is_null()) {
+            self.workloads.insert(target.clone(), object.clone());
+        }
+    }
+
+    pub(super) fn workloads(&self) -> Vec<(Kind, Object)> {
+        self.workloads.iter().map(|(target, object)| (target.kind.clone(), object.clone())).collect()
+    }
+
+    pub fn has_created_namespace(&self, name: &str) -> bool {
+        self.created.iter().any(|own| own.target.kind == NAMESPACE && own.target.name == name)
+    }
+
+    /// Whether the run made it, its namespace or an owner of it.
+    pub fn is_ours(&self, object: &Object) -> bool {
+        self.created_uids.contains(object.uid())
+            || self.has_created_namespace(object.namespace())
+            || self.created_uids.contains(object.controller()["uid"].as_str().unwrap_or_default())
+    }
+
+    /// Whether the user has accepted that this object cannot be made what it was.
+    pub fn may_stay_altered(&self, subject: &Subject) -> bool {
+        self.losses.iter().any(|loss| loss.harm == Harm::Altered && Some(&loss.uid) == subject.uid.as_ref())
+    }
+}

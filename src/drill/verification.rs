@@ -1,0 +1,191 @@
+//! The last look at someone else's cluster: what the run has left in it or cost it, whatever the rollback believes.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    time::Duration,
+};
+
+use super::{Drill, live::Live};
+use crate::{
+    backend::existing::Ledger,
+    change::{Comparison, Consequence, Harm, Reader, Trail},
+    clock::lock,
+    model::{
+        Error, ErrorKind, Json, Kind, Object, Result, Target,
+        event::Event,
+        kind::{
+            BUDGET, CLAIM, CONFIG_MAP, CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, POD, REPLICA_SET, REVISION, SERVICE,
+            STATEFUL_SET, VOLUME,
+        },
+        text::first_few,
+    },
+};
+
+/// What Kubernetes makes or deletes in answer to a write, and what people keep beside it.
+static KINDS: [&Kind; 12] = [
+    &POD,
+    &DEPLOYMENT,
+    &REPLICA_SET,
+    &STATEFUL_SET,
+    &DAEMON_SET,
+    &REVISION,
+    &JOB,
+    &CRON_JOB,
+    &CLAIM,
+    &CONFIG_MAP,
+    &SERVICE,
+    &BUDGET,
+];
+/// For the garbage collector to catch up.
+const PATIENCE: Duration = Duration::from_secs(60);
+const PAUSE: Duration = Duration::from_secs(1);
+const MOST_NAMED: usize = 10;
+
+#[derive(Default)]
+pub(super) struct Inventory {
+    /// The namespaces that have been listed. The empty name stands for the cluster's volumes.
+    namespaces: BTreeSet<String>,
+    objects: HashMap<Target, Object>,
+    /// Others' pods that Kubernetes has removed during the run, with its reason.
+    disrupted: Vec<(Object, String)>,
+    /// The highest priority of a pod of the scenario's on each node.
+    priorities: HashMap<String, i64>,
+}
+
+impl Live {
+    /// Kinds that the account may not list are left out.
+    fn list_all(&self, namespace: &str) -> Result<Vec<(Target, Object)>> {
+        let mut found = vec![];
+        for kind in if namespace.is_empty() { vec![&VOLUME] } else { KINDS.to_vec() } {
+            let objects = Reader::list(&self.api, kind, namespace)?.into_iter().flatten();
+            found.extend(objects.map(|object| (kind.target(&object), object)));
+        }
+        // The journal is there, and comes and goes with the run.
+        found.retain(|(target, _)| !Ledger::is_part(target));
+        Ok(found)
+    }
+
+    /// Notes what a namespace holds, before the scenario can have changed it.
+    pub(super) fn take_inventory(&self, namespace: &str) -> Result<()> {
+        let is_shared = self.backend.terms().is_some() && self.backend.outlives_scenario();
+        let is_ours = lock(&self.journal).trail.has_created_namespace(namespace);
+        if is_shared && !is_ours && !lock(&self.inventory).namespaces.contains(namespace) {
+            let objects = self.list_all(namespace)?;
+            let mut inventory = lock(&self.inventory);
+            inventory.objects.extend(objects);
+            inventory.namespaces.insert(namespace.into());
+        }
+        Ok(())
+    }
+
+    /// Follows who pushes out whom.
+    pub(super) fn note_pod(&self, before: Option<&Object>, pod: &Object) {
+        let is_scenarios = self.concerns(&self.view(), pod);
+        let mut inventory = lock(&self.inventory);
+        let has_ended = |pod: &Object| pod.is_terminating() || pod.is_finished();
+        if has_ended(pod) && !before.is_some_and(has_ended) {
+            let reason = pod.packed().condition("DisruptionTarget")["reason"].as_str().map(String::from);
+            inventory.disrupted.extend(reason.map(|reason| (pod.packed(), reason)));
+        }
+        if is_scenarios && before.is_none_or(|before| before.node_name().is_empty()) {
+            let nominated = || pod.packed()["status"]["nominatedNodeName"].text().to_owned();
+            let node = if pod.node_name().is_empty() { nominated() } else { pod.node_name().into() };
+            let highest = inventory.priorities.entry(node).or_insert(i64::MIN);
+            *highest = pod.priority().max(*highest);
+        }
+    }
+
+    /// Others' pods that were removed because of the scenario, and how.
+    fn casualties(&self, trail: &Trail) -> Vec<(Object, &'static str)> {
+        let inventory = lock(&self.inventory);
+        let cause = |(pod, reason): &(Object, String)| {
+            let is_outranked = inventory.priorities.get(pod.node_name()).is_some_and(|own| *own > pod.priority());
+            match reason.as_str() {
+                "PreemptionByScheduler" if is_outranked => Some((pod.clone(), "a pod of the scenario's preempted it")),
+                "DeletionByTaintManager" | "TerminationByKubelet" if lock(&self.names).has_changed(pod.node_name()) => {
+                    Some((pod.clone(), "it was evicted from a node that the scenario changed"))
+                }
+                _ => None,
+            }
+        };
+        inventory.disrupted.iter().filter(|(pod, _)| !trail.is_ours(pod)).filter_map(cause).collect()
+    }
+
+    fn has_happened(&self, loss: &Consequence) -> bool {
+        let is_intact = |now: Object| {
+            now.uid() == loss.uid && !now.is_terminating() && now.phase() != "Failed" && !now.has_condition("Failed")
+        };
+        loss.harm == Harm::Altered || !self.api.get(&loss.target).is_ok_and(|found| found.is_some_and(is_intact))
+    }
+
+    /// What is left of ours, and the differences that nothing explains.
+    fn compare(&self, trail: &Trail, explained: &HashSet<&str>) -> Result<(Vec<String>, Vec<String>)> {
+        let namespaces = lock(&self.inventory).namespaces.clone();
+        let mut end = HashMap::new();
+        for namespace in &namespaces {
+            end.extend(self.list_all(namespace)?);
+        }
+        let subjects = trail.created.iter().chain(trail.edited.iter().map(|own| &own.subject));
+        let mut written = HashMap::new();
+        for target in subjects.map(|own| &own.target).filter(|own| !trail.has_created_namespace(&own.namespace)) {
+            written.extend(self.api.get_whole(target)?.map(|whole| (target.clone(), whole)));
+        }
+        let comparison = Comparison { trail, start: &lock(&self.inventory).objects, end: &end, written: &written };
+        Ok((comparison.left(), comparison.unexplained(explained)))
+    }
+}
+
+impl Drill {
+    /// `is_rolled_back` says that the rollback has found nothing amiss. Otherwise it has named what is left itself.
+    pub(super) fn verify_the_end(&self, is_rolled_back: bool) -> Result<()> {
+        let shared = self.0.live.get().filter(|live| live.backend.terms().is_some() && live.backend.check().is_ok());
+        let Some(live) = shared else { return Ok(()) };
+        let trail = lock(&live.journal).trail.clone();
+        let mut explained: HashSet<&str> = trail.losses.iter().map(|loss| &*loss.uid).collect();
+        let (mut problems, casualties) = (vec![], live.casualties(&trail));
+        let mut losses = vec![];
+        for (pod, how) in casualties.iter().filter(|(pod, _)| explained.insert(pod.uid())) {
+            let name = POD.target(pod).relative_to("");
+            if pod.is_bare() {
+                problems.push(format!("{name} is lost: {how}"));
+                losses.push((name, (*how).to_owned()));
+            } else if !live.concerns(&live.view(), pod) && !pod.belongs_to_its_node() {
+                self.warn(format!("{name} is outside the allowed namespaces, and {how}"));
+            }
+        }
+        if is_rolled_back && live.backend.outlives_scenario() {
+            self.emit(Event::Progress { activity: "comparing the cluster with how it was found".into() });
+            problems.extend(self.await_no_residue(live, &trail, &explained));
+        }
+        let happened = trail.losses.iter().filter(|loss| live.has_happened(loss));
+        let mut told = HashSet::new();
+        let happened =
+            happened.filter(|loss| told.insert((&loss.uid, (loss.harm == Harm::Altered).then_some(&loss.why))));
+        for (object, text) in happened.map(|loss| (loss.target.relative_to(""), loss.why.clone())).chain(losses) {
+            self.emit(Event::Loss { object, text });
+        }
+        if problems.is_empty() {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::IncompleteRollback, "the cluster is not as it was found")
+            .detail("what is left or lost", problems)
+            .help("the journal has no undo for these, so they need a person"))
+    }
+
+    fn await_no_residue(&self, live: &Live, trail: &Trail, explained: &HashSet<&str>) -> Vec<String> {
+        let start = self.now();
+        loop {
+            match live.compare(trail, explained) {
+                Err(error) => return vec![format!("it could not be compared with how it was found: {error}")],
+                Ok((left, _)) if !left.is_empty() && self.now() < start + PATIENCE => std::thread::sleep(PAUSE),
+                Ok((left, others)) => {
+                    if !others.is_empty() {
+                        let list = first_few(&others, MOST_NAMED);
+                        self.warn(format!("there is no telling whether the run or someone else did this: {list}"));
+                    }
+                    return left;
+                }
+            }
+        }
+    }
+}
