@@ -33,6 +33,10 @@ parity *arguments:
 crashes moments="200" seed="1":
     KUBEDRILL_CRASHES="$1" KUBEDRILL_SEED="$2" cargo test --test cli staging::crashes -- --nocapture
 
+# Run this many seeded sequences of changes on a shared cluster, and compare everything in it after each
+sequences count="200" seed="1":
+    KUBEDRILL_SEQUENCES="$1" KUBEDRILL_SEED="$2" cargo test --test cli staging::sequences -- --nocapture
+
 # Write the committed runbooks anew
 runbooks:
     cargo run -- run --runbook docs/runbooks $(cd docs/runbooks && ls */*.md | sed 's|^|scenarios/|; s|md$|rhai|')

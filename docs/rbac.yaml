@@ -36,6 +36,10 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch]
+  # To tell whose pods a change could preempt, and whose volumes a claim could bind.
+  - apiGroups: [scheduling.k8s.io, storage.k8s.io]
+    resources: [priorityclasses, storageclasses]
+    verbs: [list]
   # For taints, cordons and labels. Add resourceNames to have the server, too, keep to the allowed nodes.
   - apiGroups: [""]
     resources: [nodes]
@@ -66,9 +70,10 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: *change
+  # To put a workload's history back in order.
   - apiGroups: [apps]
-    resources: [controllerrevisions]
-    verbs: [list, watch]
+    resources: [controllerrevisions, replicasets]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]

@@ -33,7 +33,7 @@ const MISTAKES: &[(&str, &str)] = &[
     ("print(web.ready_replica);", "did you mean `ready_replicas`?"),
     ("print(web.pods()[0].node.redy);", "a node has no `redy`"),
     ("for p in pods() { print(p.cordoned); }", "a pod has no `cordoned`"),
-    ("pods().filter(|p| p.ready).all(|p| p.node == n && p.phse == ());", "did you mean `phase`?"),
+    ("print(pods().filter(|p| p.ready).all(|p| p.node == n && p.phse == ()));", "did you mean `phase`?"),
     ("pick(workers()).scale(1);", "a node has no `scale()`"),
     ("print(web.replicas());", "`replicas` is a property"),
     ("print(web.pods);", "did you mean `pods()`?"),

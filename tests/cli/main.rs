@@ -1,5 +1,6 @@
 //! Tests of the real binary against the real control plane.
 
+mod accidents;
 mod aftermath;
 mod api;
 mod audit;

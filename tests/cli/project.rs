@@ -77,7 +77,7 @@ impl Project {
         let mut command = Command::new(name);
         command.current_dir(self.0.path()).env("TMPDIR", self.path("tmp"));
         command.env("PATH", &*PATH_WITH_KUBECTL).env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
-        for name in ["GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITHUB_WORKSPACE"] {
+        for name in ["CI", "GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITHUB_WORKSPACE"] {
             command.env_remove(name);
         }
         command

@@ -39,7 +39,7 @@ step("Waits are in cluster time", || {
 
 step("Comparisons", || {
     assert(1 == 1.0 && 1 < 1.5 && "a" < "b" && 'a' == "a" && () == () && 1 != () && !(() > 1));
-    assert([1, "a"] != [1, 2] && #{ a: 1 } == #{ a: 1.0 });
+    assert([1, "a"] != [1, "b"] && #{ a: 1 } == #{ a: 1.0 });
     assert(app == deployment("app") && app != service("app") && node("worker-1") in workers());
     let sizes = [3, 1, 2, 2];
     sizes.sort(|a, b| b - a);

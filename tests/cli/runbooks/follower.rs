@@ -71,6 +71,7 @@ fn obey(part: &Part) -> String {
         None => String::new(),
         Some(block) if block == "\"NAMESPACE=default\"" => "run(`NAMESPACE=${namespace().name}`);".into(),
         Some(block) if text.starts_with("**Verify**") => verification(part, &block),
+        Some(block) if text.contains("`All done.`") => format!(r#"assert_contains(run({block}), "All done.");"#),
         Some(block) if text.contains("It is meant to fail") => format!("assert(shell({block}).code != 0);"),
         Some(block) if text.starts_with("**Compare**") => {
             format!("snapshot({:?}); run({block});", between(text, "`", "`").unwrap())
@@ -129,7 +130,12 @@ impl Plan<'_> {
         if let Some(last) = self.give_up_in {
             let is_change = |part: &&Part| part.text.starts_with("**Run**") || part.text.starts_with("**By hand**");
             let earlier = steps[..last - 1].iter().flat_map(|step| step.iter().filter(is_change));
-            script.extend(earlier.chain(steps[last - 1].iter().find(is_change)).map(obey));
+            script.extend(earlier.map(obey));
+            let first = obey(steps[last - 1].iter().find(is_change).unwrap());
+            // A loop is made to fail after its first command.
+            script.push(
+                first.replacen(r" || return\n", r" && return 1\n", 1).replace(r#", "All done.")"#, r#", "STOPPED")"#),
+            );
             script.push(r#"eventually("2m", || changes_since(start) != []);"#.into());
             script.extend(roll_back(last));
         }

@@ -1,6 +1,7 @@
 //! Runbooks: that they can be followed, that they stay the same, and what they never do to a folder.
 
 mod follower;
+mod harm;
 
 use std::{fs, path::Path};
 

@@ -14,6 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::{
     Staging,
     proxy::{Exchange, Gateway},
+    setting,
 };
 use crate::project::Run;
 
@@ -55,10 +56,6 @@ struct Moment {
     index: usize,
     /// Whether the server has acted on that request.
     arrived: bool,
-}
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
 /// Runs the scenario, and calls `strike` with its process id while the moment's request is held up.

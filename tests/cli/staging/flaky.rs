@@ -74,7 +74,7 @@ fn misbehave(seed: u64, percent: u8) -> impl Fn(Exchange) + Send + Sync {
 fn through_a_bad_connection_runs_end_right_or_say_that_they_could_not() {
     let staging = Staging::start();
     let (gateway, start) = (Gateway::start(&staging), staging.state());
-    let rounds = std::env::var("KUBEDRILL_FLAKY_ROUNDS").map_or(2, |text| text.parse().unwrap());
+    let rounds = super::setting("KUBEDRILL_FLAKY_ROUNDS", 2);
     let mut passes = 0;
     for seed in 0..rounds {
         for (script, right) in [(TRUE, 0), (FALSE[0], 1), (FALSE[1], 1)] {

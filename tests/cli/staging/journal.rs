@@ -39,7 +39,7 @@ fn one_run_at_a_time_and_any_machine_can_finish_a_dead_one() {
     staging.run("assert(true);", "").exits(2).says("another run is live");
     staging.kubedrill("recover --yes").exits(2).says("another run is live");
     let stored = staging.kubectl("get configmap kubedrill-journal -o json");
-    assert!(SECRET.iter().all(|secret| !stored.contains(secret)) && stored.contains(r#"\"format\":1"#), "{stored}");
+    assert!(SECRET.iter().all(|secret| !stored.contains(secret)) && stored.contains(r#"\"format\":2"#), "{stored}");
     live.signal(Signal::KILL);
     live.finish();
     staging.kubectl("label node worker-1 owner=colleague --overwrite");
@@ -78,7 +78,7 @@ fn one_run_at_a_time_and_any_machine_can_finish_a_dead_one() {
     staging.kubedrill("recover --yes").exits(0);
     staging.kubectl("taint node worker-1 drill:NoSchedule");
     sleeper.signal(Signal::CONT);
-    sleeper.finish().exits(4).says("lost its Lease");
+    sleeper.finish().exits(3).says("lost its Lease").says("rollback is done").never_says("kubectl taint");
     staging.kubectl("taint node worker-1 drill-");
     staging.assert_is(&start, "after a takeover");
 
@@ -86,16 +86,45 @@ fn one_run_at_a_time_and_any_machine_can_finish_a_dead_one() {
     staging.assert_is(&start, "after the sample journal");
 }
 
+fn store_journal(staging: &Staging, text: &str) {
+    let journal = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "kubedrill-journal" }, "data": { "journal.json": text } });
+    staging.project.write("journal.json", journal.to_string());
+    staging.kubectl("apply -f journal.json");
+}
+
+#[test]
+fn a_stored_command_runs_in_its_runs_namespace_or_not_at_all() {
+    let staging = Staging::start();
+    let holders =
+        || staging.kubectl("get configmaps -A --field-selector metadata.name=flags -o jsonpath={..namespace}");
+    staging.kubectl("create configmap flags -n default");
+    let undo = json!(["kubectl", "delete", "configmap", "flags"]);
+    let script = format!(
+        r#"exec(["kubectl", "create", "configmap", "flags"], #{{ undo: {undo} }}); print("waiting"); sleep(600);"#
+    );
+    staging.project.write("drill.rhai", script);
+    let mut run = Background::start(staging.command(&format!("run drill.rhai {OPTIONS}")));
+    run.await_line("  waiting");
+    drop(run);
+    staging.expire_lease();
+    staging.kubedrill("recover --yes").exits(0).says("Their default namespace is lent");
+    assert_eq!(holders(), "default");
+
+    staging.kubectl("create configmap flags -n lent");
+    let entry = json!({ "serial": 0, "description": "run kubectl", "undo": { "run": undo } });
+    store_journal(&staging, &json!({ "format": 1, "holder": "", "entries": [entry] }).to_string());
+    staging.kubedrill("recover --yes").exits(4).says("its namespace is unknown; give that with --namespace");
+    assert_eq!(holders(), "default lent");
+    staging.kubedrill("recover --yes --namespace lent").exits(0);
+    assert_eq!(holders(), "default");
+}
+
 /// The sample is what format 1 wrote, and every later release must finish it.
 fn stored_journals_open(staging: &Staging) {
-    let store = |text: &str| {
-        let journal = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "kubedrill-journal" }, "data": { "journal.json": text } });
-        staging.project.write("journal.json", journal.to_string());
-        staging.kubectl("apply -f journal.json");
-    };
+    let store = |text: &str| store_journal(staging, text);
     for (text, complaint) in [
         ("{", "is damaged"),
-        (r#"{"format":2}"#, "has format 2"),
+        (r#"{"format":3}"#, "has format 3"),
         (r#"{"format":1,"holder":"","entries":[1]}"#, "is damaged"),
     ] {
         store(text);

@@ -1,10 +1,16 @@
 //! Rehearsals on a cluster that others use too. A held `local` cluster plays that part, in real time.
 
+mod census;
+mod consequences;
 mod crashes;
+mod credentials;
 mod flaky;
 mod guards;
 mod journal;
 mod proxy;
+mod sequences;
+mod traces;
+mod untidy;
 
 use std::{collections::BTreeMap, fs, process::Command};
 
@@ -17,6 +23,11 @@ use crate::{
 
 /// The value of a Secret in `tenants.yaml`, as written and as stored.
 pub const SECRET: [&str; 2] = ["tenant-secret-4711", "dGVuYW50LXNlY3JldC00NzEx"];
+
+/// A number from the environment, for a test that a recipe runs at length.
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
 
 pub struct Staging {
     /// Killing it ends the cluster.
@@ -32,6 +43,26 @@ impl Staging {
         let mut host = Background::start(project.command(&["run", "host/drill.rhai", "--keep"]));
         let kubeconfig = host.await_line("export KUBECONFIG=");
         Self { _host: Some(host), ..Self::furnish(project, &kubeconfig) }
+    }
+
+    /// With `crowd.yaml` too, whose owner has deployed three versions of it.
+    pub fn crowded() -> Self {
+        let staging = Self::start();
+        (1..=3).for_each(|version| staging.deploy_crowd(version));
+        staging
+    }
+
+    /// As its owner's pipeline would: by a server-side apply that a conflict fails.
+    pub fn deploy_crowd(&self, version: u8) {
+        self.project.write("crowd.yaml", include_str!("crowd.yaml").replace("VERSION", &version.to_string()));
+        self.kubectl("apply --server-side --field-manager ci -f crowd.yaml");
+        self.kubectl(
+            "rollout status -n shop deployment/api statefulset/db statefulset/log daemonset/agent --timeout=2m",
+        );
+        self.kubectl("wait -n shop pod/notebook --for=condition=Ready");
+        while self.kubectl("get pods -n shop").contains("Terminating") {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
     }
 
     /// Moves the tenants into a cluster that is running already.

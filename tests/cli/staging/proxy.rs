@@ -50,10 +50,15 @@ impl Exchange<'_> {
         self.relay(answer, u64::MAX);
     }
 
-    pub fn answer(mut self, code: u16) {
+    /// With a `Status`, as the server would.
+    pub fn answer(self, code: u16) {
         let body = json!({ "kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "message": "made up by the proxy" });
-        let head = format!("HTTP/1.1 {code} No\r\nContent-Type: application/json\r\nConnection: close");
-        let _ = write!(self.client, "{head}\r\nContent-Length: {}\r\n\r\n{body}", body.to_string().len());
+        self.answer_with(code, "Content-Type: application/json", &body.to_string());
+    }
+
+    pub fn answer_with(mut self, code: u16, header: &str, body: &str) {
+        let head = format!("HTTP/1.1 {code} No\r\n{header}\r\nConnection: close");
+        let _ = write!(self.client, "{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
     }
 }
 

@@ -1,0 +1,69 @@
+//! Pages that would do harm if on-call followed them in production.
+
+use super::{Plan, follow};
+use crate::project::{Project, Run, WITH_WEB};
+
+const DRAIN: &str =
+    r#"step("Drain", || { node("worker-1").drain(); eventually("1m", || deployment("web").ready_replicas == 3); });"#;
+
+fn page(project: &Project) -> String {
+    project.run(&["--runbook", "out"]).exits(0);
+    project.read("out/drill.md")
+}
+
+fn roll_back(page: &str) -> &str {
+    page.split_once("\n## Roll back").unwrap().1.split_once("\n## Afterwards").unwrap().0
+}
+
+#[test]
+fn what_only_stages_the_drill_is_never_rolled_back() {
+    let label = r#"node("worker-3").label("pool=batch");"#;
+    let command =
+        r#"exec(["kubectl", "apply", "-f", "web.yaml"], #{ undo: ["kubectl", "delete", "-f", "web.yaml"] });"#;
+    for staging in [
+        format!("{label}\n{WITH_WEB}"),
+        format!(r#"{command} deployment("web").wait_ready();"#),
+        format!(r#"step("Look", || assert(node("worker-1").ready)); setup(|| {{ {WITH_WEB} }});"#),
+    ] {
+        let page = page(&Project::with(&format!("{staging}\n{DRAIN}")));
+        assert!(roll_back(&page).contains("kubectl uncordon") && !roll_back(&page).contains(" delete "), "{page}");
+        assert!(!page.contains("worker-1") && !page.contains("worker-3"), "{page}");
+    }
+}
+
+#[test]
+fn nodes_that_replaced_others_stay_and_deleted_ones_are_not_switched_on() {
+    let replace = r#"for old in workers() { step(`Replace ${old.name}`, || { add_node("worker"); old.drain(); old.delete();
+        eventually("1m", || web.ready_replicas == 3); }); }"#;
+    let replaced = page(&Project::with(&format!("{WITH_WEB}{replace}")));
+    assert!(replaced.contains("**1 step**") && replaced.contains("for NODE in"), "{replaced}");
+    assert!(!roll_back(&replaced).contains("kubectl delete"), "{replaced}");
+
+    let reclaim = r#"let victim = web.pods()[0].node;
+        step("Reclaim", || { victim.power_off(); victim.delete(); eventually("5m", || victim.pods().is_empty()); });"#;
+    let reclaimed = page(&Project::with(&format!("{WITH_WEB}{reclaim}")));
+    assert!(roll_back(&reclaimed).contains("has not been deleted yet"), "{reclaimed}");
+}
+
+#[test]
+fn a_long_manifest_goes_in_a_file_beside_the_page() {
+    let apply = r#"let data = #{}; for i in 0..50 { data[`key-${i}`] = "value"; }
+        step("Configure", || assert(apply(#{ apiVersion: "v1", kind: "ConfigMap", metadata: #{ name: "long" }, data: data })[0].exists));"#;
+    let project = Project::with(&format!("{WITH_WEB}{apply}"));
+    let page = page(&project);
+    assert!(!page.contains("key-49") && project.read("out/drill.files/1-configmap.yaml").contains("key-49"), "{page}");
+    project.run(&["--runbook", "out", "--runbook-check"]).exits(0);
+    let at_the_end = r#"assert_eq(resource("ConfigMap", "long").object.data.len(), 50);"#;
+    follow(&project, "drill.rhai", &page.replace("PAGE_FOLDER=.", "PAGE_FOLDER=out"), &Plan { at_the_end, ..Plan::default() });
+}
+
+#[test]
+fn text_with_a_nul_in_it_does_not_run() {
+    let project =
+        Project::with(r#"step("Note", || { node("worker-1").annotate("note=\x00 $(touch ran)"); assert(true); });"#);
+    let page = page(&project);
+    let line = page.lines().find(|line| line.starts_with("kubectl") && line.contains("touch")).unwrap();
+    let shell = project.program("sh").args(["-c", &format!("kubectl() {{ printf %s \"$*\"; }}; {line}")]).output();
+    Run::from(shell.unwrap()).exits(0).says("$(touch ran)");
+    assert!(!project.path("ran").exists());
+}
