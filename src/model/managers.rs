@@ -118,9 +118,11 @@ impl Managers {
         self.filtered(|manager, path| !manager.is_ours() && !after.has(path, |own| own.is(manager)))
     }
 
-    /// Less what someone else has taken over in `now`.
+    /// Less what someone else has taken over in `now`. A field that we removed has no manager until it is restored.
     pub fn still_owed(&self, now: &Self) -> Self {
-        self.filtered(|manager, path| now.has(path, |own| own.is(manager)) || now.owes(path))
+        self.filtered(|manager, path| {
+            now.has(path, |own| own.is(manager)) || now.owes(path) || !now.has(path, |_| true)
+        })
     }
 
     /// Whether the field is held only through our doing.
@@ -210,6 +212,12 @@ mod tests {
         let now = managers(&[("ci", "paused"), (OURS, "replicas"), ("colleague", "image")]);
         let expected = managers(&[("ci", "paused replicas"), ("colleague", "image"), ("hpa", "replicas")]);
         assert_eq!(now.given_back(&taken), expected);
+    }
+
+    #[test]
+    fn a_removed_field_is_still_owed() {
+        let now = managers(&[("colleague", "image")]);
+        assert_eq!(managers(&[("ci", "image paused")]).still_owed(&now), managers(&[("ci", "paused")]));
     }
 
     #[test]

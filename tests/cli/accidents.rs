@@ -31,7 +31,7 @@ const WRONG: [(&str, &str, &str); 19] = [
         "broken",
     ),
     (
-        r#"let n = node("worker-1"); invariant("bare", || n.labels.a == ()); try { n.label("a=b"); } catch {} n.label("a-");"#,
+        r#"let n = node("worker-1"); invariant("bare", || n.labels.a == ()); assert_fails("broke", || n.label("a=b"));"#,
         "failed",
         "broke",
     ),
@@ -60,15 +60,18 @@ const DOUBTFUL: [(&str, &str); 8] = [
 fn mistakes_never_pass() {
     let project = Project::new();
     for (number, (line, ..)) in WRONG.iter().enumerate() {
-        project.write(&format!("scenarios/{number:02}.rhai"), format!("{WITH_WEB}{line}\nassert(web.exists);"));
+        project.write(&format!("{number:02}.rhai"), format!("{WITH_WEB}{line}\nassert(web.exists);"));
     }
-    project.kubedrill(&["run", "--json", "r.json"]).exits(2).says("0 passed");
+    project.kubedrill(&["run", ".", "--json", "r.json"]).exits(2).says("0 passed");
     let report = project.json("r.json");
     for (number, (line, status, said)) in WRONG.into_iter().enumerate() {
         let scenario = &report["scenarios"][number];
-        assert!(scenario["status"] == status && scenario["error"].to_string().contains(said), "{line}\n{scenario:#}");
+        assert!(
+            scenario["status"] == status && scenario["errors"][0].to_string().contains(said),
+            "{line}\n{scenario:#}"
+        );
     }
-    let check = project.kubedrill(&["check"]).exits(2);
+    let check = project.kubedrill(&["check", "."]).exits(2);
     ["02", "03", "04", "11", "12"].iter().fold(check, |run, name| run.says(&format!("{name}.rhai:4")));
 }
 
@@ -76,22 +79,24 @@ fn mistakes_never_pass() {
 fn doubts_are_in_every_report_and_fail_a_strict_run() {
     let project = Project::new();
     for (number, (line, _)) in DOUBTFUL.iter().enumerate() {
-        project.write(&format!("scenarios/{number}.rhai"), format!("{WITH_WEB}{line}\nassert(web.exists);"));
+        project.write(&format!("{number}.rhai"), format!("{WITH_WEB}{line}\nassert(web.exists);"));
     }
-    let run = project.kubedrill(&["run", "--json", "r.json", "--html", "r.html", "--junit", "r.xml"]).exits(0);
+    let run = project.kubedrill(&["run", ".", "--json", "r.json", "--html", "r.html", "--junit", "r.xml"]).exits(0);
     let (run, report) = (run.says("8 passed"), project.json("r.json"));
     for (number, (line, said)) in DOUBTFUL.into_iter().enumerate() {
         let warning = &report["scenarios"][number]["warnings"][0];
         assert!(warning["line"] == 4 && warning["message"].as_str().unwrap().contains(said), "{line}\n{warning}");
         assert!(run.stdout.contains(said), "{}", run.stdout);
     }
-    assert!(["r.html", "r.xml"].iter().all(|file| project.read(file).contains("deployment/wbe never existed")));
-    project.kubedrill(&["run", "--strict", "scenarios/0.rhai", "scenarios/7.rhai"]).exits(1).says("0 passed, 2 failed");
+    for file in ["r.html", "r.xml"] {
+        assert!(project.read(file).contains("wbe never existed"), "{}", project.read(file));
+    }
+    project.kubedrill(&["run", "--strict", "0.rhai", "7.rhai"]).exits(1).says("0 passed, 2 failed");
 }
 
 #[test]
 fn an_assumption_is_told_once_and_fails_nothing() {
-    let from = r#"#{ name: "main", envFrom: [#{ secretRef: #{ name: "absent" } }] }"#;
+    let from = r#"#{ name: "side", image: "side", envFrom: [#{ secretRef: #{ name: "absent" } }] }"#;
     let project = Project::with(&format!(
         "{WITH_WEB}web.patch(#{{ spec: #{{ template: #{{ spec: #{{ containers: [{from}] }} }} }} }}); web.wait_ready(); assert(web.exists);"
     ));

@@ -35,7 +35,10 @@ impl Background {
     pub fn await_line(&mut self, text: &str) -> String {
         loop {
             let start = self.said.len();
-            assert!(self.stdout.read_line(&mut self.said).unwrap() > 0, "expected {text:?} in:\n{}", self.said);
+            if self.stdout.read_line(&mut self.said).unwrap() == 0 {
+                let stderr = self.child.stderr.take().map(|own| std::io::read_to_string(own).unwrap());
+                panic!("expected {text:?} in:\n{}{}", self.said, stderr.unwrap_or_default());
+            }
             if let Some((_, rest)) = self.said[start..].split_once(text) {
                 return rest.trim_end().into();
             }

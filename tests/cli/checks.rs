@@ -105,7 +105,8 @@ fn a_skip_is_never_a_pass() {
 #[test]
 fn an_incomplete_rollback_outranks_a_failure() {
     let script = r#"
-        apply(#{ apiVersion: "v1", kind: "ConfigMap", metadata: #{ name: "held", finalizers: ["example.com/hold"] } });
+        apply(#{ apiVersion: "v1", kind: "ConfigMap", metadata: #{ name: "held" } });
+        exec(["kubectl", "patch", "configmap", "held", "-p", `{"metadata":{"finalizers":["example.com/hold"]}}`]);
         exec(["true"], #{ undo: ["sh", "-c", "echo no way back >&2; exit 7"] });
         assert(false);"#;
     let run = Project::with(script).run(&[]).exits(4).says("the assertion is false");

@@ -44,7 +44,8 @@ fn every_commented_option_is_a_real_one() {
     let project = Project::new();
     project.kubedrill(&["init"]).exits(0);
     let commented = project.read("kubedrill.yaml");
-    let options: Vec<&str> = commented.lines().filter(|line| line.contains(": ")).map(|line| &line[2..]).collect();
+    let options: Vec<&str> =
+        commented.lines().filter(|line| line.contains(": ")).map(|line| line.trim_start_matches("# ")).collect();
     assert!(options.contains(&"jobs: 2"), "{options:?}");
     project.write("kubedrill.yaml", options.join("\n"));
     project.kubedrill(&["check"]).exits(0);

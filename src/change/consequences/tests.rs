@@ -1,1 +1,97 @@
+//! The rules that `tests/cli/staging/consequences.rs` does not reach, and the harmless twin of each.
 
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::kind::{CLAIM, DEPLOYMENT, SERVICE, VOLUME};
+
+struct Cluster(Vec<Object>);
+
+impl Reader for Cluster {
+    fn list(&self, kind: &Kind, _: &str) -> Result<Option<Vec<Object>>> {
+        Ok(Some(self.0.iter().filter(|own| own["kind"] == *kind.name).cloned().collect()))
+    }
+
+    fn pods_on(&self, node: &str) -> Result<Vec<Object>> {
+        Ok(self.0.iter().filter(|own| own["kind"] == "Pod" && own.node_name() == node).cloned().collect())
+    }
+
+    fn schema(&self, kind: &Kind) -> Result<Schema> {
+        Err(Error::cluster(format!("no schema for {kind}")))
+    }
+}
+
+impl Cluster {
+    fn foresees(&self, ask: impl Fn(&Forecast) -> Result<Vec<Consequence>>) -> Vec<(String, Harm)> {
+        let forecast = Forecast { cluster: self, is_ours: &|own| own.name() == "ours", workloads: vec![] };
+        ask(&forecast).unwrap().into_iter().map(|own| (own.target.name, own.harm)).collect()
+    }
+}
+
+fn object(kind: &str, name: &str, mut rest: Value) -> Object {
+    rest["kind"] = json!(kind);
+    for (key, value) in [("name", name), ("uid", name), ("namespace", "shop")] {
+        rest["metadata"][key] = json!(value);
+    }
+    Object::new(rest)
+}
+
+fn pod_of(kind: &str, owner: &str, priority: i64) -> Object {
+    let metadata = json!({ "ownerReferences": [{ "kind": kind, "name": owner, "uid": owner, "controller": true }] });
+    let spec = json!({ "nodeName": "a", "priority": priority, "containers": [{ "resources": { "requests": { "cpu": "3" } } }] });
+    object("Pod", "theirs", json!({ "metadata": metadata, "spec": spec, "status": { "phase": "Running" } }))
+}
+
+#[test]
+fn a_jobs_pod_is_a_loss_only_on_its_last_try() {
+    for (failed, harm) in [(0, Harm::Disturbed), (1, Harm::Destroyed)] {
+        let job = object("Job", "import", json!({ "spec": { "backoffLimit": 1 }, "status": { "failed": failed } }));
+        let pod = pod_of("Job", "import", 0);
+        assert_eq!(Cluster(vec![job]).foresees(|own| own.of_removal(&POD, &pod)), [("theirs".into(), harm)]);
+    }
+}
+
+#[test]
+fn pods_preempt_only_where_there_is_no_room_and_they_are_allowed_to() {
+    let status =
+        json!({ "allocatable": { "cpu": "4", "pods": "10" }, "conditions": [{ "type": "Ready", "status": "True" }] });
+    let node = object("Node", "a", json!({ "status": status }));
+    for (replicas, policy, expected) in [(1, "", 0), (2, "", 1), (2, "Never", 0)] {
+        let class = object("PriorityClass", "urgent", json!({ "value": 10, "preemptionPolicy": policy }));
+        let cluster = Cluster(vec![node.clone(), class, pod_of("ReplicaSet", "api", 0)]);
+        let pod =
+            json!({ "priorityClassName": "urgent", "containers": [{ "resources": { "limits": { "cpu": "1" } } }] });
+        let selector = json!({ "matchLabels": { "app": "ours" } });
+        let spec = json!({ "replicas": replicas, "selector": selector, "template": { "spec": pod } });
+        let ours = object("Deployment", "ours", json!({ "spec": spec }));
+        assert_eq!(
+            cluster.foresees(|own| own.of_write(&DEPLOYMENT, None, &ours)).len(),
+            expected,
+            "{replicas} {policy}"
+        );
+    }
+}
+
+#[test]
+fn a_claim_endangers_only_a_free_volume_that_fits() {
+    let claim = |size| {
+        let spec = json!({ "storageClassName": "disk", "resources": { "requests": { "storage": size } } });
+        object("PersistentVolumeClaim", "ours", json!({ "spec": spec }))
+    };
+    let spec = json!({ "storageClassName": "disk", "capacity": { "storage": "2Gi" } });
+    let cluster =
+        Cluster(vec![object(&VOLUME.name, "free", json!({ "spec": spec, "status": { "phase": "Available" } }))]);
+    assert_eq!(cluster.foresees(|own| own.of_write(&CLAIM, None, &claim("1Gi"))), [("free".into(), Harm::Altered)]);
+    assert_eq!(cluster.foresees(|own| own.of_write(&CLAIM, None, &claim("3Gi"))), []);
+}
+
+#[test]
+fn a_one_way_edit_counts_only_on_someone_elses_object() {
+    for (name, from, expected) in
+        [("theirs", "LoadBalancer", 1), ("ours", "LoadBalancer", 0), ("theirs", "NodePort", 0)]
+    {
+        let [before, after] =
+            [from, "ClusterIP"].map(|own| object("Service", name, json!({ "spec": { "type": own } })));
+        assert_eq!(Cluster(vec![]).foresees(|own| own.of_write(&SERVICE, Some(&before), &after)).len(), expected);
+    }
+}

@@ -113,7 +113,7 @@ impl Plan<'_> {
                         !condition.contains("did not finish") || numbers[numbers.len() - 1] >= stopped_in;
                     applies = numbers[0] <= stopped_in && is_unfinished;
                 }
-                script.extend(applies.then(|| obey(part)));
+                script.extend(applies.then(|| obey(part).replacen("run(", "undo(", 1)));
             }
             script.push(r#"eventually("1m", || changes_since(start) == []);"#.into());
 

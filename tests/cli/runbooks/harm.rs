@@ -54,7 +54,12 @@ fn a_long_manifest_goes_in_a_file_beside_the_page() {
     assert!(!page.contains("key-49") && project.read("out/drill.files/1-configmap.yaml").contains("key-49"), "{page}");
     project.run(&["--runbook", "out", "--runbook-check"]).exits(0);
     let at_the_end = r#"assert_eq(resource("ConfigMap", "long").object.data.len(), 50);"#;
-    follow(&project, "drill.rhai", &page.replace("PAGE_FOLDER=.", "PAGE_FOLDER=out"), &Plan { at_the_end, ..Plan::default() });
+    follow(
+        &project,
+        "drill.rhai",
+        &page.replace("PAGE_FOLDER=.", "PAGE_FOLDER=out"),
+        &Plan { at_the_end, ..Plan::default() },
+    );
 }
 
 #[test]

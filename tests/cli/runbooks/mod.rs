@@ -104,12 +104,12 @@ fn awkward_text_stays_text_and_secrets_stay_out() {
     });
 
     // Another run has other names, and must find just the one line that is off.
-    let edited = page.replace("seen=yes\n", "seen=maybe\n");
+    let edited = page.replace("seen=yes ||", "seen=maybe ||");
     project.write(file, &edited);
     let check = project.kubedrill(&["run", scenario, "--runbook", "out", "--runbook-check"]).exits(1);
     let check = check.says("out/a (b) & [c].md is out of date").says("seen=maybe");
     let added: Vec<&str> = check.stderr.lines().filter(|line| line.trim_start().starts_with('+')).collect();
-    assert!(!added.is_empty() && added.iter().all(|line| line.ends_with("seen=yes")), "{}", check.stderr);
+    assert!(!added.is_empty() && added.iter().all(|line| line.ends_with("seen=yes || return")), "{}", check.stderr);
     assert_eq!(project.read(file), edited);
 
     let filled_in = page

@@ -12,6 +12,13 @@ fn run(block) {
     result.stdout
 }
 
+/// A loop may have stopped halfway, and the page says that finding nothing to remove does no harm.
+fn undo(block) {
+    if !block.starts_with("for ") { return run(block); }
+    let said = shell("set +e\n" + block).stderr;
+    assert(lines(said).all(|line| line.ends_with("not found")), `${block} said ${said}`);
+}
+
 fn lines(text) {
     let all = text.split("\n").filter(|line| line != "");
     all.sort();

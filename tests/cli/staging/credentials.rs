@@ -5,14 +5,19 @@ use std::{
     net::TcpListener,
     sync::{Arc, Mutex},
     thread,
+    time::Duration,
 };
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use k8s_openapi::jiff::Timestamp;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
 use super::Staging;
-use crate::{background::Background, project::Run};
+use crate::{
+    background::Background,
+    project::{CONTROL_PLANE, Project, Run},
+};
 
 /// Goes on until the file `go` exists, and then needs the server again.
 const SCRIPT: &str = r#"
@@ -35,12 +40,12 @@ fn rehearse(staging: &Staging, user: &Value, meanwhile: impl FnOnce()) -> Run {
     run.finish()
 }
 
-/// A user whose plugin prints the file `credential.json`, and adds a line to `asked`.
+/// A user whose plugin prints the file `credential.json`.
 fn plugin(staging: &Staging, status: &Value) -> Value {
     let version = "client.authentication.k8s.io/v1";
     let credential = json!({ "apiVersion": version, "kind": "ExecCredential", "status": status });
     staging.project.write("credential.json", credential.to_string());
-    let args = json!(["-c", r#"cd "$0"; echo >> asked; cat credential.json"#, staging.project.path("")]);
+    let args = json!(["-c", r#"cd "$0"; cat credential.json"#, staging.project.path("")]);
     json!({ "exec": { "apiVersion": version, "command": "sh", "args": args, "interactiveMode": "Never" } })
 }
 
@@ -90,7 +95,7 @@ fn credentials_are_renewed_as_kubectl_renews_them() {
         staging.kubectl(&format!("delete serviceaccount {name} -n lent"));
         let line = ["get", "nodes", "--token", token];
         while staging.program("kubectl").args(line).output().unwrap().status.success() {
-            thread::sleep(std::time::Duration::from_millis(250));
+            thread::sleep(Duration::from_millis(250));
         }
     };
     let [first, second, third] = ["first", "second", "third"].map(account);
@@ -115,18 +120,34 @@ fn credentials_are_renewed_as_kubectl_renews_them() {
     let kept = staging.kubectl("config view --kubeconfig user.json --raw -o jsonpath={..refresh-token}");
     assert_eq!((kept.as_str(), *serial.lock().unwrap()), ("r2", 2));
 
-    // A certificate is presented once for each connection, so a new one needs new connections.
-    let (key, request) = (rcgen::KeyPair::generate().unwrap(), rcgen::CertificateParams::default());
-    let certificate = request.self_signed(&key).unwrap().pem();
-    let expiry = Timestamp::now() + std::time::Duration::from_secs(14);
-    let status = json!({ "token": third, "clientCertificateData": certificate, "clientKeyData": key.serialize_pem(), "expirationTimestamp": expiry });
-    let renew = || {
-        staging.project.write("asked", "");
-        while staging.project.read("asked").is_empty() {
-            assert!(Timestamp::now() < expiry + std::time::Duration::from_secs(60), "the plugin was not asked again");
-            thread::sleep(std::time::Duration::from_millis(100));
-        }
-    };
-    rehearse(&staging, &plugin(&staging, &status), renew).exits(0);
     staging.assert_is(&start, "after runs with changing credentials");
+}
+
+#[test]
+fn a_plugins_certificate_is_renewed_before_it_expires() {
+    let mut params = CertificateParams::default();
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let (project, authority) =
+        (Project::new(), CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap());
+    project.write("clients.pem", authority.pem());
+    let (server, clients) = (CONTROL_PLANE.join("kube-apiserver"), project.path("clients.pem"));
+    project.replace_component("kube-apiserver", &format!(r#"exec {server:?} "$@" --client-ca-file={clients:?}"#));
+    let staging = Staging::start_in(project, &["--bin-dir", "bin", "--real-time"]);
+    let start = staging.state();
+    let issue = |lifetime: Duration| {
+        let (key, mut params, expiry) =
+            (KeyPair::generate().unwrap(), CertificateParams::default(), Timestamp::now() + lifetime);
+        params.distinguished_name.push(DnType::CommonName, "engineer");
+        params.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        params.not_after = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(expiry.as_second().unsigned_abs());
+        let certificate = params.signed_by(&key, &authority).unwrap().pem();
+        json!({ "clientCertificateData": certificate, "clientKeyData": key.serialize_pem(), "expirationTimestamp": expiry })
+    };
+    let short = Duration::from_secs(20);
+    let outlast = || {
+        plugin(&staging, &issue(Duration::from_secs(3600)));
+        thread::sleep(short);
+    };
+    rehearse(&staging, &plugin(&staging, &issue(short)), outlast).exits(0);
+    staging.assert_is(&start, "after the first certificate has expired");
 }

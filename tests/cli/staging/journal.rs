@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{SECRET, Staging};
+use super::{SECRET, Staging, census::Census};
 use crate::{background::Background, project::Run};
 
 const OPTIONS: &str = "--yes --namespace lent --allow-nodes drill=yes --allow-namespace shop --allow-exec";
@@ -117,6 +117,39 @@ fn a_stored_command_runs_in_its_runs_namespace_or_not_at_all() {
     assert_eq!(holders(), "default lent");
     staging.kubedrill("recover --yes --namespace lent").exits(0);
     assert_eq!(holders(), "default");
+}
+
+/// The run that wrote the sample is made again, and the sample takes the place of its journal.
+#[test]
+fn the_sample_of_format_2_is_recovered_with_every_trace() {
+    let staging = Staging::start();
+    let kiosk = staging.kubectl("create deployment kiosk -n shop --image kiosk:1 --dry-run=client -o yaml");
+    staging.project.write("kiosk.yaml", kiosk);
+    staging.kubectl("apply --server-side --field-manager ci -f kiosk.yaml");
+    staging.kubectl("rollout status -f kiosk.yaml");
+    let get = |what: &str, path: &str| staging.kubectl(&format!("get {what} -o jsonpath={{{path}}}"));
+    let (start, revision) = (Census::take(&staging), get("replicasets -n shop -l app=kiosk", ".items[0].metadata.uid"));
+    let script = r#"
+        deployment("shop/kiosk").set_image("kiosk:drill");
+        apply(#{ apiVersion: "v1", kind: "ConfigMap", metadata: #{ name: "made" } })[0].patch(#{ metadata: #{ finalizers: ["example.com/hold"] } });
+        apply_yaml(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: own}, spec: {selector: {matchLabels: {a: own}},
+            template: {metadata: {labels: {a: own}}, spec: {containers: [{name: c, image: c}]}}, volumeClaimTemplates:
+            [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}}`)[0].wait_ready();
+        print("waiting");
+        sleep(600);"#;
+    staging.project.write("drill.rhai", script);
+    Background::start(staging.command(&format!("run drill.rhai {OPTIONS}"))).await_line("  waiting");
+    staging.expire_lease();
+    let sample = include_str!("../../formats/journal-2.json")
+        .replace("DEPLOYMENT-UID", &get("-f kiosk.yaml", ".metadata.uid"))
+        .replace("STAMP", &get("-f kiosk.yaml", ".metadata.labels.kubedrill/change"))
+        .replace("REPLICASET-UID", &revision)
+        .replace("CONFIGMAP-UID", &get("configmap made -n lent", ".metadata.uid"))
+        .replace("STATEFULSET-UID", &get("statefulset own -n lent", ".metadata.uid"));
+    store_journal(&staging, &sample);
+    staging.kubedrill("recover --yes").exits(0).says("rolled back 4 changes");
+    staging.kubectl("delete configmap sample-undone -n lent");
+    start.assert_unchanged(&staging, &|_| false, "after the sample journal");
 }
 
 /// The sample is what format 1 wrote, and every later release must finish it.

@@ -38,9 +38,13 @@ pub struct Staging {
 impl Staging {
     /// Its context is `staging`. worker-1 and worker-3 have the label `drill=yes`.
     pub fn start() -> Self {
-        let project = Project::new();
+        Self::start_in(Project::new(), &[])
+    }
+
+    /// `options` are for the run that holds the cluster.
+    pub fn start_in(project: Project, options: &[&str]) -> Self {
         project.write("host/drill.rhai", "assert_eq(workers().len(), 3);");
-        let mut host = Background::start(project.command(&["run", "host/drill.rhai", "--keep"]));
+        let mut host = Background::start(project.command(&[&["run", "host/drill.rhai", "--keep"], options].concat()));
         let kubeconfig = host.await_line("export KUBECONFIG=");
         Self { _host: Some(host), ..Self::furnish(project, &kubeconfig) }
     }

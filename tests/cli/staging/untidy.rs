@@ -28,8 +28,12 @@ fn an_unavailable_api_is_seen_beforehand_and_what_it_blocks_can_be_given_up() {
     let stuck = staging.kubedrill("run drill.rhai --yes --allow-exec").exits(4);
     stuck.says("NamespaceDeletionDiscoveryFailure").says("down.example/v1").says("--give-up");
 
-    staging.kubedrill("recover --yes --give-up 7").exits(2).says("the journal has no entry 7").says("[0] ");
-    staging.kubedrill("recover --yes --give-up 0").exits(0).says("GIVEN UP").says("stays in the cluster");
+    staging
+        .kubedrill("recover --yes --give-up 7")
+        .exits(2)
+        .says("the journal has no entry 7")
+        .says("[1] apply namespace/");
+    staging.kubedrill("recover --yes --give-up 1").exits(0).says("GIVEN UP").says("stays in the cluster");
     staging.project.write("drill.rhai", "assert(true);");
     let refused = staging.kubedrill("run drill.rhai --yes").exits(2);
     refused.says("would never finish deleting").says("v1.down.example").says("--namespace").never_says("PASS");
