@@ -181,7 +181,7 @@ impl Request {
     }
 
     /// Writes under the name of the manager that has the fields already, so that they stay its own.
-    pub fn as_manager(mut self, manager: &str) -> Self {
+    pub fn managed_by(mut self, manager: &str) -> Self {
         self.query.retain(|param| !param.starts_with("fieldManager="));
         self.param("fieldManager", manager)
     }

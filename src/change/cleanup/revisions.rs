@@ -234,6 +234,6 @@ impl Actor<'_> {
             patch["metadata"]["annotations"] = annotations.into();
         }
         let target = rollout::history_kind(&subject.target.kind).target(revision);
-        self.try_once(&Request::patch(&target, PatchType::Merge, &patch).as_manager(CONTROLLER_MANAGER)).map(|()| true)
+        self.try_once(&Request::patch(&target, PatchType::Merge, &patch).managed_by(CONTROLLER_MANAGER)).map(|()| true)
     }
 }
