@@ -189,7 +189,9 @@ impl Actor<'_> {
                 || (object["kind"] == *CLAIM.name && journal.has_caused_claim(object.namespace(), object.name()))
         };
         let workloads = lock(self.journal).trail.workloads();
-        let consequences = foresee(&Forecast { cluster: self.backend.api(), is_ours: &is_ours, workloads })?;
+        let as_found = |object: &Object| lock(self.journal).trail.as_found(object);
+        let consequences =
+            foresee(&Forecast { cluster: self.backend.api(), is_ours: &is_ours, as_found: &as_found, workloads })?;
         let losses = judge(guards, self.namespace, action, consequences)?;
         lock(self.journal).trail.losses.extend(losses);
         Ok(())

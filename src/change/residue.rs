@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::{Trail, trail::Edited};
 use crate::model::{
     Json, Object, Target,
-    fields::{self, FieldEdit, Segment},
+    fields::{self, FieldEdit},
     kind::{CLAIM, JOB, POD, STATEFUL_SET, VOLUME},
-    managers::Managers,
+    managers::{Managers, managed_path},
     metadata::STAMP_LABEL,
     rollout, stateful_set,
     text::first_few,
@@ -23,16 +23,6 @@ pub struct Comparison<'a> {
     pub end: &'a HashMap<Target, Object>,
     /// What has the name of each object that was written, with its managed fields.
     pub written: &'a HashMap<Target, Value>,
-}
-
-/// The path of a field as `managedFields` spells it, as far as that can be told.
-fn managed_path(edit: &FieldEdit) -> Vec<String> {
-    let key = |segment: &Segment| match segment {
-        Segment::Key(key) => Some(format!("f:{key}")),
-        Segment::Named(name) => Some(format!("k:{}", json!({ "name": name }))),
-        Segment::Taint(_) => None,
-    };
-    edit.path.iter().map_while(key).collect()
 }
 
 impl Comparison<'_> {

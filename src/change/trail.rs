@@ -57,6 +57,11 @@ impl Trail {
         self.workloads.iter().map(|(target, object)| (target.kind.clone(), object.clone())).collect()
     }
 
+    pub(super) fn as_found(&self, object: &Object) -> Option<Object> {
+        let edited = self.edited.iter().find(|own| own.subject.uid.as_deref() == Some(object.uid()))?;
+        Some(Object::new(edited.before.clone()))
+    }
+
     pub fn has_created_namespace(&self, name: &str) -> bool {
         self.created.iter().any(|own| own.target.kind == NAMESPACE && own.target.name == name)
     }

@@ -18,6 +18,9 @@ use crate::model::{
 
 /// The lists of a pod's spec that a strategic patch merges by `name`.
 const MERGED_BY_NAME: [&str; 4] = ["containers", "initContainers", "env", "volumes"];
+/// Maps of plain values, which vanish once they are empty.
+const PLAIN_MAPS: [&str; 8] =
+    ["annotations", "binaryData", "data", "labels", "limits", "matchLabels", "nodeSelector", "requests"];
 
 impl Undo {
     /// For a shell whose default namespace is `home`; with an empty `home`, `--namespace` is always written.
@@ -45,9 +48,9 @@ fn restore(target: &Target, edits: &[FieldEdit], home: &str) -> Vec<String> {
         } else if let Some(items) = changed_items(target, edit) {
             *place_in(&mut strategic, &edit.path) = items;
         } else if edit.path.iter().all(|segment| matches!(segment, Segment::Key(_))) {
-            *place_in(&mut merge, &edit.path) = edit.before.clone();
+            *place_in(&mut merge, &edit.path) = restoring(edit);
         } else if merges_by_name(target, edit) {
-            *place_in(&mut strategic, &edit.path) = edit.before.clone();
+            *place_in(&mut strategic, &edit.path) = restoring(edit);
         } else {
             commands.push(patch_by_position(target, edit, home));
         }
@@ -59,6 +62,20 @@ fn restore(target: &Target, edits: &[FieldEdit], home: &str) -> Vec<String> {
         }
     }
     commands
+}
+
+/// Of a map that we brought, only our keys are removed. On another cluster it may have more.
+fn restoring(edit: &FieldEdit) -> Value {
+    fn removal(key: &str, added: &Value) -> Value {
+        let goes_by_key = added.is_object() && (PLAIN_MAPS.contains(&key) || key == "resources");
+        let keys = added.entries().map(|(key, inner)| (key.clone(), removal(key, inner)));
+        if goes_by_key { keys.collect() } else { Value::Null }
+    }
+    if edit.before.is_null() {
+        removal(edit.keys().pop().unwrap_or_default(), &edit.after)
+    } else {
+        edit.before.clone()
+    }
 }
 
 fn without_secret(target: &Target, edit: &FieldEdit) -> Option<FieldEdit> {
@@ -220,6 +237,13 @@ mod tests {
             r#"kubectl --namespace shop patch deployment/x --type strategic --patch '{"spec":{"template":{"spec":{"containers":[{"name":"web","workingDir":"/1"}]}}}}'"#,
         ];
         assert_eq!(undoing(&DEPLOYMENT, web(1), web(2)), expected);
+    }
+
+    #[test]
+    fn only_our_keys_leave_a_map_that_we_brought() {
+        let web = |pod: Value| json!({ "spec": { "template": { "spec": pod } } });
+        let commands = undoing(&DEPLOYMENT, web(json!({})), web(json!({ "nodeSelector": { "disk": "ssd" } })));
+        assert!(commands[0].contains(r#"{"nodeSelector":{"disk":null}}"#), "{commands:?}");
     }
 
     #[test]

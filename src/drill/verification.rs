@@ -14,9 +14,10 @@ use crate::{
         Error, ErrorKind, Json, Kind, Object, Result, Target,
         event::Event,
         kind::{
-            BUDGET, CLAIM, CONFIG_MAP, CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, POD, REPLICA_SET, REVISION, SERVICE,
-            STATEFUL_SET, VOLUME,
+            BUDGET, CLAIM, CONFIG_MAP, CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, NODE, POD, REPLICA_SET, REVISION,
+            SERVICE, STATEFUL_SET, VOLUME,
         },
+        taint::Taint,
         text::first_few,
     },
 };
@@ -95,13 +96,29 @@ impl Live {
         }
     }
 
+    /// The pods that came to a node while a taint of its owner's was off, and that Kubernetes is about to evict.
+    fn stranded(&self, trail: &Trail) -> Result<Vec<Object>> {
+        let mut found = vec![];
+        for node in trail.edited.iter().filter(|own| own.subject.target.kind == NODE) {
+            let mut lifted = Taint::own_on(&Object::new(node.before.clone()));
+            lifted
+                .retain(|own| node.edits.iter().any(|edit| edit.is_taint() && Taint::from_json(&edit.before) == *own));
+            let pods = if lifted.is_empty() { vec![] } else { self.api.pods_on(&node.subject.target.name)? };
+            found
+                .extend(pods.into_iter().filter(|pod| !trail.is_ours(pod) && lifted.iter().any(|own| own.evicts(pod))));
+        }
+        Ok(found)
+    }
+
     /// Others' pods that were removed because of the scenario, and how.
     fn casualties(&self, trail: &Trail) -> Vec<(Object, &'static str)> {
         let inventory = lock(&self.inventory);
         let cause = |(pod, reason): &(Object, String)| {
             let is_outranked = inventory.priorities.get(pod.node_name()).is_some_and(|own| *own > pod.priority());
             match reason.as_str() {
-                "PreemptionByScheduler" if is_outranked => Some((pod.clone(), "a pod of the scenario's preempted it")),
+                "PreemptionByScheduler" if is_outranked => {
+                    Some((pod.clone(), "a pod that the run caused preempted it"))
+                }
                 "DeletionByTaintManager" | "TerminationByKubelet" if lock(&self.names).has_changed(pod.node_name()) => {
                     Some((pod.clone(), "it was evicted from a node that the scenario changed"))
                 }
@@ -142,7 +159,16 @@ impl Drill {
         let Some(live) = shared else { return Ok(()) };
         let trail = lock(&live.journal).trail.clone();
         let mut explained: HashSet<&str> = trail.losses.iter().map(|loss| &*loss.uid).collect();
-        let (mut problems, casualties) = (vec![], live.casualties(&trail));
+        let mut problems = vec![];
+        // A pod that is gone before the list shows in the events after it.
+        let stranded = if is_rolled_back {
+            live.stranded(&trail).and_then(|pods| self.synchronize().map(|()| pods))
+        } else {
+            Ok(vec![])
+        };
+        let stranded = stranded.map_err(|error| problems.push(format!("its pods could not be checked: {error}")));
+        let mut casualties = live.casualties(&trail);
+        casualties.extend(stranded.into_iter().flatten().map(|pod| (pod, "the restored taint of its node evicts it")));
         let mut losses = vec![];
         for (pod, how) in casualties.iter().filter(|(pod, _)| explained.insert(pod.uid())) {
             let name = POD.target(pod).relative_to("");

@@ -53,6 +53,17 @@ pub fn fields(path: &str) -> Result<Vec<Vec<schema::Step>>> {
     Ok(walk(&parse(path)?, vec![]))
 }
 
+/// The type of the condition that the path picks, as in `.status.conditions[?(@.type=="Ready")]`.
+pub fn condition_type(path: &str) -> Option<String> {
+    let [Step::Field(status), Step::Field(list), Step::Filter(inner, Some(("==", name))), ..] = &parse(path).ok()?[..]
+    else {
+        return None;
+    };
+    let is_by_type =
+        status == "status" && list == "conditions" && matches!(&inner[..], [Step::Field(own)] if own == "type");
+    is_by_type.then(|| name.text().into())
+}
+
 fn parse(path: &str) -> Result<Vec<Step>> {
     parse_expression(path).map_err(|cause| {
         Error::usage(format!("bad JSONPath {path:?}: {cause}"))

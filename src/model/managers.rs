@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Json;
+use super::{
+    Json,
+    fields::{FieldEdit, Segment},
+};
 
 /// The field manager of our writes.
 pub const OURS: &str = "kubedrill";
@@ -15,6 +18,16 @@ pub const TAINTS: [&str; 2] = ["f:spec", "f:taints"];
 
 /// The keys that lead to a field, such as `f:spec`, `k:{"name":"web"}`.
 pub type Path = Vec<String>;
+
+/// The path of an edited field as `managedFields` spells it, as far as that can be told.
+pub fn managed_path(edit: &FieldEdit) -> Path {
+    let key = |segment: &Segment| match segment {
+        Segment::Key(key) => Some(format!("f:{key}")),
+        Segment::Named(name) => Some(format!("k:{}", json!({ "name": name }))),
+        Segment::Taint(_) => None,
+    };
+    edit.path.iter().map_while(key).collect()
+}
 
 #[derive(Clone, Debug, PartialEq)]
 struct Manager {
@@ -111,6 +124,11 @@ impl Managers {
     /// The others' hold on one field.
     pub fn at(&self, field: &[&str]) -> Self {
         self.filtered(|manager, path| !manager.is_ours() && path == field)
+    }
+
+    /// The others' hold on these fields, and on all below them.
+    pub fn under(&self, fields: &[Path]) -> Self {
+        self.filtered(|manager, path| !manager.is_ours() && fields.iter().any(|field| path.starts_with(field)))
     }
 
     /// What the others have here, and no longer have in `after`.

@@ -93,6 +93,7 @@ impl Binder {
     pub fn action(&mut self, applies: Applies, name: &'static str, parameters: &[Parameter], act: MemberBody) {
         let body = move |call: &Call, values: &[Dynamic]| {
             let handles = call.targets(values[0].clone(), applies)?;
+            call.forget_sightings();
             handles.iter().try_for_each(|handle| act(handle, &values[1..]).map(drop)).map(Dynamic::from)
         };
         self.declare(Style::Action(applies), name, parameters, Box::new(body));

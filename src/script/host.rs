@@ -216,6 +216,11 @@ impl Call<'_> {
         lock(&self.host.sightings).add(Seen::List(kind.clone(), selector.into()), handles, self.line());
     }
 
+    /// What was read before a change is no evidence for a check after it.
+    pub fn forget_sightings(&self) {
+        *lock(&self.host.sightings) = Sightings::default();
+    }
+
     /// Counts an assertion. `objection` is why it does not hold.
     pub fn assertion(&self, objection: Option<Error>) -> Result<()> {
         self.note_assertion();

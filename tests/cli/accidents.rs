@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// A line, the status that it ends a scenario with, and what is said.
-const WRONG: [(&str, &str, &str); 19] = [
+const WRONG: [(&str, &str, &str); 20] = [
     (r#"assert(web.get(".status.readyReplcas") != 3);"#, "error", "did you mean `readyReplicas`?"),
     ("assert_ne(web.object.status.readyReplcas, 3);", "error", "did you mean `readyReplicas`?"),
     (r#"assert(web.rollout_state != "Complete");"#, "error", "complete"),
@@ -35,6 +35,7 @@ const WRONG: [(&str, &str, &str); 19] = [
         "failed",
         "broke",
     ),
+    ("assert_fails(|| assert_matches(web, #{ spec: #{ replicsa: 3 } }));", "error", "did you mean `replicas`?"),
     (r#"let s = "x"; s.pad(1000000, "x"); let t = s; s.replace("x", t);"#, "error", "MiB"),
     (r#"let s = "x"; s.pad(60000000, "x"); let m = #{}; for i in 0..1000 { m["k" + i] = s + i; }"#, "error", "iB"),
     (
@@ -45,7 +46,7 @@ const WRONG: [(&str, &str, &str); 19] = [
 ];
 
 /// A line that passes, and the doubt about it.
-const DOUBTFUL: [(&str, &str); 8] = [
+const DOUBTFUL: [(&str, &str); 9] = [
     (r#"assert(pods("app=wbe").all(|p| p.ready));"#, "did you mean `app=web`?"),
     (r#"eventually("1m", || !deployment("wbe").exists);"#, "deployment/wbe never existed"),
     (r#"assert(!deployment("nowhere/web").exists);"#, "nowhere/deployment/web never existed"),
@@ -54,6 +55,10 @@ const DOUBTFUL: [(&str, &str); 8] = [
     (r#"let ready = web.ready_replicas; invariant("three", || ready == 3); web.scale(0);"#, "nothing live"),
     (r#"let all = web.pods(); web.scale(0); consistently("1m", || all.len() == 3);"#, "nothing live"),
     (r#"invariant("served", || web.ready_replicas >= 1); workers().power_off();"#, "noticed"),
+    (
+        r#"assert_ne(web.get(`.status.conditions[?(@.type=="Availabel")].status`), "False");"#,
+        "did you mean `Available`?",
+    ),
 ];
 
 #[test]
@@ -82,7 +87,7 @@ fn doubts_are_in_every_report_and_fail_a_strict_run() {
         project.write(&format!("{number}.rhai"), format!("{WITH_WEB}{line}\nassert(web.exists);"));
     }
     let run = project.kubedrill(&["run", ".", "--json", "r.json", "--html", "r.html", "--junit", "r.xml"]).exits(0);
-    let (run, report) = (run.says("8 passed"), project.json("r.json"));
+    let (run, report) = (run.says("9 passed"), project.json("r.json"));
     for (number, (line, said)) in DOUBTFUL.into_iter().enumerate() {
         let warning = &report["scenarios"][number]["warnings"][0];
         assert!(warning["line"] == 4 && warning["message"].as_str().unwrap().contains(said), "{line}\n{warning}");

@@ -11,8 +11,9 @@ use crate::{
     cluster::{PatchType, Request, persevere},
     model::{
         Object, Result,
+        fields::FieldEdit,
         kind::NODE,
-        managers::{Managers, TAINTS},
+        managers::{Managers, TAINTS, managed_path},
     },
 };
 
@@ -25,10 +26,12 @@ pub struct TakenFields {
 
 impl Actor<'_> {
     /// `before` and `after` are the whole object around a write of ours.
-    pub(super) fn foresee_taken_fields(&self, subject: &Subject, before: &Value, after: &Value) {
+    pub(super) fn foresee_taken_fields(&self, subject: &Subject, before: &Value, after: &Value, edits: &[FieldEdit]) {
         let managers = Managers::of(before);
         let mut taken = managers.lost_in(&Managers::of(after));
         taken.add(managers.at(&TAINTS));
+        // A field that the server drops in answer to our write keeps its manager, until our undo sets it again.
+        taken.add(managers.under(&edits.iter().map(managed_path).collect::<Vec<_>>()));
         self.note_taken(subject, &managers, taken);
     }
 
@@ -37,7 +40,7 @@ impl Actor<'_> {
         let target = NODE.named("", node);
         let whole = self.backend.outlives_scenario().then(|| self.backend.api().get_whole(&target)).transpose()?;
         if let Some(whole) = whole.flatten().filter(|whole| !Managers::of(whole).at(&TAINTS).is_empty()) {
-            self.foresee_taken_fields(&Subject::exactly(&target, &Object::new(whole.clone())), &whole, &whole);
+            self.foresee_taken_fields(&Subject::exactly(&target, &Object::new(whole.clone())), &whole, &whole, &[]);
         }
         Ok(())
     }

@@ -105,7 +105,7 @@ impl Actor<'_> {
         if lock(self.journal).has_created(&subject) {
             return Ok(vec![]);
         }
-        self.foresee_taken_fields(&subject, before, write.after);
+        self.foresee_taken_fields(&subject, before, write.after, write.edits);
         self.foresee_revisions(&subject, before, write.edits)
     }
 

@@ -4,6 +4,7 @@ mod nodes;
 mod objects;
 mod one_way;
 mod preemption;
+mod rollback;
 #[cfg(test)]
 mod tests;
 
@@ -70,6 +71,8 @@ pub struct Forecast<'a> {
     pub cluster: &'a dyn Reader,
     /// Whether the scenario made it, and so may lose it.
     pub is_ours: &'a dyn Fn(&Object) -> bool,
+    /// Someone else's object as it was before our first edit, if there has been one.
+    pub as_found: &'a dyn Fn(&Object) -> Option<Object>,
     /// The workloads that the scenario has written, as it wrote them. Their pods may be yet to come.
     pub workloads: Vec<(Kind, Object)>,
 }
@@ -82,6 +85,9 @@ impl Forecast<'_> {
             Some(before) => self.of_node_edit(before, after)?,
             None => self.of_object_write(kind, before, after)?,
         });
+        if let Some(before) = before.filter(|before| !(self.is_ours)(before)) {
+            found.extend(self.of_rollback(kind, before, after)?);
+        }
         Ok(found)
     }
 

@@ -2,7 +2,10 @@
 
 use serde_json::json;
 
-use super::{Consequence, Forecast, Harm};
+use super::{
+    Consequence, Forecast, Harm,
+    preemption::{claims_of, sample},
+};
 use crate::model::{
     Json, Kind, Object, Result,
     kind::{
@@ -49,6 +52,11 @@ impl Forecast<'_> {
             let doom = self.doom(kind, before, after);
             found.extend(doom.map(|why| Consequence::new(kind, before, Harm::Destroyed, why)));
             found.extend(self.of_shorter_history(kind, before, after)?);
+            let fields = ["suspend", "schedule", "timeZone", "jobTemplate"];
+            let is_retimed = fields.iter().any(|field| before["spec"][field] != after["spec"][field]);
+            if *kind == CRON_JOB && is_retimed && !after["spec"]["suspend"].is_true() {
+                found.push(Consequence::new(kind, before, Harm::Altered, "the Jobs that it starts meanwhile stay"));
+            }
         }
         if *kind == STATEFUL_SET {
             found.extend(self.of_claim_retention(before, after)?);
@@ -57,6 +65,7 @@ impl Forecast<'_> {
             found.extend(self.of_autoscaler(before, after)?);
         }
         found.extend(self.of_binding(kind, before, after)?);
+        found.extend(self.of_first_consumer(kind, before, after)?);
         if before.is_none_or(|before| *kind != POD && before["spec"] != after["spec"]) {
             found.extend(self.of_preemption(None, &[], Some((kind, before, after)))?);
         }
@@ -210,6 +219,20 @@ impl Forecast<'_> {
             found.extend(self.of_object_write(kind, Some(workload), &Object::new(scaled))?);
         }
         Ok(found)
+    }
+
+    /// A claim that waits for its first pod is bound for good, and in that pod's zone.
+    fn of_first_consumer(&self, kind: &Kind, before: Option<&Object>, after: &Object) -> Result<Vec<Consequence>> {
+        let mounted = |own: &Object| -> Vec<String> {
+            let pod = sample(kind, own).filter(|_| own["spec"]["replicas"] != 0);
+            pod.iter().flat_map(claims_of).map(Into::into).collect()
+        };
+        let (mut names, old) = (mounted(after), before.map(mounted).unwrap_or_default());
+        names.retain(|name| !old.contains(name));
+        let mut claims = if names.is_empty() { vec![] } else { self.theirs(&CLAIM, after.namespace())? };
+        claims.retain(|claim| claim.phase() == "Pending" && names.iter().any(|name| name == claim.name()));
+        let why = "the new pod makes it bind to a volume, which cannot be undone";
+        Ok(claims.iter().map(|claim| Consequence::new(&CLAIM, claim, Harm::Altered, why)).collect())
     }
 
     /// A new claim takes a volume that waits for one, and the volume is reclaimed when the rollback deletes the claim.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Consequence, Forecast, nodes::suits};
 use crate::model::{
     Json, Kind, Object, Result,
-    explain::{self, Surroundings},
+    explain::{self, Surroundings, Verdict},
     kind::{CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, NODE, POD, PRIORITY_CLASS, REPLICATION_CONTROLLER},
     selector,
 };
@@ -40,7 +40,7 @@ fn maker<'a>(kind: &Kind, object: &'a Object) -> Option<&'a Value> {
     Some(spec).filter(|_| makes_pods && !object["spec"]["suspend"].is_true())
 }
 
-fn sample(kind: &Kind, object: &Object) -> Option<Object> {
+pub(super) fn sample(kind: &Kind, object: &Object) -> Option<Object> {
     let spec = maker(kind, object)?;
     Some(pod_from(object, if *kind == POD { object } else { &spec["template"] }))
 }
@@ -64,27 +64,31 @@ fn surge(deployment: &Object, replicas: i64) -> i64 {
     if strategy["type"] == "Recreate" { 0 } else { limit.as_i64().unwrap_or((replicas * percent + 99) / 100) }
 }
 
+/// The nodes that would take `pod`. Which of them its volumes allow is not worked out.
+pub(super) fn open_nodes(pod: &Object, around: &mut Surroundings) -> Vec<Verdict> {
+    around.volumes = claims_of(pod).map(|claim| (claim.to_owned(), None)).collect();
+    let mut verdicts = explain::verdicts(pod, around);
+    verdicts.retain(|own| own.obstacles.is_empty() && ["", &own.node].contains(&pod.node_name()));
+    verdicts
+}
+
+pub(super) fn claims_of(pod: &Object) -> impl Iterator<Item = &str> {
+    pod["spec"]["volumes"].items().iter().filter_map(|own| own["persistentVolumeClaim"]["claimName"].as_str())
+}
+
 /// Places each of `incoming` in turn, and returns the pods that might have to make room.
 fn victims(nodes: Vec<Object>, pods: Vec<Object>, mut incoming: Vec<Object>) -> Vec<Object> {
     let (mut around, mut victims) = (Surroundings { nodes, pods, volumes: vec![] }, Vec::<Object>::new());
     incoming.sort_by_key(|pod| std::cmp::Reverse(pod.priority()));
     for pod in incoming {
-        // Which nodes its volumes allow is not worked out.
-        let claims =
-            pod["spec"]["volumes"].items().iter().filter_map(|own| own["persistentVolumeClaim"]["claimName"].as_str());
-        around.volumes = claims.map(|claim| (claim.to_owned(), None)).collect();
-        let open = |around: &Surroundings| {
-            let mut verdicts = explain::verdicts(&pod, around);
-            verdicts.retain(|own| own.obstacles.is_empty() && ["", &own.node].contains(&pod.node_name()));
-            verdicts
-        };
-        let free = open(&around);
+        let free = open_nodes(&pod, &mut around);
         let mut chosen = free.first().map(|verdict| verdict.node.clone());
         // With a rule that only the scheduler can work out, a node with room may be no use.
         if free.first().is_none_or(|verdict| !verdict.unknowns.is_empty()) {
             let (lower, others) =
                 around.pods.iter().cloned().partition::<Vec<_>, _>(|own| own.priority() < pod.priority());
-            let mut cleared = open(&Surroundings { nodes: around.nodes.clone(), pods: others, volumes: vec![] });
+            let mut cleared =
+                open_nodes(&pod, &mut Surroundings { nodes: around.nodes.clone(), pods: others, volumes: vec![] });
             cleared.retain(|verdict| !free.iter().any(|own| own.node == verdict.node));
             let at_risk = lower.into_iter().filter(|own| cleared.iter().any(|verdict| verdict.node == own.node_name()));
             victims.extend(

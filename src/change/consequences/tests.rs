@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::kind::{CLAIM, DEPLOYMENT, SERVICE, VOLUME};
+use crate::model::kind::{CLAIM, CRON_JOB, DEPLOYMENT, SERVICE, VOLUME};
 
 struct Cluster(Vec<Object>);
 
@@ -23,7 +23,8 @@ impl Reader for Cluster {
 
 impl Cluster {
     fn foresees(&self, ask: impl Fn(&Forecast) -> Result<Vec<Consequence>>) -> Vec<(String, Harm)> {
-        let forecast = Forecast { cluster: self, is_ours: &|own| own.name() == "ours", workloads: vec![] };
+        let forecast =
+            Forecast { cluster: self, is_ours: &|own| own.name() == "ours", as_found: &|_| None, workloads: vec![] };
         ask(&forecast).unwrap().into_iter().map(|own| (own.target.name, own.harm)).collect()
     }
 }
@@ -94,4 +95,50 @@ fn a_one_way_edit_counts_only_on_someone_elses_object() {
             [from, "ClusterIP"].map(|own| object("Service", name, json!({ "spec": { "type": own } })));
         assert_eq!(Cluster(vec![]).foresees(|own| own.of_write(&SERVICE, Some(&before), &after)).len(), expected);
     }
+}
+
+#[test]
+fn a_pending_pod_is_lost_if_a_change_lets_it_in_and_the_rollback_pushes_it_out() {
+    let status =
+        json!({ "allocatable": { "cpu": "4", "pods": "10" }, "conditions": [{ "type": "Ready", "status": "True" }] });
+    let node = |taints: Value| object("Node", "a", json!({ "spec": { "taints": taints }, "status": status }));
+    let (open, tainted) = (node(json!([])), node(json!([{ "key": "broken", "effect": "NoExecute" }])));
+    let mut running = pod_of("ReplicaSet", "api", 10).to_value();
+    running["metadata"]["labels"] = json!({ "app": "api" });
+    let [full, empty] = [1, 0].map(|replicas| {
+        object(
+            "Deployment",
+            "api",
+            json!({ "spec": { "replicas": replicas, "selector": { "matchLabels": { "app": "api" } } } }),
+        )
+    });
+    for (cpu, lost) in [("2", vec![("waiting".to_owned(), Harm::Destroyed)]), ("5", vec![])] {
+        let waiting = object(
+            "Pod",
+            "waiting",
+            json!({ "spec": { "containers": [{ "resources": { "requests": { "cpu": cpu } } }] } }),
+        );
+        let cluster = Cluster(vec![tainted.clone(), waiting.clone()]);
+        assert_eq!(cluster.foresees(|own| own.of_write(&NODE, Some(&tainted), &open)), lost);
+        let cluster = Cluster(vec![open.clone(), waiting, Object::new(running.clone())]);
+        assert_eq!(cluster.foresees(|own| own.of_write(&DEPLOYMENT, Some(&full), &empty)), lost);
+    }
+}
+
+#[test]
+fn a_pod_alters_only_a_claim_that_is_not_bound_yet() {
+    let pod =
+        object("Pod", "ours", json!({ "spec": { "volumes": [{ "persistentVolumeClaim": { "claimName": "data" } }] } }));
+    for (phase, expected) in [("Pending", 1), ("Bound", 0)] {
+        let cluster = Cluster(vec![object(&CLAIM.name, "data", json!({ "status": { "phase": phase } }))]);
+        assert_eq!(cluster.foresees(|own| own.of_write(&POD, None, &pod)).len(), expected);
+    }
+}
+
+#[test]
+fn a_cron_job_may_be_suspended_but_not_resumed() {
+    let [running, suspended] =
+        [false, true].map(|own| object("CronJob", "report", json!({ "spec": { "suspend": own } })));
+    assert_eq!(Cluster(vec![]).foresees(|own| own.of_write(&CRON_JOB, Some(&running), &suspended)), []);
+    assert_eq!(Cluster(vec![]).foresees(|own| own.of_write(&CRON_JOB, Some(&suspended), &running)).len(), 1);
 }

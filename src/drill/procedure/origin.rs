@@ -137,8 +137,10 @@ impl Scribe<'_> {
         if let Some(&place) = self.notes.cast.places.get(name) {
             // A node that was first changed as one of many may turn out to be one that was chosen before that.
             let member = &mut self.notes.cast.members[place];
+            // One that was first seen only as a name, in a title, may turn out to come from a list.
+            let says_more = |origin: &Origin| origin.parent().is_some() || member.handle.is_none();
             let is_earlier = |handle: &Handle| {
-                handle.origin.as_ref().is_some_and(|origin| origin.parent().is_some() && origin.moment <= member.since)
+                handle.origin.as_ref().is_some_and(|origin| says_more(origin) && origin.moment <= member.since)
             };
             if member.pod.is_none()
                 && member.handle.as_ref().is_none_or(|own| own.parent().is_none())

@@ -58,12 +58,15 @@ fn run_block(call: &Call, body: &FnPtr) -> Result<()> {
 }
 
 /// The ways to the fields that `pattern` wants to be absent. A mistyped one would always be.
-fn absent_fields(pattern: &Value) -> Vec<Vec<Step>> {
-    let below = |step: Step, inner| absent_fields(inner).into_iter().map(move |way| [vec![step.clone()], way].concat());
+/// With `all`, to every field.
+fn absent_fields(pattern: &Value, all: bool) -> Vec<Vec<Step>> {
+    let below =
+        |step: Step, inner| absent_fields(inner, all).into_iter().map(move |way| [vec![step.clone()], way].concat());
     match pattern {
         Value::Object(map) => map.iter().flat_map(|(key, inner)| below(Step::Field(key.clone()), inner)).collect(),
         Value::Array(items) if !items.is_empty() => items.iter().flat_map(|inner| below(Step::Any, inner)).collect(),
         Value::Array(_) | Value::Null => vec![vec![]],
+        _ if all => vec![vec![]],
         _ => vec![],
     }
 }
@@ -98,7 +101,7 @@ fn assertions(binder: &mut Binder) {
             );
         }
         let mismatches = matching::mismatches(&values::to_json(&value)?, &wanted);
-        for way in absent_fields(&wanted) {
+        for way in absent_fields(&wanted, !mismatches.is_empty()) {
             value.read_lock::<Handle>().map_or(Ok(()), |handle| handle.check_field(&way, || call.location()))?;
             value.read_lock::<Fields>().map_or(Ok(()), |fields| fields.check(call, &way))?;
         }

@@ -88,6 +88,9 @@ fn get(call: &Call, handle: &Handle, path: &str) -> Result<Dynamic> {
     if value.is_null() || value == json!([]) || (value.is_array() && ways.len() > 1) {
         ways.iter().try_for_each(|way| handle.check_field(way, || call.location()))?;
     }
+    if let Some(name) = jsonpath::condition_type(path) {
+        call.mention(Mention::Condition(handle.kind().clone(), name), !value.is_null());
+    }
     Ok(fields::marked(value.into_script(), handle, ways.last().map_or(&[], |way| way)))
 }
 

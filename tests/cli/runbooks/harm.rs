@@ -46,6 +46,17 @@ fn nodes_that_replaced_others_stay_and_deleted_ones_are_not_switched_on() {
 }
 
 #[test]
+fn a_loop_over_a_selector_covers_every_node_that_it_matches() {
+    let script = r#"for old in nodes("age=old") { step(`Drain ${old}`, || old.drain()); }
+        step("Remove", || { nodes("age=old").delete(); assert_eq(web.replicas, 3); });"#;
+    let pools = r#"cluster(#{ pools: #{ old: #{ count: 2, labels: #{ age: "old" } }, young: #{ count: 2 } } });"#;
+    let page = page(&Project::with(&format!("{pools}{WITH_WEB}{script}")));
+    assert!(page.contains("NODES=$(kubectl get nodes -l age=old -o jsonpath='{.items[*]"), "{page}");
+    // The list was read before the nodes were deleted.
+    assert!(!page.contains("kubectl get nodes -l age=old -o name"), "{page}");
+}
+
+#[test]
 fn a_long_manifest_goes_in_a_file_beside_the_page() {
     let apply = r#"let data = #{}; for i in 0..50 { data[`key-${i}`] = "value"; }
         step("Configure", || assert(apply(#{ apiVersion: "v1", kind: "ConfigMap", metadata: #{ name: "long" }, data: data })[0].exists));"#;

@@ -9,7 +9,7 @@ use super::{Staging, census::Census, setting};
 const OPTIONS: &str = "--allow-nodes drill=yes --max-nodes 2 --allow-namespace shop --json report.json";
 
 /// `%` stands for a number from 1 to 3.
-const CHANGES: [&str; 32] = [
+const CHANGES: [&str; 33] = [
     r#"api.set_image("api:drill-%")"#,
     r#"api.scale(%)"#,
     r#"api.restart()"#,
@@ -19,6 +19,7 @@ const CHANGES: [&str; 32] = [
     r#"api.patch(#{ spec: #{ template: #{ spec: #{ containers: [#{ name: "main", env: [#{ name: "MODE", value: "%" }, #{ name: "X%", value: "1" }] }] } } } })"#,
     r#"api.patch(#{ spec: #{ template: #{ spec: #{ containers: [#{ name: "main", ports: [#{ containerPort: 8% }] }] } } } })"#,
     r#"api.patch(#{ spec: #{ minReadySeconds: 1, strategy: #{ rollingUpdate: #{ maxSurge: % } } } })"#,
+    r#"api.patch(#{ spec: #{ template: #{ spec: #{ containers: [#{ name: "main", env: [#{ name: "MODE", "$patch": "delete" }] }] } } } })"#,
     r#"api.pods()[0].delete()"#,
     r#"log.set_image("log:drill-%")"#,
     r#"log.scale(%)"#,

@@ -5,7 +5,7 @@ use std::fs;
 use super::{Staging, census::Census};
 use crate::{background::Background, project::Run};
 
-const SHOP: &str = "--allow-namespace shop";
+const SHOP: &str = "--allow-namespace shop --allow-nodes drill=yes";
 const WORKLOADS: [&str; 3] = ["deployment/api", "statefulset/log", "daemonset/agent"];
 
 /// Runs `change`, and lets a colleague act before the rollback.
@@ -66,6 +66,19 @@ fn after_a_drill_the_owner_can_deploy_and_roll_back_as_before() {
     };
     interleave(&staging, r#"resource("cm", "shop/prices").patch(#{ data: #{ tea: "99" } })"#, replace).exits(0);
     assert_eq!(staging.kubectl("get configmap prices -n shop -o jsonpath={.data}{.metadata.labels}"), r#"{"tea":"2"}"#);
+
+    staging.kubectl("expose deployment till -n shop --port 80 --type NodePort");
+    let before = Census::take(&staging);
+    staging.run(r#"service("shop/till").patch(#{ spec: #{ type: "ClusterIP" } }); assert(true);"#, SHOP).exits(0);
+    before.assert_unchanged(&staging, &|_| false, "after the server dropped fields");
+
+    // No forecast knows of a pod that comes later.
+    staging.kubectl("taint node worker-3 broken:NoExecute");
+    staging.kubectl("delete deployment vault -n bank --cascade=foreground");
+    staging.kubectl("delete daemonset agent -n shop");
+    let arrive =
+        || drop(staging.kubectl(r#"run late -n bank --image late --overrides '{"spec":{"nodeName":"worker-3"}}'"#));
+    interleave(&staging, r#"node("worker-3").untaint("broken")"#, arrive).exits(4).says("bank/pod/late is lost");
 
     // No journal entry covers what a command does, so only the last comparison can find this.
     let copy = || {
