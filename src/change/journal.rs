@@ -152,7 +152,11 @@ impl Journal {
 
     /// Whether we made this very object, or the namespace that it is in.
     pub fn has_created(&self, subject: &Subject) -> bool {
-        self.entries.iter().any(|entry| entry.removes(subject) || entry.removes_namespace(&subject.target.namespace))
+        self.entries.iter().any(|entry| entry.removes(subject)) || self.removes_namespace(&subject.target.namespace)
+    }
+
+    pub(super) fn removes_namespace(&self, name: &str) -> bool {
+        self.entries.iter().any(|entry| entry.removes_namespace(name))
     }
 
     /// What undoes the entries from `position` on: faults first, then the rest newest first.

@@ -138,7 +138,7 @@ impl Actor<'_> {
         }
         // In a namespace that stays, a workload is not gone while its pods are there.
         let namespace_stays =
-            self.backend.terms().is_some_and(|terms| terms.namespace.is_some() || target.namespace != self.namespace);
+            self.backend.terms().is_some() && !lock(self.journal).removes_namespace(&target.namespace);
         let request = if namespace_stays && target.kind.is_workload() {
             Request::delete_with_dependents(target, object.uid())
         } else {

@@ -104,8 +104,8 @@ fn after_random_changes_the_cluster_differs_only_as_the_run_reported() {
         });
         let when = format!("seed {seed} {consent}\n{script}\n{}", run.stdout);
         undone += usize::from(run.stdout.contains("rolled back"));
-        // A sequence may be refused, or fail its own assertion. Any other end would leave its changes untried.
-        let ends = [("PASS", 0), ("the assertion is false", 1), (": refused: ", 2)];
+        // A sequence may be refused, fail its own assertion, or miss the pod that it has evicted. Any other end is a fault.
+        let ends = [("PASS", 0), ("the assertion is false", 1), (": refused: ", 2), ("cannot label pod/notebook", 1)];
         let code = ends.iter().find(|(text, _)| run.stdout.contains(text)).map(|(_, code)| *code);
         let code = run.exits_with_one_of(code.as_slice(), &when);
         for (edit, back) in edits {
