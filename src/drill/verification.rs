@@ -160,8 +160,10 @@ impl Drill {
         let trail = lock(&live.journal).trail.clone();
         let mut explained: HashSet<&str> = trail.losses.iter().map(|loss| &*loss.uid).collect();
         let mut problems = vec![];
+        let mut edits = trail.edited.iter().flat_map(|own| &own.edits);
+        let has_lifted_taint = edits.any(|edit| edit.is_taint() && !edit.before.is_null());
         // A pod that is gone before the list shows in the events after it.
-        let stranded = if is_rolled_back {
+        let stranded = if is_rolled_back && has_lifted_taint {
             live.stranded(&trail).and_then(|pods| self.synchronize().map(|()| pods))
         } else {
             Ok(vec![])
