@@ -85,7 +85,9 @@ impl Comparison<'_> {
                 own.before == edit.after && !same().any(|(earlier, ours)| earlier < at && ours.after == own.before)
             });
             let stays = *edit.value_in(&now) == edit.after && *edit.value_in(&before) != edit.after;
-            if stays && !was_found && !has.is_rewritten_since(&had, &managed_path(edit)) {
+            // Taints are one atomic list, so whoever adds a taint of their own also writes ours.
+            let is_adopted = !edit.is_taint() && has.is_rewritten_since(&had, &managed_path(edit));
+            if stays && !was_found && !is_adopted {
                 found.push(format!("{edit} still has the value that the run gave it"));
             }
         }
@@ -186,5 +188,34 @@ impl Comparison<'_> {
         }
         found.sort();
         found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{change::Subject, model::kind::NODE};
+
+    /// What is reported when a colleague has written `field` and our value is still in it.
+    fn left_after_colleague(edited: Value, field: Value) -> Vec<String> {
+        let before = json!({ "kind": "Node", "metadata": { "name": "a", "uid": "1" }, "spec": {} });
+        let mut after = before.clone();
+        after["spec"] = edited;
+        let (target, mut trail) = (NODE.named("", "a"), Trail::default());
+        let subject = Subject::exactly(&target, &Object::new(before.clone()));
+        trail.note_edited(&subject, &before, &fields::diff(&before, &after));
+        after["metadata"]["managedFields"] = json!([{ "manager": "kubectl", "fieldsV1": { "f:spec": field } }]);
+        let none = HashMap::new();
+        Comparison { trail: &trail, start: &none, end: &none, written: &[(target, after)].into() }.left()
+    }
+
+    #[test]
+    fn a_taint_stays_ours_when_a_colleague_writes_the_list_back() {
+        let taints = json!({ "taints": [{ "key": "drill", "effect": "NoSchedule" }] });
+        assert_eq!(
+            left_after_colleague(taints, json!({ "f:taints": {} })),
+            ["node/a: taints.drill:NoSchedule still has the value that the run gave it"]
+        );
+        assert!(left_after_colleague(json!({ "unschedulable": true }), json!({ "f:unschedulable": {} })).is_empty());
     }
 }

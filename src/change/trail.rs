@@ -1,6 +1,7 @@
 //! Everything that a run has written to someone else's cluster. Unlike the journal it forgets nothing, so the end
 //! can be checked without trusting the rollback.
 
+use crate::model::taint::Taint;
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
@@ -28,6 +29,16 @@ pub struct Edited {
     pub before: Value,
     /// Oldest first.
     pub edits: Vec<FieldEdit>,
+}
+
+impl Edited {
+    /// The owner's taints that the run took off this node, at least for a while.
+    pub fn lifted_taints(&self) -> Vec<Taint> {
+        let mut taints = Taint::own_on(&Object::new(self.before.clone()));
+        taints
+            .retain(|taint| self.edits.iter().any(|edit| edit.is_taint() && Taint::from_json(&edit.before) == *taint));
+        taints
+    }
 }
 
 impl Trail {

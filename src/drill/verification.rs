@@ -17,7 +17,6 @@ use crate::{
             BUDGET, CLAIM, CONFIG_MAP, CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, NODE, POD, REPLICA_SET, REVISION,
             SERVICE, STATEFUL_SET, VOLUME,
         },
-        taint::Taint,
         text::first_few,
     },
 };
@@ -100,9 +99,7 @@ impl Live {
     fn stranded(&self, trail: &Trail) -> Result<Vec<Object>> {
         let mut found = vec![];
         for node in trail.edited.iter().filter(|own| own.subject.target.kind == NODE) {
-            let mut lifted = Taint::own_on(&Object::new(node.before.clone()));
-            lifted
-                .retain(|own| node.edits.iter().any(|edit| edit.is_taint() && Taint::from_json(&edit.before) == *own));
+            let lifted = node.lifted_taints();
             let pods = if lifted.is_empty() { vec![] } else { self.api.pods_on(&node.subject.target.name)? };
             found
                 .extend(pods.into_iter().filter(|pod| !trail.is_ours(pod) && lifted.iter().any(|own| own.evicts(pod))));
@@ -160,8 +157,7 @@ impl Drill {
         let trail = lock(&live.journal).trail.clone();
         let mut explained: HashSet<&str> = trail.losses.iter().map(|loss| &*loss.uid).collect();
         let mut problems = vec![];
-        let mut edits = trail.edited.iter().flat_map(|own| &own.edits);
-        let has_lifted_taint = edits.any(|edit| edit.is_taint() && !edit.before.is_null());
+        let has_lifted_taint = trail.edited.iter().any(|edited| !edited.lifted_taints().is_empty());
         // A pod that is gone before the list shows in the events after it.
         let stranded = if is_rolled_back && has_lifted_taint {
             live.stranded(&trail).and_then(|pods| self.synchronize().map(|()| pods))

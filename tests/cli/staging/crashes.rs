@@ -35,9 +35,13 @@ const SCENARIO: &str = r#"
     rollback(before);
     assert(host.cordoned && host.has_taint("team=drill"));"#;
 
-/// On the very objects that the scenario changes.
+/// On the very objects that the scenario changes. `kubectl taint` would send back the whole list as it had read it, and
+/// with that any taint of ours that has been undone since.
 const COLLEAGUE: [(&str, &str); 3] = [
-    ("taint node worker-1 colleague:PreferNoSchedule", "taint node worker-1 colleague-"),
+    (
+        r#"patch node worker-1 --type json -p '[{"op":"add","path":"/spec/taints/-","value":{"key":"colleague","effect":"PreferNoSchedule"}}]'"#,
+        "taint node worker-1 colleague-",
+    ),
     ("label node worker-1 colleague=here", "label node worker-1 colleague-"),
     ("annotate configmap prices -n shop colleague=here", "annotate configmap prices -n shop colleague-"),
 ];
