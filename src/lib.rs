@@ -12,22 +12,24 @@ mod audit;
 mod backend;
 mod change;
 // For `main.rs` alone.
+mod base;
+mod capture;
 #[doc(hidden)]
 pub mod cli;
 mod clock;
 mod cluster;
 mod drill;
+mod event;
+mod k8s;
 #[cfg(any(test, fuzzing))]
-pub mod laws;
-mod model;
+pub mod properties;
 mod report;
 mod script;
 mod sim;
 mod snapshot;
+mod spec;
 mod suite;
 
-pub use model::{
-    error::{Detail, Error, ErrorKind, Location},
-    event::{Outcome, Status},
-};
+pub use base::error::{Detail, Error, ErrorKind, Location};
+pub use event::{Outcome, Status};
 pub use suite::{assert_scenario, run_scenario};

@@ -9,17 +9,15 @@ use std::{
 
 use serde_json::Value;
 
-use super::{stand_ins, wording::some_of};
+use super::{stubs, wording::some_of};
 use crate::{
-    cluster::{
-        files,
-        manifest::{self, Manifest},
-    },
-    model::{
-        Error, Json, Location, Result, Target,
-        capture::{Capture, POD_OWNERS},
+    base::{Error, Location, Result, files},
+    cluster::manifest::{self, Manifest},
+    k8s::{
+        Json, Target,
         kind::{DEPLOYMENT, POD},
     },
+    spec::capture::{Capture, POD_OWNERS},
 };
 
 const STANDARD_INPUT: &str = "<stdin>";
@@ -36,7 +34,7 @@ pub struct Input {
     pub capture: Option<Arc<Capture>>,
     pub manifests: Vec<Manifest>,
     /// What the manifests refer to and do not define.
-    pub stand_ins: Vec<Value>,
+    pub stubs: Vec<Value>,
     /// Where a script can read the same again. Empty if it cannot, and needs a copy.
     pub paths: Vec<PathBuf>,
     pub remarks: Vec<String>,
@@ -184,7 +182,7 @@ impl Input {
         self.needs_copy |= !gated.is_empty();
         self.remark("readiness gates are taken to be open, as nothing here would open them", gated);
         let assumed;
-        (self.stand_ins, assumed) = stand_ins::for_manifests(&self.manifests);
+        (self.stubs, assumed) = stubs::for_manifests(&self.manifests);
         self.remark("not in the input, and taken to exist", assumed);
         Ok(())
     }

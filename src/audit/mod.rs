@@ -8,8 +8,8 @@ mod plan;
 mod restore;
 mod settle;
 mod sighting;
-mod stand_ins;
 mod state;
+mod stubs;
 mod trial;
 mod watch;
 mod wording;
@@ -21,29 +21,27 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use input::Input;
 use plan::Plan;
-pub use sighting::Acceptance;
 use sighting::{Sighting, Sightings};
 use state::State;
 
 use crate::{
     backend::Launcher,
-    clock::Stop,
+    base::{Error, ErrorKind, Result, Stop, text::count},
     cluster::manifest,
-    drill::{Aftermath, Drill, Settings},
-    model::{
-        Error, ErrorKind, Result, capture,
-        event::{Event, Sink},
+    drill::{Drill, OnFailure, Settings},
+    event::{
+        Event, Sink,
         finding::{Attempt, Audit, Stage},
-        kind::JOB,
-        rollout,
-        spec::ClusterSpec,
-        text::count,
     },
+    k8s::{kind::JOB, metadata::CAPTURED_CONTROLLER, rollout},
     snapshot::Store,
+    spec::ClusterSpec,
     suite,
 };
+
+pub use input::Input;
+pub use sighting::Acceptance;
 
 /// Every wait of an audit has a limit in cluster time, and a large capture may take its time.
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
@@ -150,7 +148,7 @@ impl Auditor<'_> {
                     sink(earlier + at, event);
                 }
             }),
-            aftermath: Aftermath::default(),
+            on_failure: OnFailure::default(),
         }
     }
 
@@ -208,12 +206,12 @@ impl Auditor<'_> {
         }
         drill.start(self.cluster.clone())?;
         drill.emit(Event::Progress { activity: "applying the manifests".into() });
-        let stand_ins = self.input.stand_ins.iter().map(|object| manifest::from_value(object.clone()));
-        let stand_ins = stand_ins.collect::<Result<Vec<_>>>()?.concat();
-        // A name that no stand-in can have is wrong where the manifests use it, and is best refused there.
-        for stand_in in stand_ins {
+        let stubs = self.input.stubs.iter().map(|object| manifest::from_value(object.clone()));
+        let stubs = stubs.collect::<Result<Vec<_>>>()?.concat();
+        // A name that no stub can have is wrong where the manifests use it, and is best refused there.
+        for stub in stubs {
             drill
-                .apply(vec![stand_in])
+                .apply(vec![stub])
                 .map(drop)
                 .or_else(|error| if error.kind.is_catchable() { Ok(()) } else { Err(error) })?;
         }
@@ -232,7 +230,7 @@ impl Auditor<'_> {
             audit.remarks.extend((!names.is_empty()).then(|| format!("{text}: {}", wording::some_of(&names))));
         };
         remark("not audited, as their controllers do not run in a twin", &|own| {
-            own.is.object.annotations()[capture::OPERATOR].is_string()
+            own.is.object.annotations()[CAPTURED_CONTROLLER].is_string()
         });
         remark("no fault can reach these, as they have no working pod", &|own| {
             own.is_audited && own.working == 0 && !own.is_a(&JOB)

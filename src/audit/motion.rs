@@ -9,12 +9,13 @@ use super::state::State;
 use crate::{
     clock::{FINE_STEP, LONGEST_STEP},
     cluster::View,
-    model::{
-        Json, Object, capture,
+    k8s::{
+        Json, Object,
         kind::{NODE, POD},
         pod,
         taint::Taint,
     },
+    spec::capture,
 };
 
 /// The scheduler backs off for up to 10 s, so for that long a change may still have consequences.

@@ -6,8 +6,9 @@ use std::{
 };
 
 use super::state::{Named, State, Workload, zone_of};
-use crate::model::{
-    Json, Object, finding::Stage, kind::STATEFUL_SET, metadata::HOSTNAME_LABEL, rollout, selector, taint::Taint,
+use crate::{
+    event::finding::Stage,
+    k8s::{Json, Object, kind::STATEFUL_SET, metadata::HOSTNAME_LABEL, rollout, selector, taint::Taint},
 };
 
 #[derive(Clone)]

@@ -12,18 +12,19 @@ use super::{
     trial::{HORIZON, Trial, node_handles},
 };
 use crate::{
+    base::Result,
     clock::LONGEST_STEP,
     cluster::{View, manifest},
     drill::Drill,
-    model::{
-        Object, Result,
-        finding::Stage,
+    event::finding::Stage,
+    k8s::{
+        Object,
         kind::{JOB, NODE, POD, STATEFUL_SET},
         taint::Taint,
     },
 };
 
-const NODE_PATIENCE: Duration = Duration::from_secs(120);
+const NODE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// How a workload's pods differ from what they were.
 #[derive(Default)]
@@ -115,7 +116,7 @@ fn put_back(drill: &Drill, state: &State, trial: &Trial, workloads: &[&Workload]
     let closed: Vec<&Object> = state.nodes.iter().filter(|node| !node.is_cordoned()).filter(is_closed).collect();
     closed.iter().try_for_each(|node| drill.set_cordon(node.name(), true))?;
     let shows = |view: &View, node: &Object| view.get(&NODE.target(node)).is_some_and(|now| now.is_cordoned());
-    drill.await_view(NODE_PATIENCE, |view| closed.iter().all(|node| shows(view, node)))?;
+    drill.await_view(NODE_TIMEOUT, |view| closed.iter().all(|node| shows(view, node)))?;
     if fault.cuts_off() {
         node_handles(drill, &fault.nodes)?.iter().try_for_each(|node| node.heal())?;
     }
@@ -132,7 +133,7 @@ fn put_back(drill: &Drill, state: &State, trial: &Trial, workloads: &[&Workload]
         };
         let is_back =
             |view: &View, node: &Object| view.get(&NODE.target(node)).is_some_and(|now| marks(&now) == marks(node));
-        drill.await_view(NODE_PATIENCE, |view| state.nodes.iter().all(|node| is_back(view, node)))
+        drill.await_view(NODE_TIMEOUT, |view| state.nodes.iter().all(|node| is_back(view, node)))
     };
     if !are_nodes_back(false)? || !move_pods(drill, workloads)? {
         return Ok(false);
@@ -168,7 +169,7 @@ fn move_pods(drill: &Drill, workloads: &[&Workload]) -> Result<bool> {
         tries -= 1;
         drill.bind(&pod, &node)?;
         let is_unbound = |now: Object| now.uid() == pod.uid() && now.node_name().is_empty();
-        drill.await_view(NODE_PATIENCE, |view| !view.get(&POD.target(&pod)).is_some_and(is_unbound))?;
+        drill.await_view(NODE_TIMEOUT, |view| !view.get(&POD.target(&pod)).is_some_and(is_unbound))?;
     }
 }
 

@@ -7,10 +7,11 @@ use super::{
     state::{State, Workload, handle, is_live},
 };
 use crate::{
+    base::Result,
     cluster::View,
     drill::Drill,
-    model::{
-        Json, Object, Result,
+    k8s::{
+        Json, Object,
         kind::NODE,
         taint::{NO_EXECUTE, Taint},
     },
@@ -18,7 +19,7 @@ use crate::{
 
 /// An eviction that is further off than this is not waited for.
 const LONGEST_TOLERATION: i64 = 3600;
-const PATIENCE: Duration = Duration::from_secs(4 * 3600);
+const TIMEOUT: Duration = Duration::from_secs(4 * 3600);
 
 /// Pods that came to a node which had already thrown out others of their workload.
 #[derive(Clone, Default)]
@@ -74,7 +75,7 @@ pub fn settle<'a>(drill: &Drill, state: &'a State) -> Result<Vec<(&'a Workload, 
     let mut watched: Vec<_> = state.workloads.iter().map(|workload| (workload, Returns::default())).collect();
     let (mut loops, mut awaits_eviction) = (vec![], false);
     loop {
-        drill.await_view(PATIENCE, |view| {
+        drill.await_view(TIMEOUT, |view| {
             let now = drill.now();
             if motion.look(view, now) {
                 awaits_eviction = false;

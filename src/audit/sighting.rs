@@ -15,9 +15,9 @@ use super::{
     trial::Trial,
     wording,
 };
-use crate::model::{
-    finding::{Finding, Problem, Severity, Stage},
-    taint::Taint,
+use crate::{
+    event::finding::{Finding, Problem, Severity, Stage},
+    k8s::taint::Taint,
 };
 
 const UNLUCKY: &str = "This depends on placement: with luck the scheduler would have chosen otherwise.";

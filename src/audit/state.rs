@@ -4,15 +4,17 @@ use serde_json::json;
 
 use super::Input;
 use crate::{
+    base::Result,
     cluster::View,
     drill::{Drill, Handle},
-    model::{
-        Json, Kind, Object, Result, Target, capture,
+    k8s::{
+        Json, Kind, Object, Target,
         kind::*,
-        metadata::ZONE_LABEL,
+        metadata::{CAPTURED_CONTROLLER, ZONE_LABEL},
         rollout, selector,
         taint::{PREFER_NO_SCHEDULE, Taint},
     },
+    spec::capture,
 };
 
 static WORKLOAD_KINDS: [&Kind; 7] =
@@ -161,7 +163,7 @@ impl State {
         };
         let is_audited = |object: &Object| {
             input.capture.is_none()
-                || (!object.namespace().starts_with("kube-") && object.annotations()[capture::OPERATOR].is_null())
+                || (!object.namespace().starts_with("kube-") && object.annotations()[CAPTURED_CONTROLLER].is_null())
         };
         let workload = |is: Named| {
             let mut workload = Workload { is_audited: is_audited(&is.object), is, pods: vec![], working: 0 };
@@ -179,7 +181,7 @@ impl State {
             Service { backers: (0..workloads.len()).filter(backs).collect(), is }
         };
         let services = all(&SERVICE).into_iter().filter(has_selector).map(service).collect();
-        Self { nodes: view.all(&NODE), budgets: all(&BUDGET), services, workloads, home }
+        Self { nodes: view.all(&NODE), budgets: all(&PDB), services, workloads, home }
     }
 
     pub fn audited(&self) -> impl Iterator<Item = &Workload> {

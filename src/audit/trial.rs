@@ -1,9 +1,8 @@
 //! Causing one fault, and waiting until its outcome is certain.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
 
 use super::{
     plan::Fault,
@@ -11,12 +10,12 @@ use super::{
     watch::Watch,
 };
 use crate::{
+    base::{ErrorKind, Result},
     change::Edit,
-    clock::lock,
     drill::{DrainOptions, Drill, Handle},
-    model::{
-        self, ErrorKind, Object, Result,
-        finding::Stage,
+    event::finding::Stage,
+    k8s::{
+        Object,
         kind::{NODE, POD},
         rollout::Rollout,
     },
@@ -70,20 +69,20 @@ pub fn run(drill: &Drill, state: &Arc<State>, fault: Fault) -> Result<Trial> {
     drill.step(&fault.to_string(), || {
         // An invariant is asked after every event, even in the middle of a drain. This one only takes notes.
         let (own, watch) = (drill.clone(), run.watch.clone());
-        let look = move || own.inspect(|view| own.limit_steps(lock(&watch).look(view, own.now())));
+        let look = move || own.inspect(|view| own.limit_steps(watch.lock().look(view, own.now())));
         drill.invariant("the audit is watching", look, None)?;
         let nodes = node_handles(drill, &fault.nodes)?;
         match state.audited().find(|workload| fault.stage == Stage::Restart && fault.reaches(workload)) {
             Some(workload) => return run.restart(workload).map(|waiting| stall = waiting),
             None if fault.cuts_off() => {
-                nodes.iter().try_for_each(|node| node.inject(model::fault::Fault::Partition))?
+                nodes.iter().try_for_each(|node| node.inject(crate::sim::failure::Fault::Partition))?
             }
             None => held = run.drain(&nodes)?,
         }
-        effort = drill.now() - lock(&run.watch).start;
+        effort = drill.now() - run.watch.lock().start;
         run.await_recovery()
     })?;
-    let watch = std::mem::replace(&mut *lock(&run.watch), fresh());
+    let watch = std::mem::replace(&mut *run.watch.lock(), fresh());
     Ok(Trial { watch, end: drill.now(), held, effort, stall, fault })
 }
 
@@ -108,7 +107,7 @@ impl Run<'_> {
             if is_done && (left.is_empty() || drains == MOST_DRAINS || is_overdue) {
                 return Ok(vec![]);
             }
-            if !is_done && (is_overdue || lock(&self.watch).motion.is_at_rest(now)) {
+            if !is_done && (is_overdue || self.watch.lock().motion.is_at_rest(now)) {
                 return Ok(left);
             }
         }
@@ -126,11 +125,11 @@ impl Run<'_> {
         let deadline = self.drill.now() + HORIZON;
         loop {
             self.drill.await_view(deadline.saturating_sub(self.drill.now()), |_| {
-                let watch = lock(&self.watch);
+                let watch = self.watch.lock();
                 (watch.is_noticed && watch.has_recovered()) || self.runaway(&watch).is_some()
             })?;
-            let Some(index) = self.runaway(&lock(&self.watch)) else { return Ok(()) };
-            lock(&self.watch).effects[index].is_removed = true;
+            let Some(index) = self.runaway(&self.watch.lock()) else { return Ok(()) };
+            self.watch.lock().effects[index].is_removed = true;
             handle(self.drill, &self.state.workloads[index].is.target)?.delete(None)?;
         }
     }
@@ -141,7 +140,7 @@ impl Run<'_> {
         handle(self.drill, target)?.edit(Edit::Restart)?;
         let mut waiting = None;
         self.drill.await_view(LONGEST_PROGRESS, |view| {
-            let watch = lock(&self.watch);
+            let watch = self.watch.lock();
             let rollout = view.get(target).map_or(Rollout::Complete, |now| view.rollout(&now));
             waiting =
                 if let Rollout::Progressing(cause) | Rollout::Stalled(cause) = rollout { Some(cause) } else { None };

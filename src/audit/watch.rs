@@ -6,7 +6,7 @@ use super::{motion::Motion, plan::Fault, settle::Returns, state::State};
 use crate::{
     clock::FINE_STEP,
     cluster::View,
-    model::{
+    k8s::{
         Object,
         kind::NODE,
         selector,

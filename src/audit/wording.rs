@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{duration, text::first_few};
+use crate::base::{duration, text::first_few};
 
 const MOST_NAMED: usize = 5;
 

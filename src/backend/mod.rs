@@ -1,39 +1,28 @@
 //! Where a scenario's cluster comes from. Nothing above this seam asks which backend it is on.
 
 pub mod binaries;
-mod capture;
-mod components;
 #[cfg(feature = "container")]
 pub mod container;
-mod credentials;
+mod control_plane;
+pub mod docker;
 pub mod existing;
 pub mod kind;
 pub mod local;
-pub mod process;
-pub mod records;
-mod removal;
-mod simulated;
-pub mod workspace;
 
 use std::path::PathBuf;
 
-use existing::Terms;
-
 use crate::{
-    clock::Stop,
+    base::{Result, Stop},
+    change::access::AccessPolicy,
     cluster::Api,
-    model::{
-        Result,
-        event::Event,
-        fault::{Fault, FaultCommands},
-        spec::ClusterSpec,
-        version::Version,
+    event::Notify,
+    k8s::version::Version,
+    sim::{
+        Fleet,
+        failure::{Fault, FaultCommands},
     },
-    sim::Fleet,
+    spec::ClusterSpec,
 };
-
-/// Tells the user what a backend is doing.
-pub type Notify<'a> = &'a (dyn Fn(Event) + Sync);
 
 /// A way to get clusters.
 pub trait Launcher: Send + Sync {
@@ -83,7 +72,7 @@ pub trait Backend: Send + Sync {
         Ok(None)
     }
     /// How it may be used, if it is someone else's.
-    fn terms(&self) -> Option<&Terms> {
+    fn policy(&self) -> Option<&AccessPolicy> {
         None
     }
     /// Whether it goes on after the scenario, so that the scenario's namespace must be removed from it.

@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use super::history;
 use crate::{
+    base::{Error, Result},
     cluster::{Api, PatchType},
-    model::{
-        Error, Json, Object, Result,
+    k8s::{
+        Json, Object,
         metadata::{MetadataEdit, Section},
         taint::{Taint, TaintPattern},
     },

@@ -5,17 +5,20 @@
 
 use std::collections::BTreeSet;
 
-use super::{Actor, Change, Consequence, Harm, Reader, Subject, Undo, consequences::Forecast};
+use super::{
+    Change, Consequence, Executor, Harm, Reader, Subject, Undo, access::Guards, consequences::Forecast,
+    store::JournalStore,
+};
 use crate::{
-    backend::existing::Ledger,
-    clock::lock,
-    model::{
-        Error, Object, Result, Target,
-        fields::FieldEdit,
-        guards::Guards,
-        kind::{CLAIM, NAMESPACE, NODE, POD, SECRET},
-        metadata::{HOSTNAME_LABEL, LAST_APPLIED},
+    base::{
+        Error, Result,
         text::{count, shell_line},
+    },
+    k8s::{
+        Object, Target,
+        fields::FieldEdit,
+        kind::{NAMESPACE, NODE, POD, PVC, SECRET},
+        metadata::{HOSTNAME_LABEL, LAST_APPLIED},
     },
 };
 
@@ -65,17 +68,17 @@ fn judge(guards: &Guards, home: &str, action: &str, mut all: Vec<Consequence>) -
         .detail("what would be lost", lost))
 }
 
-impl Actor<'_> {
+impl Executor<'_> {
     fn guards(&self) -> Option<&Guards> {
-        self.backend.terms()?.guards.as_ref()
+        self.backend.policy()?.guards.as_ref()
     }
 
     pub(super) fn guard(&self, change: &Change) -> Result<()> {
-        let Some(terms) = self.backend.terms() else { return Ok(()) };
-        if change.target().is_some_and(Ledger::is_part) {
+        let Some(policy) = self.backend.policy() else { return Ok(()) };
+        if change.target().is_some_and(JournalStore::is_part) {
             return Err(refusal("it is part of kubedrill's own journal", "give yours another name"));
         }
-        if let Some(guards) = &terms.guards {
+        if let Some(guards) = &policy.guards {
             match change {
                 Change::Exec { command, .. } if !guards.exec => {
                     let reason =
@@ -91,7 +94,7 @@ impl Actor<'_> {
             }
         }
         match change {
-            Change::Exec { command, .. } if terms.ledger.is_none() => {
+            Change::Exec { command, .. } if policy.journal_store.is_none() => {
                 Err(Error::skipped(format!("a dry run ends at the first command, here {}", shell_line(command))))
             }
             Change::Delete { subject, .. } | Change::Evict { subject, .. } => self.guard_deletion(subject),
@@ -149,7 +152,7 @@ impl Actor<'_> {
     /// Those that differ from their starting state by our doing, or have not yet come back from a fault.
     fn changed_nodes(&self) -> Result<BTreeSet<String>> {
         let (reversals, faults) = {
-            let journal = lock(self.journal);
+            let journal = self.journal.lock();
             (journal.reversals(0), journal.faults.clone())
         };
         let mut changed: BTreeSet<String> = faults.into_iter().map(|(node, _)| node).collect();
@@ -166,7 +169,7 @@ impl Actor<'_> {
             let edits =
                 own().flat_map(|undo| if let Undo::Restore { edits, .. } = undo { edits.clone() } else { vec![] });
             let lasts = |edit: &FieldEdit| !edit.is_stamp() && *edit.value_in(&node) == edit.after;
-            if crate::model::fields::compose(edits).iter().any(lasts)
+            if crate::k8s::fields::compose(edits).iter().any(lasts)
                 || (own().any(|undo| matches!(undo, Undo::Cure { .. })) && !node.is_ready())
             {
                 changed.insert(name);
@@ -184,16 +187,16 @@ impl Actor<'_> {
     ) -> Result<()> {
         let Some(guards) = self.guards() else { return Ok(()) };
         let is_ours = |object: &Object| {
-            let journal = lock(self.journal);
+            let journal = self.journal.lock();
             journal.trail.is_ours(object)
-                || (object["kind"] == *CLAIM.name && journal.has_caused_claim(object.namespace(), object.name()))
+                || (object["kind"] == *PVC.name && journal.has_caused_claim(object.namespace(), object.name()))
         };
-        let workloads = lock(self.journal).trail.workloads();
-        let as_found = |object: &Object| lock(self.journal).trail.as_found(object);
+        let workloads = self.journal.lock().trail.workloads();
+        let as_found = |object: &Object| self.journal.lock().trail.as_found(object);
         let consequences =
             foresee(&Forecast { cluster: self.backend.api(), is_ours: &is_ours, as_found: &as_found, workloads })?;
         let losses = judge(guards, self.namespace, action, consequences)?;
-        lock(self.journal).trail.losses.extend(losses);
+        self.journal.lock().trail.losses.extend(losses);
         Ok(())
     }
 
@@ -221,9 +224,9 @@ impl Actor<'_> {
         edits: &[FieldEdit],
     ) -> Result<()> {
         let is_harmless = |edit: &FieldEdit| edit.is_under(&["metadata"]) && edit.keys().last() != Some(&LAST_APPLIED);
-        let is_foreign = |secret: &Object| !lock(self.journal).has_created(&Subject::exactly(target, secret));
+        let is_foreign = |secret: &Object| !self.journal.lock().has_created(&Subject::exactly(target, secret));
         let is_foreign_secret =
-            self.backend.terms().is_some() && target.kind == SECRET && before.is_some_and(is_foreign);
+            self.backend.policy().is_some() && target.kind == SECRET && before.is_some_and(is_foreign);
         if is_foreign_secret && !edits.iter().all(is_harmless) {
             return Err(refusal("the undo would have to store a Secret's contents in the journal", NO_FLAG));
         }
@@ -239,7 +242,7 @@ impl Actor<'_> {
         if self.guards().is_some() && kind.namespaced {
             return self.guard_consequences("it", |forecast| forecast.of_removal(kind, &object));
         }
-        if (*kind == POD && !object.is_bare()) || lock(self.journal).trail.is_ours(&object) {
+        if (*kind == POD && !object.is_bare()) || self.journal.lock().trail.is_ours(&object) {
             return Ok(());
         }
         Err(refusal("the scenario did not create it, and nothing would bring it back", NO_FLAG))

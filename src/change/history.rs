@@ -3,9 +3,10 @@
 use serde_json::{Map, Value, json};
 
 use crate::{
+    base::{Error, Result},
     cluster::{Api, PatchType},
-    model::{
-        Error, Json, Object, Result,
+    k8s::{
+        Json, Object,
         kind::{DEPLOYMENT, REPLICA_SET, REVISION},
         metadata::LAST_APPLIED,
         rollout,

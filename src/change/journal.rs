@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Subject, Trail, Undo, cleanup::Cleanup};
+use super::{Subject, Trail, Undo, cleanup::Cleanup, store::StoredJournal};
 use crate::{
-    backend::existing::StoredJournal,
-    model::{Json, Kind, Result, fault::Fault, fields, kind::NAMESPACE},
+    base::Result,
+    k8s::{Json, Kind, fields, kind::NAMESPACE},
+    sim::failure::Fault,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -69,7 +70,9 @@ impl Journal {
     pub(super) fn confirm(&mut self, serial: u64, undo: Option<Undo>) {
         if let Some(entry) = self.entries.iter_mut().rfind(|entry| entry.serial == serial) {
             entry.awaited_stamp = None;
-            undo.into_iter().for_each(|undo| entry.undo = undo);
+            if let Some(undo) = undo {
+                entry.undo = undo;
+            }
         }
     }
 

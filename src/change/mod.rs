@@ -1,5 +1,6 @@
 //! Every mutation is a [`Change`]: a value that can describe itself, be performed and be undone.
 
+pub mod access;
 mod cleanup;
 mod consequences;
 mod edit;
@@ -9,6 +10,7 @@ mod journal;
 mod perform;
 mod recover;
 mod residue;
+pub mod store;
 mod trail;
 mod undo;
 mod undo_commands;
@@ -20,17 +22,23 @@ pub use cleanup::Round;
 pub use consequences::{Consequence, Harm, Reader};
 pub use edit::Edit;
 pub use journal::{Journal, Reversal};
-pub use perform::{Actor, Effect, Eviction, Trace};
+pub use perform::{Effect, Eviction, Executor, Trace};
 pub use recover::UNKNOWN_NAMESPACE;
 pub use residue::Comparison;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::{
+    k8s::{Object, Target},
+    sim::failure::Fault,
+    spec::{NodeSpec, behaviour::Behaviour},
+};
+
 pub use trail::Trail;
 pub use undo::Undo;
-pub use verify::{Complaint, VERIFY_PATIENCE, is_hopeless};
+pub use verify::{Complaint, VERIFY_TIMEOUT, is_hopeless};
 pub use wording::{kubectl, qualified};
-
-use crate::model::{Object, Target, behaviour::Behaviour, fault::Fault, spec::NodeSpec};
 
 /// The object to change. With a UID, a namesake is not it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,7 +87,7 @@ impl Change {
     pub fn node(&self) -> Option<&str> {
         match self {
             Self::Fault { node, .. } => Some(node),
-            _ => self.target().filter(|target| target.kind == crate::model::kind::NODE).map(|target| &*target.name),
+            _ => self.target().filter(|target| target.kind == crate::k8s::kind::NODE).map(|target| &*target.name),
         }
     }
 

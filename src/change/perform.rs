@@ -1,28 +1,25 @@
 //! Making a change, with its undo recorded first.
 
-use std::{path::Path, process::Command, sync::Mutex, time::Duration};
+use std::{path::Path, process::Command, time::Duration};
 
+use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::{Change, Journal, Subject, UNKNOWN_NAMESPACE, Undo};
+use super::{Change, Journal, Subject, UNKNOWN_NAMESPACE, Undo, store::JournalStore};
 use crate::{
-    backend::{
-        Backend,
-        existing::Ledger,
+    backend::Backend,
+    base::{
+        Error, ErrorKind, Result, files,
         process::{self, Output},
-    },
-    clock::lock,
-    cluster::{PatchType, files},
-    model::{
-        Error, ErrorKind, Object, Result, Target,
-        fault::{Fault, FaultCommand},
-        kind::NODE,
         text::shell_line,
     },
+    cluster::PatchType,
+    k8s::{Object, Target, kind::NODE},
+    sim::failure::{Fault, FaultCommand},
 };
 
 /// Real time for a command that causes or cures a fault.
-const FAULT_PATIENCE: Duration = Duration::from_secs(600);
+const FAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// What a watch must have seen for a write to be visible.
 #[derive(Clone, Debug)]
@@ -58,7 +55,7 @@ pub struct Effect {
 }
 
 /// Performs and undoes changes for one scenario.
-pub struct Actor<'a> {
+pub struct Executor<'a> {
     pub backend: &'a dyn Backend,
     pub journal: &'a Mutex<Journal>,
     pub namespace: &'a str,
@@ -68,7 +65,7 @@ pub struct Actor<'a> {
     pub meanwhile: &'a dyn Fn() -> Result<()>,
 }
 
-impl Actor<'_> {
+impl Executor<'_> {
     pub fn perform(&self, change: &Change) -> Result<Effect> {
         self.guard(change)?;
         let api = self.backend.api();
@@ -88,7 +85,7 @@ impl Actor<'_> {
                 self.store().map(|()| Effect::default())
             }
             Change::AddNode(node) => {
-                let fleet = self.backend.fleet().filter(|_| self.backend.terms().is_none());
+                let fleet = self.backend.fleet().filter(|_| self.backend.policy().is_none());
                 let fleet =
                     fleet.ok_or_else(|| Error::skipped("it adds a node, and only simulated ones can be added"))?;
                 self.attempt(change, Undo::RemoveNode(node.name.clone()), || fleet.add(node))?;
@@ -116,7 +113,7 @@ impl Actor<'_> {
 
     /// What ends the faults that are in force on a node.
     fn cures(&self, node: &str) -> Vec<Undo> {
-        let undos = lock(self.journal).reversals(0).into_iter().map(|reversal| reversal.undo);
+        let undos = self.journal.lock().reversals(0).into_iter().map(|reversal| reversal.undo);
         undos
             .filter(|undo| matches!(undo, Undo::Cure { node: own, .. } if own == node) && !self.is_done(undo))
             .collect()
@@ -124,7 +121,7 @@ impl Actor<'_> {
 
     /// Whether it is the cure of a fault that has been healed, whose entry remains only to be verified.
     pub fn is_done(&self, undo: &Undo) -> bool {
-        matches!(undo, Undo::Cure { node, fault, .. } if !lock(self.journal).faults.contains(&(node.clone(), *fault)))
+        matches!(undo, Undo::Cure { node, fault, .. } if !self.journal.lock().faults.contains(&(node.clone(), *fault)))
     }
 
     /// The shell command that makes the change by hand, if there is one.
@@ -141,20 +138,21 @@ impl Actor<'_> {
         }
     }
 
-    pub(super) fn ledger(&self) -> Option<&Ledger> {
-        self.backend.terms()?.ledger.as_deref()
+    pub(super) fn journal_store(&self) -> Option<&JournalStore> {
+        self.backend.policy()?.journal_store.as_deref()
     }
 
     /// Brings the cluster's copy of the journal up to date, if it has one.
     pub fn store(&self) -> Result<()> {
         let namespace = Some(self.namespace).filter(|own| *own != UNKNOWN_NAMESPACE);
-        self.ledger().map_or(Ok(()), |ledger| ledger.store(&lock(self.journal).to_store(), namespace))
+        self.journal_store()
+            .map_or(Ok(()), |journal_store| journal_store.store(&self.journal.lock().to_store(), namespace))
     }
 
     /// Nothing may be sent unless this succeeds.
     pub(super) fn record(&self, change: &Change, undo: Undo, stamp: Option<&str>) -> Result<u64> {
-        let serial = lock(self.journal).record(change.to_string(), undo, stamp.map(Into::into));
-        self.store().inspect_err(|_| lock(self.journal).settle(&[serial])).map(|()| serial)
+        let serial = self.journal.lock().record(change.to_string(), undo, stamp.map(Into::into));
+        self.store().inspect_err(|_| self.journal.lock().settle(&[serial])).map(|()| serial)
     }
 
     /// A stored journal that lags behind is still right, so this and `confirm` leave a failure to the next write.
@@ -162,12 +160,12 @@ impl Actor<'_> {
         if serials.is_empty() {
             return;
         }
-        lock(self.journal).settle(serials);
+        self.journal.lock().settle(serials);
         let _ = self.store();
     }
 
     pub(super) fn confirm(&self, serial: u64, undo: Option<Undo>) {
-        lock(self.journal).confirm(serial, undo);
+        self.journal.lock().confirm(serial, undo);
         let _ = self.store();
     }
 
@@ -182,7 +180,7 @@ impl Actor<'_> {
     }
 
     fn inject(&self, change: &Change, node: &str, fault: Fault) -> Result<()> {
-        let in_force = |fault| lock(self.journal).faults.contains(&(node.into(), fault));
+        let in_force = |fault| self.journal.lock().faults.contains(&(node.into(), fault));
         if in_force(fault) {
             return Ok(());
         }
@@ -193,11 +191,11 @@ impl Actor<'_> {
         let undo = Undo::Cure { node: node.into(), fault, command: commands.as_ref().map(|own| own.cure.clone()) };
         self.foresee_fault_taints(node)?;
         // In force from now, since a command that fails may have done half its work.
-        let position = lock(self.journal).position();
-        lock(self.journal).faults.insert((node.into(), fault));
+        let position = self.journal.lock().position();
+        self.journal.lock().faults.insert((node.into(), fault));
         let result =
             self.attempt(change, undo, || self.set_fault(node, fault, true, commands.as_ref().map(|own| &own.inject)));
-        let mut journal = lock(self.journal);
+        let mut journal = self.journal.lock();
         if !journal.entries.iter().any(|entry| entry.serial == position) {
             journal.faults.remove(&(node.into(), fault));
         }
@@ -218,10 +216,10 @@ impl Actor<'_> {
         let command =
             command.ok_or_else(|| Error::usage(format!("there is no command for the {fault} of node/{node}")))?;
         let (line, folder) = (shell_line(&command.words), command.folder.as_deref().unwrap_or(Path::new(".")));
-        let running = process::start(&mut Actor { folder, ..*self }.command(&command.words)?)?;
+        let running = process::start(&mut Executor { folder, ..*self }.command(&command.words)?)?;
         // Not even a signal cuts it short: a cure must not overtake its fault.
         let output = running
-            .finish(&process::within(FAULT_PATIENCE, &line))
+            .finish(&process::within(FAULT_TIMEOUT, &line))
             .map_err(|error| error.into_kind(ErrorKind::Cluster))?;
         output.succeeded(&line).map_err(|error| error.into_kind(ErrorKind::Cluster))
     }

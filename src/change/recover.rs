@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Actor, Complaint, Reversal, Round, Undo, VERIFY_PATIENCE, is_hopeless};
+use super::{Complaint, Executor, Reversal, Round, Undo, VERIFY_TIMEOUT, is_hopeless};
 use crate::{
-    backend::Notify,
-    clock::Stopwatch,
-    model::{Error, Result, event::Event},
+    base::{Error, Result, Stopwatch},
+    event::{Event, Notify},
 };
 
 /// Stands in where a journal does not name its run's namespace. No namespace has this name, so a command that relies
@@ -21,13 +20,13 @@ fn needs_default_namespace(command: &[String]) -> bool {
     words.iter().copied().filter(is_client).count() > words.iter().filter(names_one).count()
 }
 
-impl Actor<'_> {
+impl Executor<'_> {
     /// Carries on past a failure, so that as little as possible is left. A signal ends only the waiting.
     pub fn recover(&self, notify: Notify) -> Result<()> {
         let (mut undone, mut descriptions, mut failures) = (vec![], vec![], vec![]);
         for reversal in self.reversals(0) {
             notify(Event::Progress { activity: format!("undoing {}", reversal.description()) });
-            let undo = || Actor { meanwhile: &|| Ok(()), ..*self }.undo(&reversal);
+            let undo = || Executor { meanwhile: &|| Ok(()), ..*self }.undo(&reversal);
             match self.backend.check().and_then(|()| self.check_namespace(&reversal)).and_then(|()| undo()) {
                 Ok(effect) => {
                     effect.warnings.into_iter().for_each(|text| notify(Event::Warning { text }));
@@ -47,7 +46,7 @@ impl Actor<'_> {
             );
             let complaints: Vec<Complaint> = complaints.into_iter().flatten().collect();
             let is_over = is_hopeless(&complaints, start.elapsed()) && unfinished.is_empty();
-            if is_over || start.elapsed() > VERIFY_PATIENCE || (self.meanwhile)().is_err() {
+            if is_over || start.elapsed() > VERIFY_TIMEOUT || (self.meanwhile)().is_err() {
                 failures.extend(complaints.into_iter().map(|own| own.text).chain(round(true)));
                 break;
             }

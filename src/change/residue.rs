@@ -5,14 +5,16 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::{Trail, trail::Edited};
-use crate::model::{
-    Json, Object, Target,
-    fields::{self, FieldEdit},
-    kind::{CLAIM, JOB, POD, STATEFUL_SET, VOLUME},
-    managers::{Managers, managed_path},
-    metadata::STAMP_LABEL,
-    rollout, stateful_set,
-    text::first_few,
+use crate::{
+    base::text::first_few,
+    k8s::{
+        Json, Object, Target,
+        fields::{self, FieldEdit},
+        kind::{JOB, POD, PV, PVC, STATEFUL_SET},
+        managers::{Managers, managed_path},
+        metadata::STAMP_LABEL,
+        rollout, stateful_set,
+    },
 };
 
 const FIELDS_NAMED: usize = 3;
@@ -41,7 +43,7 @@ impl Comparison<'_> {
                 "it belongs to what the run created"
             } else if !object.labels()[STAMP_LABEL].is_null() {
                 "it has the label of a write of ours"
-            } else if target.kind == VOLUME && self.trail.has_created_namespace(claim["namespace"].text()) {
+            } else if target.kind == PV && self.trail.has_created_namespace(claim["namespace"].text()) {
                 "it was provisioned for a claim of the run's"
             } else {
                 continue;
@@ -99,7 +101,7 @@ impl Comparison<'_> {
         if kind.rolls_out() {
             found.extend(self.history_traces(edited, before["spec"]["template"] == now["spec"]["template"]));
         }
-        for (target, _) in self.new_objects().filter(|(target, _)| *kind == STATEFUL_SET && target.kind == CLAIM) {
+        for (target, _) in self.new_objects().filter(|(target, _)| *kind == STATEFUL_SET && target.kind == PVC) {
             let is_surplus = stateful_set::claim_ordinal(&now, &target.name).is_some()
                 && !stateful_set::wants_claim(&now, &target.name);
             let was_scaled = edited
@@ -159,10 +161,10 @@ impl Comparison<'_> {
     pub fn unexplained(&self, explained: &HashSet<&str>) -> Vec<String> {
         let is_edited = |uid: &str| self.trail.edited.iter().any(|own| own.subject.uid.as_deref() == Some(uid));
         let is_replaceable = |target: &Target, object: &Object| {
-            if target.kind == POD { !object.is_bare() } else { target.kind != CLAIM && !object.controller().is_null() }
+            if target.kind == POD { !object.is_bare() } else { target.kind != PVC && !object.controller().is_null() }
         };
         // After a command, anything may be the run's doing.
-        let matters = |target: &Target| self.trail.has_run_commands || [&POD, &CLAIM, &VOLUME].contains(&&target.kind);
+        let matters = |target: &Target| self.trail.has_run_commands || [&POD, &PVC, &PV].contains(&&target.kind);
         let mut found = vec![];
         for (target, old) in self.start.iter().filter(|(target, old)| !is_replaceable(target, old) && matters(target)) {
             match self.end.get(target).filter(|now| now.uid() == old.uid() && !now.is_terminating()) {
@@ -178,7 +180,7 @@ impl Comparison<'_> {
         for (target, new) in self.new_objects().filter(|(_, new)| !new.is_terminating()) {
             // Such as a Job that a CronJob started from our template.
             let is_dependent = target.kind == JOB && new.owners().any(is_edited);
-            let is_released = target.kind == VOLUME && new.phase() == "Released";
+            let is_released = target.kind == PV && new.phase() == "Released";
             let may_be_a_commands =
                 self.trail.has_run_commands && target.kind.namespaced && !is_replaceable(target, new);
             found.extend(
@@ -194,7 +196,7 @@ impl Comparison<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{change::Subject, model::kind::NODE};
+    use crate::{change::Subject, k8s::kind::NODE};
 
     /// What is reported when a colleague has written `field` and our value is still in it.
     fn left_after_colleague(edited: Value, field: Value) -> Vec<String> {

@@ -1,13 +1,12 @@
 //! Everything that a run has written to someone else's cluster. Unlike the journal it forgets nothing, so the end
 //! can be checked without trusting the rollback.
 
-use crate::model::taint::Taint;
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
 use super::{Consequence, Harm, Subject};
-use crate::model::{Kind, Object, Target, fields::FieldEdit, kind::NAMESPACE};
+use crate::k8s::{Kind, Object, Target, fields::FieldEdit, kind::NAMESPACE, taint::Taint};
 
 #[derive(Clone, Debug, Default)]
 pub struct Trail {

@@ -4,24 +4,23 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Actor, Effect, Reversal, Subject, Trace,
+    Effect, Executor, Reversal, Subject, Trace,
     cleanup::Cleanup,
     write::{has_stamp, look_again},
 };
 use crate::{
-    clock::lock,
-    cluster::{ApiError, PatchType, Request, Setback, persevere},
-    model::{
-        Error, ErrorKind, Json, Object, Result, Target,
-        behaviour::Behaviour,
-        fault::{Fault, FaultCommand},
+    base::{Error, ErrorKind, Result, text::shell_line},
+    cluster::{ApiError, PatchType, Request, Setback, retry},
+    k8s::{
+        Json, Object, Target,
         fields::{self, FieldEdit},
         kind::{NODE, POD},
         metadata::STAMP_LABEL,
         revert::Reverted,
         taint::Taint,
-        text::shell_line,
     },
+    sim::failure::{Fault, FaultCommand},
+    spec::behaviour::Behaviour,
 };
 
 /// The variants that can be serialized are part of the stored journal's format.
@@ -50,10 +49,10 @@ pub enum Undo {
     Impossible,
 }
 
-impl Actor<'_> {
+impl Executor<'_> {
     /// The steps that go back to `position`. Writes in doubt are looked up first, so that they can join the rest.
     pub fn reversals(&self, position: u64) -> Vec<Reversal> {
-        let reversals = lock(self.journal).reversals(position);
+        let reversals = self.journal.lock().reversals(position);
         for doubtful in reversals.iter().filter(|reversal| reversal.awaited_stamp.is_some()) {
             match self.has_arrived(doubtful) {
                 Ok(Some(undo)) => self.confirm(doubtful.serials[0], Some(undo)),
@@ -62,13 +61,13 @@ impl Actor<'_> {
             }
         }
         self.settle_undone_edits();
-        lock(self.journal).reversals(position)
+        self.journal.lock().reversals(position)
     }
 
     /// A rollback to a checkpoint can reach an object and end before the journal knows. It puts back an older stamp,
     /// and the edits since that one, if they were still counted, would make ours look like someone else's.
     fn settle_undone_edits(&self) {
-        let objects = lock(self.journal).stamps();
+        let objects = self.journal.lock().stamps();
         for (subject, stamps) in objects.into_iter().filter(|(_, stamps)| stamps.len() > 1) {
             let Ok(Some(object)) = self.find(&subject) else { continue };
             let newer = stamps.iter().skip_while(|(_, stamp)| !has_stamp(&object, Some(stamp))).skip(1);
@@ -118,7 +117,7 @@ impl Actor<'_> {
             }
             Undo::Cure { node, fault, command } if !self.is_done(undo) => {
                 self.set_fault(node, *fault, false, command.as_ref())?;
-                lock(self.journal).faults.remove(&(node.clone(), *fault));
+                self.journal.lock().faults.remove(&(node.clone(), *fault));
             }
             Undo::Behave(behaviours) => {
                 self.backend.fleet().iter().for_each(|fleet| fleet.set_behaviours(behaviours.clone()))
@@ -134,11 +133,11 @@ impl Actor<'_> {
         let Some(object) = self.backend.api().get(target)? else { return Ok(Effect::default()) };
         if !subject.means(&object) && !is_stamped(&object) {
             // The script itself may have made the namesake, after deleting the first.
-            return Ok(if lock(self.journal).trail.is_ours(&object) { Effect::default() } else { self.moot(target) });
+            return Ok(if self.journal.lock().trail.is_ours(&object) { Effect::default() } else { self.moot(target) });
         }
         // In a namespace that stays, a workload is not gone while its pods are there.
         let namespace_stays =
-            self.backend.terms().is_some() && !lock(self.journal).removes_namespace(&target.namespace);
+            self.backend.policy().is_some() && !self.journal.lock().removes_namespace(&target.namespace);
         let request = if namespace_stays && target.kind.is_workload() {
             Request::delete_with_dependents(target, object.uid())
         } else {
@@ -156,7 +155,7 @@ impl Actor<'_> {
 
     fn moot(&self, target: &Target) -> Effect {
         // Pods are replaced all the time, and on a cluster of our own nobody else replaces anything.
-        let is_moot = self.ledger().is_some() && target.kind != POD;
+        let is_moot = self.journal_store().is_some() && target.kind != POD;
         let warning = format!("someone else has replaced {target}, and the new one has none of our changes");
         Effect { warnings: is_moot.then_some(warning).into_iter().collect(), is_moot, ..Effect::default() }
     }
@@ -164,13 +163,13 @@ impl Actor<'_> {
     /// With a patch, so that whoever could make the change can also undo it.
     fn restore(&self, subject: &Subject, edits: &[FieldEdit]) -> Result<Effect> {
         let target = &subject.target;
-        persevere(|| {
+        retry(|| {
             let Some(current) = self.backend.api().get(target)? else { return Ok(Effect::default()) };
             // With our stamp, a namesake is a copy of the object, as `kubectl replace --force` makes one.
             if !subject.means(&current) && !is_stamped(&current) {
                 return match edits.iter().find(|edit| !edit.after.is_null() && edit.shows_in(&current)) {
                     None => Ok(self.moot(target)),
-                    Some(_) if self.ledger().is_none() || target.kind == POD => Ok(Effect::default()),
+                    Some(_) if self.journal_store().is_none() || target.kind == POD => Ok(Effect::default()),
                     Some(edit) => {
                         Err(Error::refused(format!("someone has replaced it, and the new one has our {edit}")).into())
                     }

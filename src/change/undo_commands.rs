@@ -6,14 +6,16 @@ use super::{
     Undo,
     wording::{kubectl, qualified},
 };
-use crate::model::{
-    Json, Target,
-    fields::{FieldEdit, Segment},
-    kind::{DEPLOYMENT, NODE, REPLICA_SET, SECRET, STATEFUL_SET},
-    metadata::{LAST_APPLIED, Section},
-    procedure::OLD_SECRET_GAP,
-    taint::Taint,
-    text::shell_line,
+use crate::{
+    base::text::shell_line,
+    event::procedure::OLD_SECRET_GAP,
+    k8s::{
+        Json, Target,
+        fields::{FieldEdit, Segment},
+        kind::{DEPLOYMENT, NODE, REPLICA_SET, SECRET, STATEFUL_SET},
+        metadata::{LAST_APPLIED, Section},
+        taint::Taint,
+    },
 };
 
 /// The lists of a pod's spec that a strategic patch merges by `name`.
@@ -201,7 +203,7 @@ fn patch_by_position(target: &Target, edit: &FieldEdit, home: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Kind, fields::diff, kind::SERVICE};
+    use crate::k8s::{Kind, fields::diff, kind::SERVICE};
 
     fn undoing(kind: &Kind, before: Value, after: Value) -> Vec<String> {
         restore(&kind.named("shop", "x"), &diff(&before, &after), "")

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use super::{Actor, Undo};
+use super::{Executor, Undo};
 use crate::{
-    clock::lock,
-    model::{Error, ErrorKind, Json, Object, Result, Target, kind::NODE, metadata::STAMP_LABEL, taint::Taint},
+    base::{Error, ErrorKind, Result},
+    k8s::{Json, Object, Target, kind::NODE, metadata::STAMP_LABEL, taint::Taint},
 };
 
 /// Longer than the five minutes for which a pressure condition lingers.
-pub const VERIFY_PATIENCE: Duration = Duration::from_secs(420);
+pub const VERIFY_TIMEOUT: Duration = Duration::from_secs(420);
 /// For what only a person can mend, in case it was a passing trouble after all.
-const STUCK_PATIENCE: Duration = Duration::from_secs(20);
+const STUCK_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// What of an undo does not show in the cluster yet.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +29,7 @@ impl From<String> for Complaint {
 
 /// Whether there is no point in waiting any longer for these.
 pub fn is_hopeless(complaints: &[Complaint], waited: Duration) -> bool {
-    complaints.iter().all(|own| own.is_stuck) && (complaints.is_empty() || waited > STUCK_PATIENCE)
+    complaints.iter().all(|own| own.is_stuck) && (complaints.is_empty() || waited > STUCK_TIMEOUT)
 }
 
 /// For an object that should have gone.
@@ -80,22 +80,22 @@ impl Undo {
     }
 }
 
-impl Actor<'_> {
+impl Executor<'_> {
     /// Fails unless there are no `failures`, with the commands for what the journal still holds from `position` on.
     pub fn incomplete(&self, failures: Vec<String>, position: u64) -> Result<()> {
         if failures.is_empty() {
             return Ok(());
         }
-        let remaining = lock(self.journal).reversals(position);
+        let remaining = self.journal.lock().reversals(position);
         let commands = remaining.iter().flat_map(|reversal| reversal.undo.commands("")).collect();
         let error = Error::new(ErrorKind::IncompleteRollback, "the rollback is incomplete")
             .detail("what remains", failures)
             .detail("the commands that finish it, in this order", commands);
-        Err(match self.ledger() {
-            Some(ledger) => error.help(format!(
+        Err(match self.journal_store() {
+            Some(journal_store) => error.help(format!(
                 "once the cause is gone, `{}` finishes it and clears the journal. It numbers the entries, and \
                  `--give-up NUMBER` drops one that can never be undone",
-                ledger.recovery_command
+                journal_store.recovery_command
             )),
             None => error,
         })

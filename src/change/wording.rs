@@ -5,7 +5,10 @@ use std::fmt;
 use serde_json::json;
 
 use super::{Change, Edit};
-use crate::model::{Target, kind::SECRET, text::shell_line};
+use crate::{
+    base::text::shell_line,
+    k8s::{Target, kind::SECRET},
+};
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -17,7 +20,7 @@ impl fmt::Display for Change {
             Self::Fault { node, fault } => write!(f, "{fault} on node/{node}"),
             Self::Heal { node } => write!(f, "heal node/{node}"),
             Self::AddNode(node) => write!(f, "add node/{}", node.name),
-            Self::Simulate(rule) => write!(f, "simulate {} for {}", rule.fate.word(), rule.image),
+            Self::Simulate(rule) => write!(f, "simulate {} for {}", rule.fate, rule.image),
             Self::Exec { command, .. } => write!(f, "run {}", shell_line(command)),
         }
     }
@@ -57,8 +60,8 @@ impl Edit {
             Self::Cordon(cordoned) => owned(&[if *cordoned { "cordon" } else { "uncordon" }, name]),
             Self::Patch(style, patch) => {
                 let patch =
-                    if target.kind == SECRET { crate::model::secrets::HIDDEN.into() } else { patch.to_string() };
-                owned(&["patch", object, "--type", style.word(), "--patch", &patch])
+                    if target.kind == SECRET { crate::event::secrets::HIDDEN.into() } else { patch.to_string() };
+                owned(&["patch", object, "--type", &style.to_string(), "--patch", &patch])
             }
             Self::Scale(replicas) => owned(&["scale", object, &format!("--replicas={replicas}")]),
             Self::SetImage { container, image } => owned(&["set", "image", object, &format!("{container}={image}")]),

@@ -5,14 +5,14 @@
 
 use serde_json::{Value, json};
 
-use super::{Actor, Change, Effect, Eviction, Subject, Trace, Trail, Undo, cleanup::Write};
+use super::{Change, Effect, Eviction, Executor, Subject, Trace, Trail, Undo, cleanup::Write};
 use crate::{
-    clock::lock,
-    cluster::{ApiError, PatchType, Reply, Request, Setback, persevere},
-    model::{Error, Json, Object, Result, Target, error::Accident, fields, metadata::STAMP_LABEL},
+    base::{Error, Result, error::Accident},
+    cluster::{ApiError, PatchType, Reply, Request, Setback, retry},
+    k8s::{Json, Object, Target, fields, metadata::STAMP_LABEL},
 };
 
-impl Actor<'_> {
+impl Executor<'_> {
     pub(super) fn find(&self, subject: &Subject) -> Result<Option<Object>, ApiError> {
         Ok(self.backend.api().get(&subject.target)?.filter(|object| subject.means(object)))
     }
@@ -22,13 +22,13 @@ impl Actor<'_> {
     }
 
     pub(super) fn note(&self, write: impl FnOnce(&mut Trail)) {
-        if self.backend.terms().is_some() {
-            write(&mut lock(self.journal).trail);
+        if self.backend.policy().is_some() {
+            write(&mut self.journal.lock().trail);
         }
     }
 
     fn fresh_stamp(&self) -> Option<String> {
-        self.ledger().map(|_| format!("{:012x}", fastrand::u64(..1 << 48)))
+        self.journal_store().map(|_| format!("{:012x}", fastrand::u64(..1 << 48)))
     }
 
     /// The entry of the attempt before goes only once this one is on record: that write may still arrive.
@@ -40,15 +40,15 @@ impl Actor<'_> {
         stamp: Option<&str>,
     ) -> Result<u64> {
         let serial = self.record(change, undo, stamp)?;
-        lock(self.journal).settle(latest.replace(serial).as_slice());
+        self.journal.lock().settle(latest.replace(serial).as_slice());
         Ok(serial)
     }
 
     /// Sends the write of entry `serial`. The entry stays unless the server certainly refused.
     fn send(&self, serial: u64, request: &Request) -> Result<Reply, Setback> {
         self.backend.api().call(request).map_err(|error| {
-            if error.is_transient() && self.ledger().is_some() {
-                return Setback::Passing(error);
+            if error.is_transient() && self.journal_store().is_some() {
+                return Setback::Transient(error);
             }
             if !error.is_definite() {
                 return Setback::Final(error.into());
@@ -86,11 +86,11 @@ impl Actor<'_> {
             }
             Ok((serial, Object::new(reply.body), reply.warnings))
         };
-        let mut result = persevere(|| attempt(&request));
+        let mut result = retry(|| attempt(&request));
         // kubectl accepts a repeated environment variable or port, and server-side apply does not.
         if result.as_ref().is_err_and(|error| error.message.contains("duplicate entries for key")) {
             request = Request::create(&target.kind, &target.namespace, &object);
-            result = persevere(|| attempt(&request));
+            result = retry(|| attempt(&request));
         }
         let (serial, created, warnings) = result?;
         self.note(|trail| trail.note_created(target, &created));
@@ -107,7 +107,7 @@ impl Actor<'_> {
     ) -> Result<Effect> {
         let (api, target, stamp) = (self.backend.api(), &subject.target, self.fresh_stamp());
         let mut sent = None;
-        persevere(|| {
+        retry(|| {
             let whole = api.get_whole(target)?.unwrap_or_default();
             let before = Some(Object::new(whole.clone())).filter(|own| !whole.is_null() && subject.means(own));
             let before = before.ok_or_else(missing)?;
@@ -182,13 +182,13 @@ impl Actor<'_> {
         is_answer: impl Fn(&ApiError) -> bool,
     ) -> Result<Result<(), ApiError>> {
         let (subject, mut repeating) = (Subject::exactly(target, object), false);
-        persevere(|| {
+        retry(|| {
             let has_begun = |now: Object| now.is_terminating() && !object.is_terminating();
             if std::mem::replace(&mut repeating, true) && self.find(&subject)?.is_none_or(has_begun) {
                 return Ok(Ok(()));
             }
             match self.backend.api().call(request) {
-                Err(error) if !is_answer(&error) => Err(Setback::Passing(error)),
+                Err(error) if !is_answer(&error) => Err(Setback::Transient(error)),
                 result => Ok(result.map(drop)),
             }
         })
@@ -210,7 +210,7 @@ fn missing() -> Error {
 
 /// A 404 to a write proves nothing, since a proxy may have sent it. The next attempt's read finds out.
 pub(super) fn look_again(error: ApiError) -> Setback {
-    if error.code() == Some(404) { Setback::Passing(error) } else { error.into() }
+    if error.code() == Some(404) { Setback::Transient(error) } else { error.into() }
 }
 
 pub(super) fn has_stamp(object: &Object, stamp: Option<&str>) -> bool {

@@ -7,13 +7,15 @@ use clap::{Args, ValueEnum};
 use super::{config::Config, console::Console, fetch::Binaries, rehearsal::Rehearsal};
 use crate::{
     backend::{
-        Launcher, Notify,
-        existing::{Allowance, Existing, Ledger, Survey},
-        kind::{self, Kind, KindOptions},
+        Launcher,
+        existing::{Allowance, Existing, Preflight},
+        kind::{self, KindLauncher, KindOptions},
         local::Local,
     },
-    clock::Stop,
-    model::{Error, Result, version::Version},
+    base::{Error, Result, Stop},
+    change::store::JournalStore,
+    event::Notify,
+    k8s::version::Version,
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -21,7 +23,7 @@ enum BackendChoice {
     /// The upstream control plane as child processes, with simulated nodes and a virtual clock
     Local,
     /// A kind cluster: real kubelets and containers, in real time
-    Kind,
+    KindLauncher,
     /// The upstream control plane in Docker, with simulated nodes, in real time
     Container,
 }
@@ -66,10 +68,12 @@ impl Backends {
             return Ok(launchers);
         }
         match (&self.kind_cluster, self.backend) {
-            (Some(name), None | Some(BackendChoice::Kind)) => Ok(vec![borrowed_kind(name, stop)?]),
+            (Some(name), None | Some(BackendChoice::KindLauncher)) => Ok(vec![borrowed_kind(name, stop)?]),
             (Some(_), _) => Err(Error::usage("--kind-cluster goes only with --backend kind")),
             // The image decides the version.
-            _ if backend == BackendChoice::Kind && self.node_image.is_some() => Ok(vec![launcher(Version::default())?]),
+            _ if backend == BackendChoice::KindLauncher && self.node_image.is_some() => {
+                Ok(vec![launcher(Version::default())?])
+            }
             _ => self.binaries.versions().into_iter().map(launcher).collect(),
         }
     }
@@ -82,13 +86,13 @@ impl Backends {
         stop: &Stop,
     ) -> Result<Arc<dyn Launcher>> {
         match backend {
-            BackendChoice::Local => Ok(Arc::new(Local::new(self.binaries.supply(), version, self.real_time))),
+            BackendChoice::Local => Ok(Arc::new(Local::new(self.binaries.binary_source(), version, self.real_time))),
             BackendChoice::Container => self.container(version, notify, stop),
-            BackendChoice::Kind => {
+            BackendChoice::KindLauncher => {
                 let image = self.node_image.clone().unwrap_or_else(|| kind::stock_image(version));
                 let options =
                     KindOptions { image, may_pull: !self.no_pull, loads: self.load_image.clone(), keep: self.keep };
-                Ok(Arc::new(Kind::prepare(options, notify, stop)?))
+                Ok(Arc::new(KindLauncher::prepare(options, notify, stop)?))
             }
         }
     }
@@ -108,8 +112,8 @@ impl Backends {
 /// It is the user's own playground, so there are no guards; but it has a journal like any existing cluster.
 fn borrowed_kind(name: &str, stop: &Stop) -> Result<Arc<dyn Launcher>> {
     let (site, machines) = kind::borrow(name, stop)?;
-    Ledger::check_vacant(&site.connect()?.api, &site)?;
-    let survey = Survey::take(&site, Allowance::default(), false)?;
-    survey.check_namespaces_can_go()?;
-    Ok(Arc::new(Existing::claim(kind::NAME, site, survey, false, machines)?))
+    JournalStore::check_vacant(&site.connect()?.api, &site)?;
+    let preflight = Preflight::take(&site, Allowance::default(), false)?;
+    preflight.check_namespaces_can_go()?;
+    Ok(Arc::new(Existing::claim(kind::NAME, site, preflight, false, machines)?))
 }

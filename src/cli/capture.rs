@@ -9,14 +9,11 @@ use clap::Args;
 
 use super::console::{self, Console};
 use crate::{
+    base::{Error, Result, text::count},
     cluster::Connection,
-    model::{
-        Error, Result,
-        capture::Capture,
-        kind::{NAMESPACE, NODE, POD},
-        text::count,
-    },
+    k8s::kind::{NAMESPACE, NODE, POD},
     report::printable,
+    spec::capture::Capture,
     suite::Exit,
 };
 

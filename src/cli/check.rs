@@ -6,8 +6,7 @@ use clap::Args;
 
 use super::console;
 use crate::{
-    cluster::files,
-    model::{Error, Result, text::count},
+    base::{Error, Result, files, text::count},
     report, script,
     suite::Exit,
 };

@@ -6,8 +6,8 @@ use clap::Args;
 
 use super::console;
 use crate::{
-    backend::{binaries, kind, workspace},
-    model::Result,
+    backend::{binaries, kind},
+    base::{Result, workspace},
     report::{self, printable},
     suite::Exit,
 };
@@ -25,7 +25,7 @@ pub struct Arguments {
 /// This program, as the process that outlives a run and removes its containers.
 #[cfg(feature = "container")]
 pub fn janitor() -> Result<std::process::Command> {
-    let mut command = crate::backend::process::own_command()?;
+    let mut command = crate::base::process::own_command()?;
     command.args(["clean", "--janitor", "--config", if cfg!(windows) { "NUL" } else { "/dev/null" }]);
     Ok(command)
 }

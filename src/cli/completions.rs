@@ -4,7 +4,7 @@ use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
 use super::console;
-use crate::{model::Result, suite::Exit};
+use crate::{base::Result, suite::Exit};
 
 #[derive(Args)]
 pub struct Arguments {

@@ -7,10 +7,7 @@ use std::{
 };
 
 use super::console::Console;
-use crate::{
-    clock::Stop,
-    model::{Error, Result},
-};
+use crate::base::{Error, Result, Stop};
 
 /// Succeeds if `given` beforehand with --yes, or at the terminal now.
 pub fn require(question: &str, given: bool, console: &Console, stop: &Stop) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::{
     io::{self, IsTerminal, Write},
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     time::Duration,
@@ -11,12 +11,13 @@ use std::{
 
 use anstream::{AutoStream, ColorChoice};
 use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 
 use super::reports::is_on_github;
 use crate::{
-    clock::{Stop, lock},
+    base::{Error, Result, Stop, text::shell_line},
     drill::{Announce, Held},
-    model::{Error, Result, event::Event, text::shell_line},
+    event::Event,
     report::{
         self, Terminal, github, printable,
         style::{NOTICE, indent, paint},
@@ -85,7 +86,7 @@ impl Console {
     }
 
     pub fn show(&self, at: Duration, event: &Event) {
-        let mut terminal = lock(&self.terminal);
+        let mut terminal = self.terminal.lock();
         if let Some(text) = terminal.render(at, event) {
             self.status_line.suspend(|| (self.print)(&text));
         }
@@ -139,7 +140,7 @@ impl Console {
             own.interrupt();
             if count > 1 {
                 console.close();
-                let remedy = lock(&console.remedy).as_ref().map(|command| format!("; finish it with: {command}"));
+                let remedy = console.remedy.lock().as_ref().map(|command| format!("; finish it with: {command}"));
                 complain(&format!("stopped without finishing the clean-up{}", remedy.unwrap_or_default()));
                 std::process::exit(Exit::Interrupted.code().into());
             }
@@ -154,7 +155,7 @@ impl Console {
     }
 
     pub fn on_second_signal(&self, remedy: String) {
-        *lock(&self.remedy) = Some(remedy);
+        *self.remedy.lock() = Some(remedy);
     }
 
     /// Runs `work` with the status line out of the way.

@@ -6,8 +6,9 @@ use clap::Args;
 
 use super::{console, fetch::Binaries};
 use crate::{
-    backend::{kind, local, process},
-    model::{Result, version::Version},
+    backend::{kind, local},
+    base::{Result, process},
+    k8s::version::Version,
     report::{
         printable,
         style::{BAD, FAINT, GOOD, paint},
@@ -22,8 +23,8 @@ pub struct Arguments {
 }
 
 #[cfg(not(feature = "container"))]
-pub fn built_without_container() -> crate::model::Error {
-    crate::model::Error::cluster("this kubedrill was built without the container backend")
+pub fn built_without_container() -> crate::base::Error {
+    crate::base::Error::cluster("this kubedrill was built without the container backend")
         .help("install it with its default features")
 }
 
@@ -36,11 +37,11 @@ fn container(_version: Version) -> Result<Vec<String>> {
 
 /// It fetches, pulls and starts nothing, and succeeds if any backend works.
 pub fn execute(arguments: Arguments) -> Result<Exit> {
-    let (supply, version) = (arguments.binaries.supply(), arguments.binaries.versions()[0]);
-    let mut probe = crate::backend::process::own_command()?;
+    let (binary_source, version) = (arguments.binaries.binary_source(), arguments.binaries.versions()[0]);
+    let mut probe = crate::base::process::own_command()?;
     probe.arg("--version").stdout(Stdio::null());
     let backends = [
-        ("local", local::examine(&supply, version, &mut probe)),
+        ("local", local::examine(&binary_source, version, &mut probe)),
         ("kind", kind::examine(version)),
         ("container", container(version)),
     ];

@@ -6,8 +6,9 @@ use clap::Args;
 
 use super::console::{self, Console};
 use crate::{
-    backend::binaries::{Bundle, Source, Supply},
-    model::{Result, version::Version},
+    backend::binaries::{BinarySource, Bundle, Source},
+    base::Result,
+    k8s::version::Version,
     suite::Exit,
 };
 
@@ -30,8 +31,8 @@ impl Binaries {
         if self.chosen.is_empty() { vec![Version::default()] } else { self.chosen.clone() }
     }
 
-    pub fn supply(&self) -> Supply {
-        Supply { bin_dir: self.bin_dir.clone(), source: self.source }
+    pub fn binary_source(&self) -> BinarySource {
+        BinarySource { bin_dir: self.bin_dir.clone(), source: self.source }
     }
 }
 
@@ -49,7 +50,7 @@ pub fn execute(arguments: Arguments) -> Result<Exit> {
     let stop = console.stop_on_signal()?;
     let bundle = if arguments.kubectl { Bundle::Kubectl } else { Bundle::ControlPlane };
     let provide = |version: &Version| {
-        arguments.binaries.supply().provide(bundle, *version, &|event| console.notify(&event), &stop)
+        arguments.binaries.binary_source().provide(bundle, *version, &|event| console.notify(&event), &stop)
     };
     let folders: Result<Vec<PathBuf>> = arguments.binaries.versions().iter().map(provide).collect();
     console.close();

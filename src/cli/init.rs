@@ -10,8 +10,7 @@ use clap::Args;
 
 use super::console;
 use crate::{
-    cluster::files,
-    model::{Result, text},
+    base::{Result, files, text},
     report::printable,
     script::reference,
     suite::{self, Exit},

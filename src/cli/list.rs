@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use super::{console, selection::Selection};
 use crate::{
-    model::Result,
+    base::Result,
     report::{
         self, printable,
         style::{FAINT, paint},

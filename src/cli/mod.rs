@@ -27,7 +27,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{model::Result, report, suite::Exit};
+use crate::{base::Result, report, suite::Exit};
 
 /// A scriptable chaos and test harness for Kubernetes
 #[derive(Parser)]

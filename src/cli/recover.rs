@@ -2,11 +2,12 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
 use clap::Args;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{
@@ -15,14 +16,15 @@ use super::{
     rehearsal::parse_namespace,
 };
 use crate::{
-    backend::{
-        existing::{Ledger, Site, StoredJournal, Visit, lease},
-        kind,
+    backend::{existing::ExistingCluster, kind},
+    base::{Error, Result, Stop},
+    change::{
+        Executor, Journal, UNKNOWN_NAMESPACE, Undo,
+        store::{JournalStore, StoredJournal, lease},
     },
-    change::{Actor, Journal, UNKNOWN_NAMESPACE, Undo},
-    clock::Stop,
-    cluster::{Api, Discovery},
-    model::{Error, Json, Result, event::Event},
+    cluster::{Api, Discovery, Site},
+    event::Event,
+    k8s::Json,
     report::printable,
     suite::Exit,
 };
@@ -83,14 +85,14 @@ fn recover(arguments: &Arguments, console: &Console, stop: &Stop) -> Result<()> 
         consent::require("Do this?", arguments.yes, console, stop)?;
     }
     // This fails if the journal is no longer what was shown.
-    let ledger = Arc::new(Ledger::claim(&site, &entries, stored_namespace.as_deref())?);
+    let journal_store = Arc::new(JournalStore::claim(&site, &entries, stored_namespace.as_deref())?);
     console.on_second_signal(site.recovery_command.clone());
-    let recovered = Visit::to_recover(&site, ledger.clone()).and_then(|visit| {
+    let recovered = ExistingCluster::to_recover(&site, journal_store.clone()).and_then(|cluster| {
         let (journal, folder) = (&Mutex::new(journal), Path::new("."));
-        let actor = Actor { backend: &visit, journal, namespace, folder, meanwhile: &|| stop.check() };
-        if entries.is_empty() { Ok(()) } else { actor.recover(&|event| console.notify(&event)) }
+        let executor = Executor { backend: &cluster, journal, namespace, folder, meanwhile: &|| stop.check() };
+        if entries.is_empty() { Ok(()) } else { executor.recover(&|event| console.notify(&event)) }
     });
-    recovered.and(ledger.release())?;
+    recovered.and(journal_store.release())?;
     console.tell(if entries.is_empty() {
         "nothing to recover; removed the Lease of a run that died"
     } else if given_up.is_empty() {
@@ -115,10 +117,10 @@ fn without_given_up(entries: &[Value], numbers: &[u64]) -> Result<(Vec<Value>, V
 
 /// A run that has just died still holds the Lease. One that renews it is alive.
 fn await_expiry(api: &Api, console: &Console, stop: &Stop) -> Result<()> {
-    let Some(first) = lease::current_claim(api)? else { return Ok(()) };
+    let Some(first) = lease::current_holder(api)? else { return Ok(()) };
     let text = format!("waiting up to {} s for the Lease of {} to expire", lease::DURATION.as_secs(), first.holder);
     console.notify(&Event::Note { text });
-    while let Some(claim) = lease::current_claim(api)? {
+    while let Some(claim) = lease::current_holder(api)? {
         if claim.renewed != first.renewed {
             return Err(claim.refusal());
         }

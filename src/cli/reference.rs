@@ -1,7 +1,7 @@
 //! `kubedrill reference`.
 
 use super::console;
-use crate::{model::Result, script::reference, suite::Exit};
+use crate::{base::Result, script::reference, suite::Exit};
 
 pub fn execute() -> Result<Exit> {
     console::say(&reference::page()?);

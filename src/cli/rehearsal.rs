@@ -8,11 +8,14 @@ use super::{config::Config, consent, console::Console};
 use crate::{
     backend::{
         Launcher,
-        existing::{self, Allowance, ConfiguredFaults, DryRun, Existing, Ledger, Machines, Site, Survey},
+        existing::{self, Allowance, ConfiguredFaults, DryRun, Existing, Machines, Preflight},
     },
-    clock::Stop,
-    model::{Error, Result, fault::Fault, metadata, selector::Selector, text::first_few, version::Version},
+    base::{Error, Result, Stop, text::first_few},
+    change::store::JournalStore,
+    cluster::Site,
+    k8s::{metadata, selector::Selector, version::Version},
     report::printable,
+    sim::failure::Fault,
 };
 
 const NODES_SHOWN: usize = 20;
@@ -88,28 +91,28 @@ impl Rehearsal {
             loss: self.allow_loss,
         };
         // A credential plugin may need the terminal.
-        let survey = console.aside(|| Survey::take(&site, allowance, !self.dry_run))?;
-        console.tell(&self.preflight(context, &survey, &faults));
+        let preflight = console.aside(|| Preflight::take(&site, allowance, !self.dry_run))?;
+        console.tell(&self.summary(context, &preflight, &faults));
         if self.dry_run {
-            let versions = if versions.is_empty() { &[survey.version.nearest_tested()] } else { versions };
+            let versions = if versions.is_empty() { &[preflight.version.nearest_tested()] } else { versions };
             let simulators = versions.iter().copied().map(simulator).collect::<Result<_>>()?;
             let notify = |event| console.notify(&event);
-            return DryRun::prepare(&site, survey, Arc::new(faults), simulators, &notify, stop).map(Some);
+            return DryRun::prepare(&site, preflight, Arc::new(faults), simulators, &notify, stop).map(Some);
         }
-        if !survey.lacks_vital.is_empty() {
+        if !preflight.lacks_vital.is_empty() {
             return Err(Error::usage("this account lacks permissions that every scenario needs")
                 .help("grant those listed above; docs/rbac.yaml in kubedrill's source has a minimal set, for use with --namespace"));
         }
-        Ledger::check_vacant(&site.connect()?.api, &site)?;
-        survey.check_namespaces_can_go()?;
+        JournalStore::check_vacant(&site.connect()?.api, &site)?;
+        preflight.check_namespaces_can_go()?;
         consent::require("Run on this cluster?", self.yes, console, stop)?;
         stop.check()?;
-        Ok(Some(vec![Arc::new(Existing::claim(existing::NAME, site, survey, true, Arc::new(faults))?)]))
+        Ok(Some(vec![Arc::new(Existing::claim(existing::NAME, site, preflight, true, Arc::new(faults))?)]))
     }
 
-    fn preflight(&self, context: &str, survey: &Survey, faults: &ConfiguredFaults) -> String {
+    fn summary(&self, context: &str, preflight: &Preflight, faults: &ConfiguredFaults) -> String {
         let list = |items: Vec<&str>| if items.is_empty() { "none".into() } else { items.join(", ") };
-        let nodes = match &survey.guards.nodes {
+        let nodes = match &preflight.guards.nodes {
             Some(nodes) => {
                 let shown =
                     if nodes.is_empty() { "none".into() } else { first_few(&Vec::from_iter(nodes), NODES_SHOWN) };
@@ -120,19 +123,20 @@ impl Rehearsal {
         };
         let own = self.namespace.as_deref().unwrap_or("a fresh one for each scenario");
         let configured = Fault::NAMED.iter().filter(|(_, fault)| faults.supports(*fault).is_ok());
-        let lacking = survey.lacks_vital.iter().chain(&survey.lacks_optional).map(String::as_str).collect::<Vec<_>>();
+        let lacking =
+            preflight.lacks_vital.iter().chain(&preflight.lacks_optional).map(String::as_str).collect::<Vec<_>>();
         let mut rows = vec![
             ("context", context.into()),
-            ("server", survey.server.clone()),
-            ("version", survey.version.to_string()),
+            ("server", preflight.server.clone()),
+            ("version", preflight.version.to_string()),
             ("allowed nodes", nodes),
             ("namespaces", list([own].into_iter().chain(self.allow_namespace.iter().map(String::as_str)).collect())),
             ("faults", list(configured.map(|(name, _)| *name).collect())),
             ("exec", if self.allow_exec { "allowed" } else { "not allowed" }.into()),
             ("loss", if self.allow_loss { "allowed in those namespaces" } else { "not allowed" }.into()),
         ];
-        if !survey.unavailable_apis.is_empty() {
-            rows.push(("unavailable APIs", survey.unavailable_apis.join(", ")));
+        if !preflight.unavailable_apis.is_empty() {
+            rows.push(("unavailable APIs", preflight.unavailable_apis.join(", ")));
         }
         if !self.dry_run {
             rows.push((

@@ -4,7 +4,7 @@ use clap::{Arg, CommandFactory, parser::ValueSource};
 
 use super::config::Config;
 use crate::{
-    model::text::shell_line,
+    base::text::shell_line,
     report::{
         printable,
         style::{NOTICE, paint},

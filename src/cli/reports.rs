@@ -11,8 +11,8 @@ use std::{
 use clap::Args;
 
 use crate::{
-    cluster::files,
-    model::{Error, Result, event::Event},
+    base::{Error, Result, files},
+    event::Event,
     report::{Record, Reportable},
 };
 
@@ -110,7 +110,9 @@ impl ReportOptions {
             record: T::default(),
         };
         reports.refuse_overwriting()?;
-        reports.step_summary.iter().try_for_each(|path| append_summary(path, ""))?;
+        if let Some(path) = &reports.step_summary {
+            append_summary(path, "")?;
+        }
         reports.files.iter().filter(|file| !is_stream(&file.path)).try_for_each(|file| reports.write(file))?;
         Ok(reports)
     }

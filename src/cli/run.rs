@@ -2,11 +2,12 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use clap::Args;
+use parking_lot::Mutex;
 
 use super::{
     backends::Backends,
@@ -18,12 +19,8 @@ use super::{
     selection::Selection,
 };
 use crate::{
-    clock::lock,
-    cluster::files,
-    model::{
-        Error, Result, duration,
-        event::{Outcome, Status},
-    },
+    base::{Error, Result, duration, files},
+    event::{Outcome, Status},
     report::Plan,
     script::Parameters,
     suite::{self, Artifacts, Exit, Suite},
@@ -130,11 +127,11 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
         keep: arguments.backends.keep.then(|| console.announcer()),
         on_tally: console.counter(),
         sink: Arc::new(move |at, event| {
-            if let Some(text) = plan.as_ref().and_then(|plan| lock(plan).record(at, event)) {
+            if let Some(text) = plan.as_ref().and_then(|plan| plan.lock().record(at, event)) {
                 own_console.tell(&text);
             }
             own_console.show(at, event);
-            let (reports, runbooks) = &mut *lock(&own_outputs);
+            let (reports, runbooks) = &mut *own_outputs.lock();
             reports.record(at, event);
             runbooks.record(at, event);
         }),
@@ -146,7 +143,7 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
     let mut errors: Vec<Error> = suite.launchers.iter().filter_map(|launcher| launcher.finish(&notify).err()).collect();
     console.close();
     let unstarted = suite.planned(&scenarios) - outcomes.len();
-    console::say(&lock(&console.terminal).summary(unstarted, started.elapsed()));
+    console::say(&console.terminal.lock().summary(unstarted, started.elapsed()));
     flaky.iter().for_each(|flaky| console::say(&replay::describe(flaky, suite.launchers.len() > 1, config)));
     for name in suite.parameters.unread().filter(|_| outcomes.iter().all(|own| own.status == Status::Passed)) {
         console::complain(&format!("warning: no scenario read the parameter {name:?}"));
@@ -161,7 +158,7 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
     if !outcomes.is_empty() && outcomes.iter().all(|outcome| outcome.status == Status::Skipped) {
         console::complain("nothing ran: every scenario was skipped");
     }
-    let (reports, runbooks) = &mut *lock(&outputs);
+    let (reports, runbooks) = &mut *outputs.lock();
     errors.extend(reports.finish(unstarted, started.elapsed()).into_iter().chain(runbooks.finish()));
     errors.iter().for_each(|error| console::complain(&crate::report::diagnostic(error)));
     Ok(errors.iter().map(Exit::for_error).fold(Exit::for_run(&outcomes, interrupted), Exit::max))

@@ -12,13 +12,10 @@ use clap::Args;
 
 use super::console;
 use crate::{
-    cluster::files,
-    model::{
-        Error, Result,
-        error::Detail,
-        event::{Event, Status},
+    base::{Error, Result, error::Detail, files, text::count},
+    event::{
+        Event, Status,
         procedure::{MOST_ENTRIES, Procedure},
-        text::count,
     },
     report::{
         printable,
@@ -41,10 +38,10 @@ pub struct RunbookOptions {
 }
 
 /// Nothing, unless runbooks were asked for.
-pub struct Runbooks(Option<Shelf>);
+pub struct Runbooks(Option<RunbookFolder>);
 
 /// The folder, and what this run has for it.
-struct Shelf {
+struct RunbookFolder {
     folder: PathBuf,
     checking: bool,
     rehearsals: Rehearsals,
@@ -65,7 +62,7 @@ impl RunbookOptions {
         }
         committed(&folder.join(INDEX))?;
         let (rehearsals, runs) = Default::default();
-        Ok(Runbooks(Some(Shelf { folder, checking: self.runbook_check, rehearsals, runs, errors: vec![] })))
+        Ok(Runbooks(Some(RunbookFolder { folder, checking: self.runbook_check, rehearsals, runs, errors: vec![] })))
     }
 }
 
@@ -86,18 +83,18 @@ fn same(a: &str, b: &str) -> bool {
 
 impl Runbooks {
     pub fn record(&mut self, at: Duration, event: &Event) {
-        let Some(shelf) = &mut self.0 else { return };
-        let Some(rehearsal) = shelf.rehearsals.record(at, event) else { return };
+        let Some(folder) = &mut self.0 else { return };
+        let Some(rehearsal) = folder.rehearsals.record(at, event) else { return };
         // Written at once: it tells of a real cluster, and a second signal would end the process.
-        if let Some((name, text)) = rehearsal.change_record().filter(|_| !shelf.checking) {
-            shelf.errors.extend(files::write_whole(&shelf.folder.join(name), &text).err());
+        if let Some((name, text)) = rehearsal.change_record().filter(|_| !folder.checking) {
+            folder.errors.extend(files::write_whole(&folder.folder.join(name), &text).err());
         }
-        shelf.runs.entry(rehearsal.path.clone()).or_default().push(rehearsal);
+        folder.runs.entry(rehearsal.path.clone()).or_default().push(rehearsal);
     }
 
     /// Writes or checks the pages, and returns what went wrong.
     pub fn finish(&mut self) -> Vec<Error> {
-        self.0.take().map(Shelf::finish).unwrap_or_default()
+        self.0.take().map(RunbookFolder::finish).unwrap_or_default()
     }
 }
 
@@ -111,7 +108,7 @@ fn sources(runs: &[Rehearsal]) -> Vec<&Arc<Procedure>> {
     procedures
 }
 
-impl Shelf {
+impl RunbookFolder {
     fn finish(mut self) -> Vec<Error> {
         // Some file systems ignore case.
         let mut owners = BTreeMap::from([(INDEX.to_lowercase(), "the index")]);

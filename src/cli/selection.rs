@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 use clap::Args;
 
 use crate::{
-    model::{Error, Result, text::count},
+    base::{Error, Result, text::count},
     suite::{self, Scenario, Shard},
 };
 

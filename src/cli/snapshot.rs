@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 
 use super::{config::Config, console};
 use crate::{
-    model::{Error, Result, error::Detail, text::count},
+    base::{Error, Result, error::Detail, text::count},
     report::{
         self, printable,
         style::{STRONG, paint},

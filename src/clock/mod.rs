@@ -1,7 +1,5 @@
 //! Cluster time: real time plus an offset. All waiting goes through here.
 
-mod stop;
-pub mod suspend;
 mod timers;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod warp;
@@ -11,28 +9,26 @@ mod warp;
 
 use std::{
     sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        Arc, OnceLock,
         atomic::{AtomicUsize, Ordering::SeqCst},
     },
     time::{Duration, Instant},
 };
 
 use k8s_openapi::jiff::Timestamp;
-pub use stop::Stop;
-pub use suspend::Stopwatch;
-pub use timers::Punctuality;
+use parking_lot::Mutex;
+
 use timers::Timers;
+
+use crate::base::suspend;
+
+pub use timers::Punctuality;
 pub use warp::{Warp, current_thread};
 
 /// Timers that fall within one step fire together, so each is late by at most this.
 pub const FINE_STEP: Duration = Duration::from_millis(500);
 /// For when no timer that matters is due.
 pub const LONGEST_STEP: Duration = Duration::from_secs(20);
-
-/// Locks a mutex even if a panic poisoned it, since clean-up must still run then.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The time of one cluster. Real until it is given a [`Warp`].
 #[derive(Clone)]
@@ -118,18 +114,18 @@ impl Clock {
         self.0.busy.load(SeqCst) == 0
     }
 
-    /// Waits up to `patience` of real time for a moment at which nothing in the cluster or the
+    /// Waits up to `timeout` of real time for a moment at which nothing in the cluster or the
     /// harness has work to do. A real clock can never know that, and answers false at once.
-    pub fn wait_until_quiet(&self, patience: Duration) -> bool {
+    pub fn wait_until_quiet(&self, timeout: Duration) -> bool {
         let Some(warp) = self.0.warp.get() else { return false };
         let start = Instant::now();
-        let noisy_since = lock(&self.0.noisy_since).take().unwrap_or(start);
+        let noisy_since = self.0.noisy_since.lock().take().unwrap_or(start);
         loop {
             if self.is_idle() && warp.is_asleep() && self.is_idle() {
                 return true;
             }
-            if start.elapsed() >= patience {
-                *lock(&self.0.noisy_since) = Some(noisy_since);
+            if start.elapsed() >= timeout {
+                *self.0.noisy_since.lock() = Some(noisy_since);
                 return false;
             }
             // Looking too often would take a core from the processes being waited for.

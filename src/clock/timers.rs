@@ -1,10 +1,9 @@
 //! Timers in cluster time, for the simulated machines.
 
-use std::{collections::BTreeMap, sync::Mutex, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
-
-use super::lock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Punctuality {
@@ -33,7 +32,7 @@ struct Registration<'a>(&'a Timers, Key);
 
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
-        lock(&self.0.queue).waiting.remove(&self.1);
+        self.0.queue.lock().waiting.remove(&self.1);
     }
 }
 
@@ -41,7 +40,7 @@ impl Timers {
     pub async fn wait(&self, due: Duration, punctuality: Punctuality) {
         let (fire, fired) = oneshot::channel();
         let _registration = {
-            let mut queue = lock(&self.queue);
+            let mut queue = self.queue.lock();
             queue.serial += 1;
             let key = (due, queue.serial);
             queue.waiting.insert(key, (punctuality, fire));
@@ -52,7 +51,7 @@ impl Timers {
     }
 
     pub fn next_exact(&self) -> Option<Duration> {
-        let queue = lock(&self.queue);
+        let queue = self.queue.lock();
         queue.waiting.iter().find(|(_, (punctuality, _))| *punctuality == Punctuality::Exact).map(|((due, _), _)| *due)
     }
 
@@ -72,7 +71,7 @@ impl Timers {
     }
 
     fn fire_due(&self, now: Duration) -> Option<Duration> {
-        let mut queue = lock(&self.queue);
+        let mut queue = self.queue.lock();
         loop {
             let first = queue.waiting.first_entry()?;
             if first.key().0 > now {

@@ -3,7 +3,10 @@
 use serde_json::json;
 
 use super::{Api, Request};
-use crate::model::{Json, Result, Target, kind::ACCESS_REVIEW};
+use crate::{
+    base::Result,
+    k8s::{Json, Target, kind::ACCESS_REVIEW},
+};
 
 impl Api {
     /// An empty name means any object, and an empty namespace all of them.

@@ -1,27 +1,30 @@
 //! The connection to an API server. Every request holds the clock still while it is in flight.
 
 use std::{
-    sync::{Arc, Mutex, mpsc},
+    sync::{Arc, mpsc},
     time::{Duration, Instant},
 };
 
+use backon::Retryable;
 use http::header::RETRY_AFTER;
 use k8s_openapi::jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use kube::{
     client::Body,
     config::{KubeConfigOptions, Kubeconfig},
 };
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{runtime::Handle, sync::Semaphore};
 
-use super::{Request, session::Session};
+use super::{Request, retry::backoff, session::Session};
 use crate::{
-    clock::{self, Clock, lock, suspend},
-    model::{Error, ErrorKind, Json, Kind, Object, Result, Target, error::Accident},
+    base::{Error, ErrorKind, Result, error::Accident, suspend},
+    clock::{self, Clock},
+    k8s::{Json, Kind, Object, Target},
 };
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
-const READ_ATTEMPTS: u32 = 8;
+const READ_ATTEMPTS: usize = 8;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
 /// rustls panics if it has to choose between providers, as it would in a program that links a second one.
@@ -190,23 +193,21 @@ impl Api {
     pub async fn send(&self, request: &Request) -> Result<Reply, ApiError> {
         let _busy = self.clock.busy();
         let _lane = self.lanes.acquire().await;
-        let mut attempt = 1;
-        loop {
+        // A timeout leaves the loop as a success, since it is not worth another minute.
+        let attempt = || async {
             self.await_turn().await;
-            let result = suspend::timeout(REQUEST_TIMEOUT, self.exchange(request)).await;
-            match result.map_err(|elapsed| unreachable(&elapsed))? {
-                Err(error) if request.may_be_repeated() && attempt < READ_ATTEMPTS && error.is_transient() => {
-                    tokio::time::sleep(Duration::from_millis(5 << attempt)).await;
-                    attempt += 1;
-                }
-                result => return result,
+            match suspend::timeout(REQUEST_TIMEOUT, self.exchange(request)).await {
+                Ok(answer) => answer.map(Ok),
+                Err(elapsed) => Ok(Err(unreachable(&elapsed))),
             }
-        }
+        };
+        let may_pass = |error: &ApiError| request.may_be_repeated() && error.is_transient();
+        attempt.retry(backoff(Duration::from_millis(10), READ_ATTEMPTS)).when(may_pass).await?
     }
 
     /// Obeys the latest `Retry-After`.
     pub(super) async fn await_turn(&self) {
-        let until = *lock(&self.throttled_until);
+        let until = *self.throttled_until.lock();
         if until > Instant::now() {
             tokio::time::sleep_until(until.into()).await;
         }
@@ -235,7 +236,7 @@ impl Api {
         let error = refusal(&head, &body.collect_bytes().await.map_err(|error| unreachable(&error))?, request.verbatim);
         // A control plane of our own asks for a second while it starts, and needs a few milliseconds.
         if self.session.is_remote() && error.pdb_refusal().is_none() && !request.verbatim {
-            let mut until = lock(&self.throttled_until);
+            let mut until = self.throttled_until.lock();
             *until = (Instant::now() + error.retry_after()).max(*until);
         }
         Err(error)

@@ -1,14 +1,15 @@
 //! Finding out which kinds a cluster serves. Groups are asked one by one, so a dead aggregated API
 //! hides only its own kinds.
 
-use std::{collections::HashMap, sync::Mutex};
+use std::collections::HashMap;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Api, Request};
 use crate::{
-    clock::lock,
-    model::{Error, ErrorKind, Json, Kind, Result, error::Accident, metadata},
+    base::{Error, ErrorKind, Result, error::Accident},
+    k8s::{Json, Kind, metadata},
 };
 
 #[derive(Clone)]
@@ -31,14 +32,14 @@ impl Discovery {
 
     /// Forgets what was learnt, after CRDs have come or gone.
     pub fn forget(&self) {
-        lock(&self.by_api_version).clear();
-        lock(&self.by_spelling).clear();
+        self.by_api_version.lock().clear();
+        self.by_spelling.lock().clear();
     }
 
     /// The kind that a manifest names.
     pub fn exact(&self, api_version: &str, name: &str) -> Result<Kind> {
         let find = |served: &[Served]| served.iter().map(|entry| &entry.kind).find(|kind| kind.name == name).cloned();
-        if let Some(kind) = lock(&self.by_api_version).get(api_version).and_then(|served| find(served)) {
+        if let Some(kind) = self.by_api_version.lock().get(api_version).and_then(|served| find(served)) {
             return Ok(kind);
         }
         let served = self.ask(api_version)?;
@@ -74,7 +75,7 @@ impl Discovery {
     /// A kind as kubectl takes it: `Ingress`, `ingresses`, `ing` or `ingress.networking.k8s.io`.
     pub fn named(&self, typed: &str) -> Result<Kind> {
         let spelling = typed.to_lowercase();
-        if let Some(kind) = lock(&self.by_spelling).get(&spelling) {
+        if let Some(kind) = self.by_spelling.lock().get(&spelling) {
             return Ok(kind.clone());
         }
         let (name, group) = spelling.split_once('.').map_or((&*spelling, None), |(name, group)| (name, Some(group)));
@@ -83,7 +84,7 @@ impl Discovery {
             for entry in self.ask(&api_version)? {
                 if entry.spellings.iter().any(|own| own == name) && group.is_none_or(|group| entry.kind.group == group)
                 {
-                    lock(&self.by_spelling).insert(spelling, entry.kind.clone());
+                    self.by_spelling.lock().insert(spelling, entry.kind.clone());
                     return Ok(entry.kind);
                 }
                 known.push(entry.kind.name);
@@ -142,7 +143,7 @@ impl Discovery {
         };
         let resources = list["resources"].items().iter().filter(|resource| !resource["name"].text().contains('/'));
         let served: Vec<Served> = resources.map(read).collect();
-        lock(&self.by_api_version).insert(api_version.into(), served.clone());
+        self.by_api_version.lock().insert(api_version.into(), served.clone());
         Ok(served)
     }
 }

@@ -10,14 +10,16 @@ use std::{
     sync::Arc,
 };
 
-pub(super) use client::credential_failure;
 use serde_json::Value;
 
 use super::{Api, Request, Runtime, install_cryptography, session::Session};
 use crate::{
+    base::{Error, ErrorKind, Result},
     clock::Clock,
-    model::{Error, ErrorKind, Json, Result},
+    k8s::Json,
 };
+
+pub(super) use client::credential_failure;
 
 /// A cluster that has answered. Fields drop in order, the runtime after its user.
 pub struct Connection {

@@ -3,7 +3,6 @@
 mod access;
 mod api;
 mod discovery;
-pub mod files;
 mod kubeconfig;
 pub mod manifest;
 mod queries;
@@ -11,6 +10,7 @@ mod request;
 mod retry;
 mod schemas;
 mod session;
+mod site;
 mod view;
 pub mod watch;
 
@@ -18,6 +18,7 @@ pub use api::{Api, ApiError, Reply, Runtime, install_cryptography};
 pub use discovery::Discovery;
 pub use kubeconfig::Connection;
 pub use request::{PatchType, Request};
-pub use retry::{Setback, persevere};
+pub use retry::{Setback, backoff, retry};
 pub use schemas::Schemas;
+pub use site::Site;
 pub use view::{Slot, View};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::View;
-use crate::model::{
+use crate::k8s::{
     Json, Object, Target,
     kind::{DEPLOYMENT, ENDPOINT_SLICE, NODE, POD, REPLICA_SET, WORKLOADS},
     rollout::{self, Rollout},

@@ -3,8 +3,12 @@
 use http::Method;
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value, json};
+use strum::Display;
 
-use crate::model::{Error, Kind, Result, Target, managers};
+use crate::{
+    base::{Error, Result},
+    k8s::{Kind, Target, managers},
+};
 
 /// Names come from users, and must stay one segment of the URL.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -15,7 +19,9 @@ fn escape(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// It displays as kubectl's word for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum PatchType {
     Strategic,
     Merge,
@@ -24,16 +30,6 @@ pub enum PatchType {
 }
 
 impl PatchType {
-    /// kubectl's word for it.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Strategic => "strategic",
-            Self::Merge => "merge",
-            Self::Json => "json",
-            Self::Apply => "apply",
-        }
-    }
-
     fn content_type(self) -> &'static str {
         match self {
             Self::Strategic => "application/strategic-merge-patch+json",

@@ -1,16 +1,14 @@
 //! Trying a write again through conflicts, throttling and lost answers.
 
+use backon::{BlockingRetryable, ExponentialBuilder};
 use std::time::Duration;
 
 use super::ApiError;
-use crate::{
-    clock::Stopwatch,
-    model::{Error, Result},
-};
+use crate::base::{Error, Result, Stopwatch};
 
-const MOST_ATTEMPTS: u32 = 50;
+const MOST_ATTEMPTS: usize = 50;
 /// Real time, after which no further attempt starts.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// As often as client-go waits for one request.
 const MOST_EXTENSIONS: u32 = 10;
 
@@ -36,13 +34,13 @@ impl Deadline {
 
 /// Why an attempt did not succeed.
 pub enum Setback {
-    Passing(ApiError),
+    Transient(ApiError),
     Final(Error),
 }
 
 impl From<ApiError> for Setback {
     fn from(error: ApiError) -> Self {
-        if error.is_transient() { Self::Passing(error) } else { Self::Final(error.into()) }
+        if error.is_transient() { Self::Transient(error) } else { Self::Final(error.into()) }
     }
 }
 
@@ -52,20 +50,21 @@ impl From<Error> for Setback {
     }
 }
 
+/// Pauses that double from `first`, between at most `attempts` attempts.
+pub fn backoff(first: Duration, attempts: usize) -> ExponentialBuilder {
+    ExponentialBuilder::new().with_min_delay(first).with_max_times(attempts - 1)
+}
+
 /// Each attempt must begin by looking whether the one before took effect after all.
-pub fn persevere<T>(mut attempt: impl FnMut() -> Result<T, Setback>) -> Result<T> {
-    let (mut deadline, mut attempts) = (Deadline::after(PATIENCE), 0);
-    loop {
-        attempts += 1;
-        match attempt() {
-            Ok(value) => return Ok(value),
-            Err(Setback::Final(error)) => return Err(error),
-            Err(Setback::Passing(error)) => {
-                if attempts == MOST_ATTEMPTS || deadline.is_over_after(&error) {
-                    return Err(Error::cluster(format!("{error} (tried {attempts} times)")));
-                }
-                std::thread::sleep(Duration::from_millis(1 << attempts.min(8)));
-            }
-        }
-    }
+pub fn retry<T>(attempt: impl FnMut() -> Result<T, Setback>) -> Result<T> {
+    let (mut deadline, mut attempts) = (Deadline::after(TIMEOUT), 1);
+    let result = attempt
+        .retry(backoff(Duration::from_millis(2), MOST_ATTEMPTS).with_max_delay(Duration::from_millis(256)))
+        .when(|setback| matches!(setback, Setback::Transient(error) if !deadline.is_over_after(error)))
+        .notify(|_, _| attempts += 1)
+        .call();
+    result.map_err(|setback| match setback {
+        Setback::Final(error) => error,
+        Setback::Transient(error) => Error::cluster(format!("{error} (tried {attempts} times)")),
+    })
 }

@@ -1,16 +1,14 @@
 //! The server's own schemas. Each is large and costs the server work, so it is fetched only when it is needed.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-};
+use std::{collections::HashMap, sync::Arc};
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Api, Request};
 use crate::{
-    clock::lock,
-    model::{Error, Kind, Result, schema::Schema},
+    base::{Error, Result},
+    k8s::{Kind, schema::Schema},
 };
 
 pub struct Schemas {
@@ -25,11 +23,11 @@ impl Schemas {
 
     /// Forgets what was learnt, after CRDs have come or changed.
     pub fn forget(&self) {
-        lock(&self.by_api_version).clear();
+        self.by_api_version.lock().clear();
     }
 
     pub fn of(&self, kind: &Kind) -> Result<Schema> {
-        let known = lock(&self.by_api_version).get(&kind.api_version()).cloned();
+        let known = self.by_api_version.lock().get(&kind.api_version()).cloned();
         if let Some(schema) = known.and_then(|definitions| Schema::find(definitions, kind)) {
             return Ok(schema);
         }
@@ -39,7 +37,7 @@ impl Schemas {
             reply => reply?.body,
         };
         let definitions = Arc::new(document.pointer_mut("/components/schemas").map(Value::take).unwrap_or_default());
-        lock(&self.by_api_version).insert(kind.api_version(), definitions.clone());
+        self.by_api_version.lock().insert(kind.api_version(), definitions.clone());
         Schema::find(definitions, kind).ok_or_else(unpublished)
     }
 }

@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::sync::Mutex;
 
 use super::ApiError;
-use crate::model::Result;
+use crate::base::Result;
 
 /// Credentials are renewed this long before they run out, so that none expires in flight.
 pub const MARGIN: Duration = Duration::from_secs(10);

@@ -2,14 +2,13 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
+
 use super::api::Listing;
-use crate::{
-    clock::lock,
-    model::{Json, Kind, Object, Target, kind::POD},
-};
+use crate::k8s::{Json, Kind, Object, Target, kind::POD};
 
 /// How many deleted objects of a kind can still be read by name.
 const REMEMBERED: usize = 2000;
@@ -28,11 +27,11 @@ pub struct Slot(Arc<Mutex<(Object, bool)>>);
 
 impl Slot {
     pub fn object(&self) -> Object {
-        lock(&self.0).0.clone()
+        self.0.lock().0.clone()
     }
 
     pub fn exists(&self) -> bool {
-        lock(&self.0).1
+        self.0.lock().1
     }
 }
 
@@ -79,7 +78,7 @@ impl Store {
         let slot = self.live.entry(key).or_insert_with(|| Slot(Arc::new(Mutex::new((object.clone(), true))))).clone();
         self.index(&object, Some(&slot));
         let before = before.filter(|before| before.uid() == object.uid());
-        lock(&slot.0).0 = object;
+        slot.0.lock().0 = object;
         before
     }
 
@@ -87,7 +86,7 @@ impl Store {
         let key = key_of(&last);
         let Some(slot) = self.live.remove(&key) else { return };
         self.index(&slot.object(), None);
-        *lock(&slot.0) = (self.kept(last), false);
+        *slot.0.lock() = (self.kept(last), false);
         self.deleted.push_front((key, slot));
         self.deleted.truncate(REMEMBERED);
     }

@@ -20,12 +20,13 @@ use super::{
     retry::Deadline,
 };
 use crate::{
-    clock::{Busy, suspend},
-    model::{Json, Kind, Object, kind::POD},
+    base::suspend,
+    clock::Busy,
+    k8s::{Json, Kind, Object, kind::POD},
 };
 
 /// How long a watch may stay disconnected, in real time, before it counts as lost.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// Real time for a resumed watch to deliver what it had missed, or to say that it cannot.
 const RESUMING: Duration = Duration::from_millis(250);
 
@@ -70,7 +71,7 @@ pub fn start_in(
         kind: kind.clone(),
         namespace: namespace.into(),
         version: listing.version,
-        disconnected: Some((api.clock.busy(), Deadline::after(PATIENCE))),
+        disconnected: Some((api.clock.busy(), Deadline::after(TIMEOUT))),
         link: link.clone(),
         deliver,
     };
@@ -95,7 +96,7 @@ impl<F: Fn(Update)> Watch<F> {
             let mut result = self.follow().await;
             self.link.0.store(false, SeqCst);
             let mut outage =
-                self.disconnected.take().unwrap_or_else(|| (self.api.clock.busy(), Deadline::after(PATIENCE)));
+                self.disconnected.take().unwrap_or_else(|| (self.api.clock.busy(), Deadline::after(TIMEOUT)));
             if result.as_ref().is_err_and(|error| error.code() == Some(410)) {
                 result = self.relist().await;
             }
@@ -129,7 +130,7 @@ impl<F: Fn(Update)> Watch<F> {
             .param("allowWatchBookmarks", "true")
             .param("resourceVersion", &self.version.to_string());
         self.api.await_turn().await;
-        let response = suspend::timeout(PATIENCE, self.api.open(&request)).await;
+        let response = suspend::timeout(TIMEOUT, self.api.open(&request)).await;
         let chunks = response.map_err(|elapsed| unreachable(&elapsed))??.into_body().into_data_stream();
         let mut lines = pin!(chunks.map_err(io::Error::other).into_async_read().lines().peekable());
         self.disconnected = None;

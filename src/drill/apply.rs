@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::{Drill, Handle, Mention, live::Live};
 use crate::{
+    base::{Error, Result},
     change::Change,
     cluster::manifest::{self, Manifest},
-    model::{
-        Error, Json, Result,
+    k8s::{
+        Json,
         kind::{CRD, NAMESPACE},
     },
 };

@@ -4,13 +4,12 @@ use std::{fs, path::Path};
 
 use super::{live::Live, reads::event_time};
 use crate::{
-    clock::lock,
-    cluster::{Request, files},
-    model::{
-        Error, Json, Kind, Object, Result,
-        kind::{CLAIM, EVENT, NAMESPACE, NODE, SECRET},
-        object::{without_environment, without_secrets},
-        secrets::Secrets,
+    base::{Error, Result, files},
+    cluster::Request,
+    event::secrets::{Secrets, without_environment, without_secrets},
+    k8s::{
+        Json, Kind, Object,
+        kind::{EVENT, NAMESPACE, NODE, PVC, SECRET},
     },
 };
 
@@ -52,19 +51,19 @@ impl Gatherer<'_> {
     /// Watched kinds come from the view: that is what the failed check saw, and it outlives the API server.
     fn objects(&mut self) -> Vec<Object> {
         let live = self.live;
-        let mut kinds = lock(&live.written_kinds).clone();
-        kinds.extend(live.view().kinds().into_iter().chain([CLAIM.clone()]));
+        let mut kinds = live.written_kinds.lock().clone();
+        kinds.extend(live.view().kinds().into_iter().chain([PVC.clone()]));
         let mut objects = live.view().all(&NAMESPACE);
-        objects.retain(|namespace| lock(&live.scope).contains(namespace.name()));
+        objects.retain(|namespace| live.scope.lock().contains(namespace.name()));
         for kind in kinds.iter().filter(|kind| kind.namespaced && **kind != EVENT) {
             let watched = Some(live.view()).filter(|view| view.has(kind)).map(|view| view.all(kind));
             let mut found = watched.unwrap_or_else(|| self.list_in_scope(kind));
             let view = live.view();
             found.retain(|object| live.covers(&view, object));
             let is_ours = |object: &Object| {
-                let trail = &lock(&live.journal).trail;
+                let trail = &live.journal.lock().trail;
                 let workload = view.workload_of(object).map(|(_, workload)| workload);
-                live.backend.terms().is_none() || workload.iter().chain([object]).any(|own| trail.is_ours(own))
+                live.backend.policy().is_none() || workload.iter().chain([object]).any(|own| trail.is_ours(own))
             };
             let shown =
                 |own: Object| if is_ours(&own) { own } else { Object::new(without_environment(own.to_value())) };
@@ -83,7 +82,7 @@ impl Gatherer<'_> {
     }
 
     fn list_in_scope(&mut self, kind: &Kind) -> Vec<Object> {
-        let scope = lock(&self.live.scope).clone();
+        let scope = self.live.scope.lock().clone();
         scope.iter().flat_map(|namespace| self.list(kind, Request::list(kind, namespace))).collect()
     }
 

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::{Drill, live::Live};
 use crate::{
-    clock::lock,
-    model::{
+    event::Event,
+    k8s::{
         Json, Kind, Object, Target,
-        event::Event,
-        kind::{CLAIM, CONFIG_MAP, SECRET, STORAGE_CLASS},
+        kind::{CONFIG_MAP, PVC, SECRET, STORAGE_CLASS},
         pod,
     },
     sim,
@@ -44,7 +43,7 @@ fn needs(pod: &Object) -> Vec<Target> {
     }
     for volume in pod["spec"]["volumes"].items() {
         note(&SECRET, &volume["secret"], "secretName");
-        note(&CLAIM, &volume["persistentVolumeClaim"], "claimName");
+        note(&PVC, &volume["persistentVolumeClaim"], "claimName");
         for source in volume["projected"]["sources"].items().iter().chain([volume]) {
             note(&SECRET, &source["secret"], "name");
             note(&CONFIG_MAP, &source["configMap"], "name");
@@ -60,24 +59,24 @@ impl Live {
     pub(super) fn note_needs(&self, pod: &Object) {
         let view = self.view();
         let owner = pod.controller()["uid"].as_str().unwrap_or(pod.uid());
-        if !self.covers(&view, pod) || !lock(&self.assumptions).examined.insert(owner.into()) {
+        if !self.covers(&view, pod) || !self.assumptions.lock().examined.insert(owner.into()) {
             return;
         }
-        let workload = view.workload_of(pod).map_or_else(|| crate::model::kind::POD.target(pod), |(target, _)| target);
+        let workload = view.workload_of(pod).map_or_else(|| crate::k8s::kind::POD.target(pod), |(target, _)| target);
         for target in needs(&pod.packed()) {
             let name = target.relative_to(&self.namespace);
-            lock(&self.assumptions).needs.entry(name).or_insert((target, workload.relative_to(&self.namespace)));
+            self.assumptions.lock().needs.entry(name).or_insert((target, workload.relative_to(&self.namespace)));
         }
     }
 
     pub(super) fn note_applied(&self, target: &Target) {
-        lock(&self.assumptions).applied.insert(target.clone());
+        self.assumptions.lock().applied.insert(target.clone());
     }
 
     /// What was assumed about an object that `workload` needs, and of which object.
     fn assumption(&self, target: &Target, workload: &str) -> Option<(Target, String)> {
-        if target.kind != CLAIM {
-            let is_missing = !lock(&self.assumptions).applied.contains(target) && self.api.get(target).ok()?.is_none();
+        if target.kind != PVC {
+            let is_missing = !self.assumptions.lock().applied.contains(target) && self.api.get(target).ok()?.is_none();
             let text =
                 format!("it does not exist. Simulated nodes ran {workload} as if it did; real ones would wait for it");
             return is_missing.then(|| (target.clone(), text));
@@ -93,7 +92,7 @@ impl Live {
 impl Drill {
     /// Each is told once.
     pub(super) fn assume(&self, live: &Live, object: String, text: String) {
-        if lock(&live.assumptions).told.insert((object.clone(), text.clone())) {
+        if live.assumptions.lock().told.insert((object.clone(), text.clone())) {
             self.emit(Event::Assumption { object, text });
         }
     }
@@ -101,7 +100,7 @@ impl Drill {
     /// At the script's end, since a manifest may bring a Secret after the pod that needs it.
     pub(super) fn report_assumptions(&self) {
         let Some(live) = self.0.live.get().filter(|live| live.backend.check().is_ok()) else { return };
-        let needs = std::mem::take(&mut lock(&live.assumptions).needs);
+        let needs = std::mem::take(&mut live.assumptions.lock().needs);
         for (object, text) in needs.values().filter_map(|(target, workload)| live.assumption(target, workload)) {
             self.assume(live, object.relative_to(&live.namespace), text);
         }

@@ -6,32 +6,30 @@ use serde_json::{Value, json};
 
 use super::{Drill, Handle, live::Live};
 use crate::{
-    backend::process::Output,
-    change::{Actor, Change, Edit, Effect, Eviction},
-    clock::lock,
+    base::{Error, ErrorKind, Result, process::Output, text::shell_line},
+    change::{Change, Edit, Effect, Eviction, Executor},
     cluster::{PatchType, Request},
-    model::{
-        Error, ErrorKind, Json, Object, Result,
-        behaviour::Behaviour,
-        event::Event,
-        fault::Fault,
-        kind::{BUDGET, NAMESPACE, NODE, POD},
+    event::Event,
+    k8s::{
+        Json, Object,
+        kind::{NAMESPACE, NODE, PDB, POD},
         taint::Taint,
-        text::shell_line,
     },
+    sim::failure::Fault,
+    spec::behaviour::Behaviour,
 };
 
 /// How long a controller gets to notice the script's previous write.
-pub(super) const NOTICE_PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const NOTICE_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Drill {
-    pub(super) fn act<T>(&self, live: &Live, action: impl FnOnce(&Actor) -> Result<T>) -> Result<T> {
+    pub(super) fn act<T>(&self, live: &Live, action: impl FnOnce(&Executor) -> Result<T>) -> Result<T> {
         let meanwhile = || {
             self.emit(Event::Progress { activity: String::new() });
             self.check_alive().and_then(|()| self.refresh()).and_then(|_| self.check_invariants())
         };
         let folder = &self.settings().folder;
-        let result = action(&Actor {
+        let result = action(&Executor {
             backend: &*live.backend,
             journal: &live.journal,
             namespace: &live.namespace,
@@ -49,18 +47,18 @@ impl Drill {
         let live = self.live()?;
         self.check_alive()?;
         // `changes_since` needs to know the kind as it was before.
-        if let Some(target) = change.target().filter(|_| lock(&live.baselines).len() > 1) {
+        if let Some(target) = change.target().filter(|_| live.baselines.lock().len() > 1) {
             live.watch(&target.kind)?;
         }
         // Without guards, any namespace is within reach.
-        let is_unguarded = live.backend.terms().is_some_and(|terms| terms.guards.is_none());
+        let is_unguarded = live.backend.policy().is_some_and(|policy| policy.guards.is_none());
         change.target().filter(|_| is_unguarded).map_or(Ok(()), |target| live.take_inventory(&target.namespace))?;
         self.note_secrets_sent(change);
         self.keep_secrets_out_of_journal(live, change)?;
 
         // A heal forgets its faults, so what it runs is asked for first.
-        let command = self.act(live, |actor| Ok(actor.command_for(change)))?;
-        let effect = self.transcribed(change, || self.act(live, |actor| actor.perform(change)));
+        let command = self.act(live, |executor| Ok(executor.command_for(change)))?;
+        let effect = self.transcribed(change, || self.act(live, |executor| executor.perform(change)));
         let effect = effect.map_err(|error| match change.target() {
             Some(_) => error.context(format_args!("cannot {change}")),
             None => error,
@@ -76,18 +74,18 @@ impl Drill {
 
     fn note_change(&self, live: &Live, change: &Change, command: Option<String>) {
         if let Some(node) = change.node() {
-            lock(&live.names).note_change(node);
+            live.names.lock().note_change(node);
         }
         if let Some(target) = change.target() {
             let namespace = if target.kind == NAMESPACE { &target.name } else { &target.namespace };
-            lock(&live.scope).extend((!namespace.is_empty()).then(|| namespace.clone()));
-            lock(&live.written_kinds).insert(target.kind.clone());
+            live.scope.lock().extend((!namespace.is_empty()).then(|| namespace.clone()));
+            live.written_kinds.lock().insert(target.kind.clone());
             self.observe_scope(live);
         }
         // Pods come back, and the scenario's namespace goes anyway.
-        let heals = |target: &crate::model::Target| target.kind == POD || target.namespace == live.namespace;
+        let heals = |target: &crate::k8s::Target| target.kind == POD || target.namespace == live.namespace;
         if !change.is_reversible() && !change.target().is_some_and(heals) {
-            live.scarred.store(true, std::sync::atomic::Ordering::SeqCst);
+            live.is_dirty.store(true, std::sync::atomic::Ordering::SeqCst);
         }
         self.emit(Event::Change { description: change.to_string(), command, reversible: change.is_reversible() });
     }
@@ -98,8 +96,8 @@ impl Drill {
             Error::usage(format!("the cluster has no pool {pool_name:?}"))
                 .suggest(pool_name, live.spec.pools.keys().map(String::as_str))
         })?;
-        let node = pool.node(pool_name, lock(&live.names).next_number(pool_name));
-        lock(&live.names).join(&node.name, pool_name);
+        let node = pool.node(pool_name, live.names.lock().next_number(pool_name));
+        live.names.lock().join(&node.name, pool_name);
         let handle = self.follow_name(NODE.named("", &node.name));
         self.perform(&Change::AddNode(node))?;
         handle.wait_ready(Duration::from_secs(300)).map(|()| handle)
@@ -179,7 +177,7 @@ impl Handle {
     pub fn rollout_undo(&self, revision: i64) -> Result<()> {
         self.drill.forbid_in_condition("change the cluster")?;
         // Until the controller has recorded the latest revision, "the one before" is the wrong one.
-        self.drill.wait_until(NOTICE_PATIENCE, &mut || Ok(self.object()?.is_observed()))?;
+        self.drill.wait_until(NOTICE_TIMEOUT, &mut || Ok(self.object()?.is_observed()))?;
         self.edit(Edit::RolloutUndo(revision))
     }
 
@@ -195,8 +193,8 @@ impl Handle {
             return Err(self.missing().context("cannot evict it").into_kind(ErrorKind::Usage));
         }
         // A budget that its controller has not seen yet refuses everything.
-        let observed = || live.view().in_namespace(&BUDGET, self.namespace()).iter().all(Object::is_observed);
-        self.drill.wait_until(NOTICE_PATIENCE, &mut || Ok(observed()))?;
+        let observed = || live.view().in_namespace(&PDB, self.namespace()).iter().all(Object::is_observed);
+        self.drill.wait_until(NOTICE_TIMEOUT, &mut || Ok(observed()))?;
         let effect = self.drill.perform(&Change::Evict { subject: self.subject(), grace_seconds })?;
         effect.eviction.ok_or_else(|| Error::cluster("the eviction got no answer"))
     }

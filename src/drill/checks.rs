@@ -10,8 +10,9 @@ use std::{
 
 use super::{Drill, wait::Waited};
 use crate::{
-    clock::lock,
-    model::{Error, ErrorKind, Location, Result, duration, event::Event, kind::NODE, procedure::Timing},
+    base::{Error, ErrorKind, Location, Result, duration},
+    event::{Event, procedure::Timing},
+    k8s::kind::NODE,
 };
 
 /// Holds by returning `Ok`. An [`ErrorKind::Assertion`] means "not now"; any other error ends the check.
@@ -148,7 +149,7 @@ impl Drill {
     /// A fault in force of which its Node shows nothing yet, in words.
     fn unnoticed_fault(&self) -> Option<String> {
         let live = self.0.live.get()?;
-        let faults = lock(&live.journal).faults.clone();
+        let faults = live.journal.lock().faults.clone();
         let view = live.view();
         let (node, fault) = faults
             .iter()

@@ -1,17 +1,18 @@
 //! Noticing the secret values that pass through a scenario, so that its events and errors can hide them.
 
-use std::sync::MutexGuard;
+use parking_lot::MutexGuard;
 
 use super::{Drill, live::Live};
 use crate::{
+    base::{Error, Result},
     change::{Change, Edit, Effect},
-    clock::lock,
-    model::{Error, Kind, Object, Result, event::Event, kind::SECRET, secrets::Secrets},
+    event::{Event, secrets::Secrets},
+    k8s::{Kind, Object, kind::SECRET},
 };
 
 impl Drill {
     pub(super) fn secrets(&self) -> MutexGuard<'_, Secrets> {
-        lock(&self.0.secrets)
+        self.0.secrets.lock()
     }
 
     /// Puts a script, or a module that it imports, on record.
@@ -42,7 +43,7 @@ impl Drill {
 
     /// An undo command is stored word for word, where whoever may read ConfigMaps can see it.
     pub(super) fn keep_secrets_out_of_journal(&self, live: &Live, change: &Change) -> Result<()> {
-        let is_stored = live.backend.terms().is_some();
+        let is_stored = live.backend.policy().is_some();
         match change {
             Change::Exec { undo: Some(words), .. }
                 if is_stored && words.iter().any(|word| self.secrets().hidden(word) != *word) =>

@@ -3,10 +3,13 @@
 use std::{collections::HashSet, time::Duration};
 
 use super::{Drill, live::Live, reads::event_time};
-use crate::model::{
-    Error, ErrorKind, Json, Object, explain,
-    kind::{EVENT, NODE, POD},
-    pod, text,
+use crate::{
+    base::{Error, ErrorKind, text},
+    k8s::{
+        Json, Object, explain,
+        kind::{EVENT, NODE, POD},
+        pod,
+    },
 };
 
 const MOST_EVENTS: usize = 8;

@@ -7,15 +7,17 @@ use wildmatch::WildMatch;
 
 use super::{Drill, Handle, live::Live};
 use crate::{
-    clock::lock,
-    model::{
-        Error, Json, Kind, Location, Object, Target,
-        event::Event,
+    base::{
+        Error, Location,
+        text::{closest, count},
+    },
+    event::Event,
+    k8s::{
+        Json, Kind, Object, Target,
         kind::{NODE, POD},
         pod,
         selector::Selector,
         taint::{Taint, TaintPattern},
-        text::{closest, count},
     },
 };
 
@@ -142,7 +144,7 @@ impl Drill {
                 Mention::Image(pattern) => live.view().all(&POD).iter().any(|pod| runs_image(pod, pattern)),
                 _ => false,
             };
-        let (doubt, mut doubts) = (mention.doubt(&live.namespace), lock(&live.doubts));
+        let (doubt, mut doubts) = (mention.doubt(&live.namespace), live.doubts.lock());
         if has_matched {
             doubts.mentions.insert(doubt, None);
         } else if !doubts.mentions.contains_key(&doubt) {
@@ -155,7 +157,7 @@ impl Drill {
 
     pub(super) fn doubt(&self, text: String, place: Option<Location>) {
         let Some(live) = self.0.live.get() else { return };
-        let (doubt, mut doubts) = ((text, place), lock(&live.doubts));
+        let (doubt, mut doubts) = ((text, place), live.doubts.lock());
         if !doubts.raised.contains(&doubt) {
             doubts.raised.push(doubt);
         }
@@ -164,7 +166,7 @@ impl Drill {
     /// For a script that has run to its end. Under `--strict`, any doubt fails it.
     pub(super) fn report_doubts(&self) -> Option<Error> {
         let live = self.0.live.get()?;
-        let mut doubts = std::mem::take(&mut *lock(&live.doubts));
+        let mut doubts = std::mem::take(&mut *live.doubts.lock());
         let mut all = std::mem::take(&mut doubts.raised);
         for (doubt, (mention, place)) in doubts.mentions.iter().filter_map(|(doubt, own)| Some((doubt, own.as_ref()?)))
         {

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::{Drill, Handle};
 use crate::{
+    base::{Error, Result, duration},
     change::Edit,
     cluster::View,
-    model::{Error, Json, Object, Result, duration, kind::DAEMON_SET, selector::Selector},
+    k8s::{Json, Object, kind::DAEMON_SET, selector::Selector},
 };
 
 const RETRY_PERIOD: Duration = Duration::from_secs(5);
@@ -101,9 +102,9 @@ impl Drill {
     fn guard_drain(&self, nodes: &[Handle], options: &DrainOptions) -> Result<()> {
         let names: Vec<&str> = nodes.iter().map(Handle::name).collect();
         let hits = |pod: &Object| options.pod_selector.matches(pod.labels()) && !pod.belongs_to_its_node();
-        self.act(self.live()?, |actor| {
-            actor.guard_nodes(&names)?;
-            names.iter().try_for_each(|name| actor.guard_drain(name, &hits, options.force))
+        self.act(self.live()?, |executor| {
+            executor.guard_nodes(&names)?;
+            names.iter().try_for_each(|name| executor.guard_drain(name, &hits, options.force))
         })
     }
 
@@ -160,9 +161,8 @@ impl Drill {
     fn has_left(&self, pod: &Handle, options: &DrainOptions) -> Result<bool> {
         let clock = &self.live()?.api.clock;
         let due = pod.object()?["metadata"]["deletionTimestamp"].text().parse::<k8s_openapi::jiff::Timestamp>();
-        let patience = options.skip_wait_for_delete_timeout;
-        Ok(!pod.exists()?
-            || (!patience.is_zero() && due.is_ok_and(|due| clock.timestamp(clock.now()) > due + patience)))
+        let timeout = options.skip_wait_for_delete_timeout;
+        Ok(!pod.exists()? || (!timeout.is_zero() && due.is_ok_and(|due| clock.timestamp(clock.now()) > due + timeout)))
     }
 }
 

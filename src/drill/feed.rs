@@ -2,18 +2,17 @@
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
-    sync::{
-        Mutex,
-        mpsc::{Receiver, Sender, channel},
-    },
+    sync::mpsc::{Receiver, Sender, channel},
     time::Duration,
 };
 
+use parking_lot::Mutex;
+
 use super::live::Live;
 use crate::{
-    clock::lock,
+    base::{Error, Result},
     cluster::watch::{self, Link, Update},
-    model::{Error, Kind, Result},
+    k8s::Kind,
 };
 
 /// With the cluster time at which it reached us.
@@ -39,9 +38,9 @@ impl Feed {
     /// Moves what has arrived into the backlog, and returns the backlog's length. Watches of
     /// different kinds race, so the order of the writes is restored from their versions.
     pub fn gather(&self) -> usize {
-        let mut backlog = lock(&self.backlog);
+        let mut backlog = self.backlog.lock();
         let known = backlog.len();
-        backlog.extend(lock(&self.receiver).try_iter());
+        backlog.extend(self.receiver.lock().try_iter());
         if backlog.len() > known {
             backlog.make_contiguous().sort_by_key(|(_, update, _)| match update {
                 Update::Changed(object) | Update::Deleted(object) => object.version(),
@@ -52,36 +51,36 @@ impl Feed {
         backlog.len()
     }
 
-    /// Blocks until there is a backlog, for at most `patience` of real time.
-    pub fn await_any(&self, patience: Duration) -> bool {
-        let mut backlog = lock(&self.backlog);
+    /// Blocks until there is a backlog, for at most `timeout` of real time.
+    pub fn await_any(&self, timeout: Duration) -> bool {
+        let mut backlog = self.backlog.lock();
         if backlog.is_empty() {
-            backlog.extend(lock(&self.receiver).recv_timeout(patience));
+            backlog.extend(self.receiver.lock().recv_timeout(timeout));
         }
         !backlog.is_empty()
     }
 
     pub fn next(&self) -> Option<(Kind, Update)> {
-        let (kind, update, arrived) = lock(&self.backlog).pop_front()?;
-        let mut latest = lock(&self.latest_arrival);
+        let (kind, update, arrived) = self.backlog.lock().pop_front()?;
+        let mut latest = self.latest_arrival.lock();
         *latest = arrived.max(*latest);
         Some((kind, update))
     }
 
     /// By when everything that has been taken from the backlog had happened.
     pub fn latest_arrival(&self) -> Duration {
-        *lock(&self.latest_arrival)
+        *self.latest_arrival.lock()
     }
 
     pub fn is_connected(&self, kind: &Kind) -> bool {
-        lock(&self.links).get(kind).is_some_and(Link::is_up)
+        self.links.lock().get(kind).is_some_and(Link::is_up)
     }
 }
 
 impl Live {
     /// The namespace in which `kind` is watched; empty for all of them.
     pub fn watched_in(&self, kind: &Kind) -> &str {
-        if lock(&self.feed.home_only).contains(kind) { &self.namespace } else { "" }
+        if self.feed.home_only.lock().contains(kind) { &self.namespace } else { "" }
     }
 
     /// Fails if the view cannot show `kind` in `namespace`, where it would seem to have none.
@@ -104,17 +103,17 @@ impl Live {
         };
         let listing = match start("") {
             Err(error) if error.code() == Some(403) && kind.namespaced => {
-                lock(&self.feed.home_only).insert(kind.clone());
+                self.feed.home_only.lock().insert(kind.clone());
                 start(&self.namespace)
             }
             listing => listing,
         };
         let (listing, link) =
             listing.map_err(|error| Error::from(error).context(format_args!("cannot list {}", kind.plural)))?;
-        for baseline in lock(&self.baselines).iter_mut() {
+        for baseline in self.baselines.lock().iter_mut() {
             baseline.objects.entry(kind.clone()).or_insert_with(|| listing.objects.clone());
         }
-        lock(&self.feed.links).insert(kind.clone(), link);
+        self.feed.links.lock().insert(kind.clone(), link);
         self.view().reset(kind, listing);
         Ok(())
     }

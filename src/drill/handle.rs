@@ -4,10 +4,10 @@ use std::{fmt, sync::Arc};
 
 use super::{Drill, live::Live, procedure::Origin};
 use crate::{
+    base::{Error, ErrorKind, Location, Result, error::Accident},
     change::Subject,
-    clock::lock,
     cluster::{Slot, View},
-    model::{Error, ErrorKind, Kind, Location, Object, Result, Target, error::Accident, kind::NODE, schema::Step},
+    k8s::{Kind, Object, Target, kind::NODE, schema::Step},
 };
 
 #[derive(Clone)]
@@ -48,7 +48,7 @@ impl Handle {
 
     /// What the script calls it: a node's alias, or else the name.
     pub fn label(&self) -> String {
-        let alias = |live: &Live| lock(&live.names).alias_of(self.name()).map(str::to_owned);
+        let alias = |live: &Live| live.names.lock().alias_of(self.name()).map(str::to_owned);
         self.drill.0.live.get().filter(|_| *self.kind() == NODE).and_then(alias).unwrap_or_else(|| self.name().into())
     }
 

@@ -6,11 +6,11 @@ use serde_json::json;
 
 use super::Drill;
 use crate::{
+    base::{Error, Result},
     change::Journal,
-    clock::lock,
     cluster::{PatchType, Request, View},
-    model::{
-        Error, Kind, Object, Result,
+    k8s::{
+        Kind, Object,
         explain::Verdict,
         kind::{NODE, POD},
     },
@@ -64,7 +64,7 @@ impl Drill {
     pub fn forget_changes(&self) -> Result<()> {
         let Some(live) = self.0.live.get() else { return Ok(()) };
         self.require_throwaway()?;
-        *lock(&live.journal) = Journal::default();
+        *live.journal.lock() = Journal::default();
         Ok(())
     }
 

@@ -2,30 +2,30 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
-    sync::{Mutex, MutexGuard, atomic::AtomicBool},
+    sync::atomic::AtomicBool,
     time::Duration,
 };
 
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 
 use super::{
     Drill, assumptions::Assumptions, doubts::Doubts, feed::Feed, marks::Baseline, names::NodeNames, observe::Observed,
     pace::Pace, verification::Inventory,
 };
-
 use crate::{
     backend::Backend,
+    base::{Error, Result, Stopwatch},
     change::{Change, Journal},
-    clock::{Stopwatch, lock},
     cluster::{Api, Discovery, Schemas, View},
-    model::{
-        Error, Kind, Object, Result,
-        event::Event,
-        fault::Fault,
+    event::Event,
+    k8s::{
+        Kind, Object,
         kind::{self, CORE_KINDS, NAMESPACE, SERVICE_ACCOUNT},
-        spec::ClusterSpec,
         version::Version,
     },
+    sim::failure::Fault,
+    spec::ClusterSpec,
 };
 
 pub(super) struct Live {
@@ -54,27 +54,31 @@ pub(super) struct Live {
     /// One for the start, then one for each checkpoint.
     pub baselines: Mutex<Vec<Baseline>>,
     /// Whether something beyond the scenario's namespace was changed for good.
-    pub scarred: AtomicBool,
+    pub is_dirty: AtomicBool,
     pub backend: Box<dyn Backend>,
 }
 
 impl Live {
     pub fn view(&self) -> MutexGuard<'_, View> {
-        lock(&self.view)
+        self.view.lock()
     }
 
     /// Whether a namespaced object is the scenario's business.
     pub fn covers(&self, view: &View, object: &Object) -> bool {
-        let system = lock(&self.system);
+        let system = self.system.lock();
         let is_system = |object: &Object| system.contains(object.uid());
-        lock(&self.scope).contains(object.namespace())
+        self.scope.lock().contains(object.namespace())
             && !is_system(object)
             && !view.workload_of(object).is_some_and(|(_, workload)| is_system(&workload))
     }
 
     /// The namespaces outside its scope whose pods the scenario has leave to disturb.
     pub fn allowed_namespaces(&self) -> impl Iterator<Item = &String> {
-        self.backend.terms().and_then(|terms| terms.guards.as_ref()).into_iter().flat_map(|guards| &guards.namespaces)
+        self.backend
+            .policy()
+            .and_then(|policy| policy.guards.as_ref())
+            .into_iter()
+            .flat_map(|guards| &guards.namespaces)
     }
 
     /// Whether what happens to an object may be the scenario's doing.
@@ -84,7 +88,7 @@ impl Live {
 
     /// Whether a script's lists of `kind` take in this namespace.
     pub fn lists_in(&self, kind: &Kind, namespace: &str) -> bool {
-        lock(&self.scope).contains(namespace)
+        self.scope.lock().contains(namespace)
             || (*kind == kind::POD && self.allowed_namespaces().any(|name| name == namespace))
     }
 
@@ -102,7 +106,7 @@ impl Live {
         };
         let view = self.view();
         let objects = CORE_KINDS.iter().flat_map(|kind| view.all(kind));
-        *lock(&self.system) = objects.filter(is_system).map(|object| object.uid().to_owned()).collect();
+        *self.system.lock() = objects.filter(is_system).map(|object| object.uid().to_owned()).collect();
     }
 }
 
@@ -128,9 +132,9 @@ impl Drill {
         self.state().launch_time = launching.elapsed();
         let api = backend.api().clone();
         let server = api.git_version()?;
-        let lent = backend.terms().and_then(|terms| terms.namespace.clone());
+        let lent = backend.policy().and_then(|policy| policy.namespace.clone());
         let namespace = lent.clone().unwrap_or_else(|| namespace_for(&settings.name));
-        let names = backend.terms().map_or_else(|| NodeNames::new(&spec), |terms| NodeNames::cast(&terms.roster));
+        let names = backend.policy().map_or_else(|| NodeNames::new(&spec), |policy| NodeNames::cast(&policy.mapping));
         let live = self.0.live.get_or_init(|| Live {
             discovery: Discovery::new(api.clone()),
             version: Version::of_server(&server).unwrap_or(settings.launcher.version()),
@@ -143,7 +147,7 @@ impl Drill {
             system: Mutex::default(),
             written_kinds: Mutex::default(),
             names: Mutex::new(names),
-            scarred: false.into(),
+            is_dirty: false.into(),
             observed: Mutex::default(),
             pace: Mutex::default(),
             inventory: Mutex::default(),
@@ -179,9 +183,9 @@ impl Drill {
     fn create_namespace(&self, live: &Live) -> Result<()> {
         let object = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": live.namespace } });
         let change = Change::Apply { target: NAMESPACE.named("", &live.namespace), object, file: None };
-        let effect = self.act(live, |actor| actor.perform(&change));
+        let effect = self.act(live, |executor| executor.perform(&change));
         let effect = effect.map_err(|error| {
-            error.context("cannot create the scenario's namespace").into_kind(crate::model::ErrorKind::Cluster)
+            error.context("cannot create the scenario's namespace").into_kind(crate::base::ErrorKind::Cluster)
         })?;
         let evaluating = std::mem::take(&mut self.state().evaluating);
         let shown = effect.trace.iter().try_for_each(|trace| self.read_back(live, trace));

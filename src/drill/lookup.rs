@@ -2,9 +2,9 @@
 
 use super::{Drill, Handle};
 use crate::{
-    clock::lock,
-    model::{
-        Error, Kind, Object, Result,
+    base::{Error, Result},
+    k8s::{
+        Kind, Object,
         kind::{NAMESPACE, NODE},
         metadata::ZONE_LABEL,
         selector::Selector,
@@ -27,7 +27,7 @@ impl Drill {
             return Err(Error::usage(format!("{name:?} cannot name a {kind}")).help(format!("write {forms}")));
         }
         if *kind == NODE {
-            return Ok(self.follow_name(NODE.named("", &lock(&live.names).look_up(own))));
+            return Ok(self.follow_name(NODE.named("", &live.names.lock().look_up(own))));
         }
         Ok(self.follow_name(kind.named(namespace, own)))
     }
@@ -44,7 +44,7 @@ impl Drill {
     fn select(&self, kind: &Kind, wanted: impl Fn(&Object) -> bool) -> Result<Vec<Handle>> {
         let live = self.refresh()?;
         live.watch(kind)?;
-        lock(&live.scope).iter().try_for_each(|namespace| live.check_sight(kind, namespace))?;
+        live.scope.lock().iter().try_for_each(|namespace| live.check_sight(kind, namespace))?;
         let view = live.view();
         let mut objects = view.all(kind);
         objects.retain(|object| wanted(object) && (!kind.namespaced || live.lists(&view, kind, object)));
@@ -58,7 +58,7 @@ impl Drill {
     /// A zone without nodes is taken for a typo: any check over its nodes would pass.
     pub fn zone(&self, name: &str) -> Result<Vec<Handle>> {
         let live = self.live()?;
-        let real = live.backend.terms().and_then(|terms| terms.roster.zones.get(name)).map_or(name, String::as_str);
+        let real = live.backend.policy().and_then(|policy| policy.mapping.zones.get(name)).map_or(name, String::as_str);
         let nodes = self.select(&NODE, |node| node.labels()[ZONE_LABEL] == real)?;
         let mut known: Vec<&str> = live.spec.pools.values().flat_map(|pool| &pool.zones).map(String::as_str).collect();
         known.sort_unstable();

@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::{Drill, live::Live};
 use crate::{
+    base::{Error, Result},
     change::Subject,
-    clock::lock,
     cluster::View,
-    model::{
-        Error, Kind, Object, Result,
+    k8s::{
+        Kind, Object,
         fields::{self, FieldEdit},
         kind::{DAEMON_SET, DEPLOYMENT, ENDPOINT_SLICE, EVENT, REPLICA_SET, STATEFUL_SET},
         rollout,
@@ -62,13 +62,13 @@ impl Live {
             healthy.extend(workloads.map(|workload| Subject::exactly(&kind.target(&workload), &workload)));
         }
         let objects = view.kinds().into_iter().map(|kind| (kind.clone(), view.all(&kind))).collect();
-        let mut baselines = lock(&self.baselines);
-        baselines.push(Baseline { position: lock(&self.journal).position(), objects, healthy });
+        let mut baselines = self.baselines.lock();
+        baselines.push(Baseline { position: self.journal.lock().position(), objects, healthy });
         Mark(baselines.len() - 1)
     }
 
     pub(super) fn baseline(&self, mark: Mark) -> Result<Baseline> {
-        lock(&self.baselines).get(mark.0).cloned().ok_or_else(|| Error::cluster("the cluster did not finish starting"))
+        self.baselines.lock().get(mark.0).cloned().ok_or_else(|| Error::cluster("the cluster did not finish starting"))
     }
 }
 
@@ -76,7 +76,7 @@ impl Drill {
     pub fn checkpoint(&self) -> Result<Mark> {
         self.forbid_in_condition("take a checkpoint")?;
         let live = self.refresh()?;
-        let written = lock(&live.written_kinds).clone();
+        let written = live.written_kinds.lock().clone();
         // A kind may have gone with its CRD; then there is nothing of it to compare.
         written.iter().for_each(|kind| drop(live.watch(kind)));
         Ok(live.mark())
@@ -99,7 +99,7 @@ impl Drill {
                 let Some(now) = view.get(&target).filter(|now| now.uid() == before.uid()) else { continue };
                 let mut edits = fields::diff(before, &now);
                 // That is kubedrill's doing, not the script's, and only on a shared cluster.
-                if kind.rolls_out() && lock(&live.journal).has_raised_history_limit(&Subject::exactly(&target, &now)) {
+                if kind.rolls_out() && live.journal.lock().has_raised_history_limit(&Subject::exactly(&target, &now)) {
                     edits.retain(|edit| !edit.is_under(&["spec", "revisionHistoryLimit"]));
                 }
                 differences.extend(edits.into_iter().filter(is_reported).map(|edit| Difference {

@@ -1,6 +1,5 @@
 //! One run of one scenario: its cluster, waits, checks, changes and rollback. It knows nothing of Rhai.
 
-mod aftermath;
 mod apply;
 mod artifacts;
 mod assumptions;
@@ -18,6 +17,7 @@ mod lookup;
 mod marks;
 mod names;
 mod observe;
+mod on_failure;
 mod pace;
 mod procedure;
 mod readiness;
@@ -32,29 +32,28 @@ mod wait;
 use std::{
     collections::BTreeMap,
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, OnceLock},
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
-pub use aftermath::{Aftermath, Announce, Held, Hold};
-pub use doubts::Mention;
-pub use drain::DrainOptions;
-pub use handle::Handle;
+use parking_lot::{Mutex, MutexGuard};
+
 use live::Live;
-pub use marks::Mark;
-pub use procedure::{Evidence, Reading};
-pub use render::HelmOptions;
 
 use crate::{
     backend::Launcher,
-    clock::{Stop, Stopwatch, lock},
-    model::{
-        Error, ErrorKind, Result, duration,
-        event::{Event, Outcome, Sink},
-        secrets::Secrets,
-    },
+    base::{Error, ErrorKind, Result, Stop, Stopwatch, duration},
+    event::{Event, Outcome, Sink, secrets::Secrets},
     snapshot::Store,
 };
+
+pub use doubts::Mention;
+pub use drain::DrainOptions;
+pub use handle::Handle;
+pub use marks::Mark;
+pub use on_failure::{Announce, Held, Hold, OnFailure};
+pub use procedure::{Evidence, Reading};
+pub use render::HelmOptions;
 
 const VIRTUAL_TIMEOUT: Duration = Duration::from_secs(600);
 const REAL_TIMEOUT: Duration = Duration::from_secs(7200);
@@ -75,7 +74,7 @@ pub struct Settings {
     /// Real time allowed, apart from fetching and starting the cluster. The default depends on the clock.
     pub timeout: Option<Duration>,
     pub sink: Sink,
-    pub aftermath: Aftermath,
+    pub on_failure: OnFailure,
 }
 
 #[derive(Default)]
@@ -121,7 +120,7 @@ impl Drill {
     /// Runs `scenario` and then, however it ended, the rollback.
     pub fn run(settings: Settings, scenario: impl FnOnce(&Self) -> Result<()>) -> Outcome {
         let started = Stopwatch::start();
-        settings.aftermath.artifacts.iter().for_each(|folder| artifacts::clear(folder));
+        settings.on_failure.artifacts.iter().for_each(|folder| artifacts::clear(folder));
         let random = Mutex::new(fastrand::Rng::with_seed(settings.seed));
         let (state, secrets) = Default::default();
         let drill = Self(Arc::new(Inner { settings, started, live: OnceLock::new(), state, random, secrets }));
@@ -168,7 +167,7 @@ impl Drill {
                 death.locations.extend(follower.locations);
                 death
                     .details
-                    .extend(follower.details.into_iter().filter(|detail| detail.title == aftermath::ARTIFACTS));
+                    .extend(follower.details.into_iter().filter(|detail| detail.title == on_failure::ARTIFACTS));
             }
             errors.push(death);
         }
@@ -178,7 +177,7 @@ impl Drill {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.0.state)
+        self.0.state.lock()
     }
 
     /// Fails after a signal, or once the scenario has used up its real time.
@@ -240,7 +239,7 @@ impl Drill {
         if count > items.len() {
             return Err(Error::usage(format!("cannot pick {count} from an array of {}", items.len())));
         }
-        lock(&self.0.random).shuffle(&mut items);
+        self.0.random.lock().shuffle(&mut items);
         items.truncate(count);
         Ok(items)
     }

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{
-    Error, Result,
-    roster::Roster,
-    spec::{self, ClusterSpec},
+use crate::{
+    base::{Error, Result},
+    spec::{self, ClusterSpec, node_mapping::NodeMapping},
 };
 
 pub struct NodeNames {
@@ -14,7 +13,7 @@ pub struct NodeNames {
     /// With the name that the script used.
     looked_up: BTreeMap<String, String>,
     /// On an existing cluster, the real node for each of the script's names.
-    stand_ins: Option<BTreeMap<String, String>>,
+    real_nodes: Option<BTreeMap<String, String>>,
     /// In the order of their first change.
     changed: Vec<String>,
 }
@@ -22,17 +21,17 @@ pub struct NodeNames {
 impl NodeNames {
     pub fn new(spec: &ClusterSpec) -> Self {
         let pools = spec.nodes().into_iter().map(|node| (node.name, node.pool)).collect();
-        Self { pools, aliases: BTreeMap::new(), looked_up: BTreeMap::new(), stand_ins: None, changed: vec![] }
+        Self { pools, aliases: BTreeMap::new(), looked_up: BTreeMap::new(), real_nodes: None, changed: vec![] }
     }
 
-    pub fn cast(roster: &Roster) -> Self {
-        let (pools, stand_ins) = (roster.pools.clone(), Some(roster.nodes.clone()));
-        Self { pools, aliases: BTreeMap::new(), looked_up: BTreeMap::new(), stand_ins, changed: vec![] }
+    pub fn cast(mapping: &NodeMapping) -> Self {
+        let (pools, real_nodes) = (mapping.pools.clone(), Some(mapping.nodes.clone()));
+        Self { pools, aliases: BTreeMap::new(), looked_up: BTreeMap::new(), real_nodes, changed: vec![] }
     }
 
     /// Whether the node is one that the scenario did not ask for, and has taken no notice of.
     pub fn is_bystander(&self, node: &str) -> bool {
-        self.stand_ins.as_ref().is_some_and(|stand_ins| !stand_ins.values().any(|own| own == node))
+        self.real_nodes.as_ref().is_some_and(|real_nodes| !real_nodes.values().any(|own| own == node))
             && !self.aliases.contains_key(node)
             && !self.has_changed(node)
     }
@@ -70,8 +69,9 @@ impl NodeNames {
 
     /// The node that the script means by `name`. A real name always means that very node.
     pub fn look_up(&mut self, name: &str) -> String {
-        let stand_in = self.stand_ins.as_ref().filter(|_| !self.pools.contains_key(name)).and_then(|all| all.get(name));
-        let node = stand_in.map_or(name, String::as_str).to_owned();
+        let real_node =
+            self.real_nodes.as_ref().filter(|_| !self.pools.contains_key(name)).and_then(|all| all.get(name));
+        let node = real_node.map_or(name, String::as_str).to_owned();
         self.looked_up.entry(node.clone()).or_insert_with(|| name.into());
         node
     }
@@ -103,7 +103,7 @@ impl NodeNames {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::spec::Pool;
+    use crate::spec::Pool;
 
     #[test]
     fn only_changed_or_aliased_nodes_stand_alone() {

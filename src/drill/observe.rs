@@ -7,16 +7,16 @@ use std::{
 
 use super::{Drill, live::Live};
 use crate::{
-    clock::lock,
-    model::{
-        Error, Json, Kind, Object, Result,
-        event::{Event, NodeAtStart},
-        fault::Fault,
+    base::{Error, Result},
+    event::{Event, NodeAtStart},
+    k8s::{
+        Json, Kind, Object,
         kind::{DAEMON_SET, DEPLOYMENT, NODE, POD, REPLICA_SET, STATEFUL_SET},
         metadata::ZONE_LABEL,
         pod, rollout,
         taint::Taint,
     },
+    sim::failure::Fault,
 };
 
 /// A workload may create this many pods beyond three times its size within the window.
@@ -78,14 +78,14 @@ impl Drill {
         after: Option<&Object>,
     ) -> Result<()> {
         before.into_iter().chain(after).for_each(|object| self.note_secrets_in(kind, object));
-        lock(&live.pace).observe(&live.view(), kind, before, after, live.api.clock.now());
-        if let Some(pod) = after.or(before).filter(|_| *kind == POD && live.backend.terms().is_some()) {
+        live.pace.lock().observe(&live.view(), kind, before, after, live.api.clock.now());
+        if let Some(pod) = after.or(before).filter(|_| *kind == POD && live.backend.policy().is_some()) {
             live.note_pod(before.filter(|_| after.is_some()), pod);
         }
         if self.state().finishing {
             return Ok(());
         }
-        lock(&live.doubts).observe(kind, before, after);
+        live.doubts.lock().observe(kind, before, after);
         let has_arrived = |pod: &&Object| pod.node_name() != before.map_or("", Object::node_name);
         if let Some(pod) = after.filter(|_| *kind == POD && live.backend.fleet().is_some()).filter(has_arrived) {
             live.note_needs(pod);
@@ -99,9 +99,9 @@ impl Drill {
 
     /// A namespace that the scenario has begun to write to may have workloads running in it already.
     pub(super) fn observe_scope(&self, live: &Live) {
-        let mut scope = lock(&live.scope).clone();
+        let mut scope = live.scope.lock().clone();
         scope.extend(live.allowed_namespaces().cloned());
-        let known = std::mem::replace(&mut lock(&live.observed).namespaces, scope.clone());
+        let known = std::mem::replace(&mut live.observed.lock().namespaces, scope.clone());
         for namespace in scope.difference(&known) {
             for kind in LASTING.into_iter().chain([&POD]) {
                 let objects = live.view().in_namespace(kind, namespace);
@@ -113,8 +113,8 @@ impl Drill {
 
     /// Whether a fault ended through `heal` or a rollback, the journal knows.
     pub(super) fn observe_faults(&self, live: &Live) {
-        let now = lock(&live.journal).faults.clone();
-        let before = std::mem::replace(&mut lock(&live.observed).faults, now.clone());
+        let now = live.journal.lock().faults.clone();
+        let before = std::mem::replace(&mut live.observed.lock().faults, now.clone());
         for entry @ (node, fault) in now.symmetric_difference(&before).filter(|_| !self.state().finishing) {
             self.emit(Event::Fault { node: node.clone(), fault: fault.to_string(), active: now.contains(entry) });
         }
@@ -123,10 +123,10 @@ impl Drill {
     /// Tells what is known only at the end, and readies `errors` for being told.
     pub(super) fn close_record(&self, errors: &mut [Error]) {
         if let Some(live) = self.0.live.get() {
-            let nodes = lock(&live.baselines).first().and_then(|start| start.objects.get(&NODE).cloned());
+            let nodes = live.baselines.lock().first().and_then(|start| start.objects.get(&NODE).cloned());
             let describe = |node: &Object| {
                 let (ready, cordoned, taints) = node_summary(node);
-                let alias = lock(&live.names).alias_of(node.name()).map(Into::into);
+                let alias = live.names.lock().alias_of(node.name()).map(Into::into);
                 let zone = node.labels()[ZONE_LABEL].as_str().map(Into::into);
                 NodeAtStart { name: node.name().into(), alias, zone, ready, cordoned, taints }
             };
@@ -141,7 +141,7 @@ impl Drill {
 
     fn count_creation(&self, live: &Live, pod: &Object) -> Result<()> {
         let Some((target, workload)) = live.view().workload_of(pod) else { return Ok(()) };
-        let (now, mut observed) = (self.now(), lock(&live.observed));
+        let (now, mut observed) = (self.now(), live.observed.lock());
         let recent = observed.creations.entry(workload.uid().into()).or_default();
         if recent.back().is_some_and(|last| *last + PAUSE < now) {
             while recent.pop_front_if(|created| *created + WINDOW < now).is_some() {}

@@ -11,11 +11,11 @@ use std::{
 
 use super::{Drill, live::Live};
 use crate::{
-    clock::{FINE_STEP, LONGEST_STEP, lock},
+    clock::{FINE_STEP, LONGEST_STEP},
     cluster::View,
-    model::{
+    k8s::{
         Json, Kind, Object,
-        kind::{AUTOSCALER, CORE_KINDS, CRON_JOB, NODE, POD},
+        kind::{CORE_KINDS, CRON_JOB, HPA, NODE, POD},
         taint::Taint,
         timers,
     },
@@ -89,7 +89,7 @@ impl Pace {
 
 impl Live {
     pub(super) fn longest_step(&self) -> Duration {
-        let (now, mut pace) = (self.api.clock.now(), lock(&self.pace));
+        let (now, mut pace) = (self.api.clock.now(), self.pace.lock());
         let grown = now.saturating_sub(pace.stirred_at) / GROWTH;
         if pace.dictated.is_none() && pace.is_at_rest.is_none() && grown > FINE_STEP {
             pace.is_at_rest = Some(self.is_at_rest(&pace.timed_pods));
@@ -100,7 +100,7 @@ impl Live {
     }
 
     fn is_at_rest(&self, timed_pods: &HashSet<String>) -> bool {
-        let faults = lock(&self.journal).faults.clone();
+        let faults = self.journal.lock().faults.clone();
         let view = self.view();
         let is_unnoticed = |name: &str| {
             view.get(&NODE.named("", name)).is_some_and(|node| node.condition("Ready")["status"] != "Unknown")
@@ -114,18 +114,18 @@ impl Live {
         !faults.iter().any(|(node, fault)| fault.silences() && is_unnoticed(node))
             && !others.flat_map(|kind| view.all(kind)).any(|object| timers::is_running_for(&object))
             && !view.all(&POD).iter().any(has_timer)
-            && [&CRON_JOB, &AUTOSCALER].iter().all(|kind| self.api.list(kind, "").is_ok_and(|all| all.is_empty()))
+            && [&CRON_JOB, &HPA].iter().all(|kind| self.api.list(kind, "").is_ok_and(|all| all.is_empty()))
     }
 }
 
 impl Drill {
     /// Makes the next steps fine: something may follow that no event tells of.
     pub fn stir(&self) {
-        self.0.live.get().iter().for_each(|live| lock(&live.pace).stir(live.api.clock.now()));
+        self.0.live.get().iter().for_each(|live| live.pace.lock().stir(live.api.clock.now()));
     }
 
     /// For a caller that knows better which timers matter. It may be called while the view is held.
     pub fn limit_steps(&self, longest: Duration) {
-        self.0.live.get().iter().for_each(|live| lock(&live.pace).dictated = Some(longest));
+        self.0.live.get().iter().for_each(|live| live.pace.lock().dictated = Some(longest));
     }
 }

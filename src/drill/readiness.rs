@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use super::{Handle, wait::Waited};
 use crate::{
+    base::{Error, Result, duration},
     cluster::View,
-    model::{
-        Error, Json, Object, Result, duration,
-        kind::{BUDGET, JOB, SERVICE},
+    k8s::{
+        Json, Object,
+        kind::{JOB, PDB, SERVICE},
         pod,
         rollout::{self, Rollout},
         selector,
@@ -16,7 +17,7 @@ use crate::{
 };
 
 /// How long Services and budgets get to count pods that are ready.
-const DEPENDENTS_PATIENCE: Duration = Duration::from_secs(10);
+const DEPENDENTS_TIMEOUT: Duration = Duration::from_secs(10);
 
 fn progress(view: &View, object: &Object) -> Rollout {
     let waiting = |what: &str| Rollout::Progressing(what.into());
@@ -53,7 +54,7 @@ fn are_counted(view: &View, namespace: &str, pods: &[Object]) -> bool {
     let selected =
         |owner: Object| (pods.iter().filter(|pod| pod.is_serving() && selector::selects(&owner, pod)).count(), owner);
     let mut services = view.in_namespace(&SERVICE, namespace).into_iter().map(selected);
-    let mut budgets = view.in_namespace(&BUDGET, namespace).into_iter().map(selected);
+    let mut budgets = view.in_namespace(&PDB, namespace).into_iter().map(selected);
     services.all(|(ready, service)| view.ready_endpoints(&service).len() >= ready)
         && budgets
             .all(|(ready, budget)| budget.is_observed() && budget["status"]["currentHealthy"].int() >= ready as i64)
@@ -101,7 +102,7 @@ impl Handle {
             let pods = if self.kind().is_workload() { view.pods_of(object) } else { vec![object.clone()] };
             are_counted(view, object.namespace(), &pods)
         };
-        if !self.drill.wait_until(DEPENDENTS_PATIENCE, &mut || self.look(|_, view, object| counted(view, object)))? {
+        if !self.drill.wait_until(DEPENDENTS_TIMEOUT, &mut || self.look(|_, view, object| counted(view, object)))? {
             self.drill.warn(format!(
                 "{self} is ready, but a Service or a budget that selects it does not count all its pods"
             ));

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Drill, Handle, changes::NOTICE_PATIENCE, live::Live};
+use super::{Drill, Handle, changes::NOTICE_TIMEOUT, live::Live};
 use crate::{
-    clock::lock,
+    base::{Error, Result},
     cluster::View,
-    model::{
-        Error, Json, Object, Result,
+    k8s::{
+        Json, Object,
         explain::{self, Surroundings, Verdict},
-        kind::{BUDGET, CLAIM, DEPLOYMENT, EVENT, NODE, POD, REVISION, SERVICE, VOLUME, WORKLOADS},
+        kind::{DEPLOYMENT, EVENT, NODE, PDB, POD, PV, PVC, REVISION, SERVICE, WORKLOADS},
         pod, quantity,
         rollout::{self, Rollout},
         selector,
@@ -31,11 +31,11 @@ impl Live {
             .filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
             .collect();
         if !claims.is_empty() {
-            self.watch(&CLAIM).and_then(|()| self.watch(&VOLUME))?;
+            self.watch(&PVC).and_then(|()| self.watch(&PV))?;
         }
         let view = self.view();
         let volume_of = |claim| {
-            view.get(&VOLUME.named("", view.get(&CLAIM.named(pod.namespace(), claim))?["spec"]["volumeName"].as_str()?))
+            view.get(&PV.named("", view.get(&PVC.named(pod.namespace(), claim))?["spec"]["volumeName"].as_str()?))
         };
         let volumes = claims.iter().map(|claim| ((*claim).to_owned(), volume_of(claim))).collect();
         Ok(explain::verdicts(pod, &Surroundings { nodes: view.all(&NODE), pods: view.all(&POD), volumes }))
@@ -112,7 +112,7 @@ impl Handle {
             };
             let subject =
                 Object::new(serde_json::json!({ "metadata": { "namespace": object.namespace(), "labels": labels } }));
-            let kinds = [&SERVICE, &BUDGET]
+            let kinds = [&SERVICE, &PDB]
                 .into_iter()
                 .chain(WORKLOADS)
                 .filter(|_| *self.kind() == POD || self.kind().is_workload());
@@ -147,12 +147,12 @@ impl Handle {
     }
 
     pub fn pool(&self) -> Result<Option<String>> {
-        self.look(|live, _, node| lock(&live.names).pool(node.name()).map(Into::into))
+        self.look(|live, _, node| live.names.lock().pool(node.name()).map(Into::into))
     }
 
     pub fn alias(&self, alias: &str) -> Result<()> {
         self.note_alias();
-        self.look(|live, _, node| lock(&live.names).alias(node.name(), alias))?
+        self.look(|live, _, node| live.names.lock().alias(node.name(), alias))?
     }
 
     /// What the node's pods request, as a fraction of what it can give.
@@ -220,7 +220,7 @@ impl Handle {
     /// A budget that its controller has not seen reads zero throughout, which must not pass for an answer.
     pub fn budget_count(&self, field: &str) -> Result<i64> {
         if !self.object()?.is_observed() && !self.drill.state().evaluating {
-            self.drill.wait_until(NOTICE_PATIENCE, &mut || Ok(self.object()?.is_observed()))?;
+            self.drill.wait_until(NOTICE_TIMEOUT, &mut || Ok(self.object()?.is_observed()))?;
         }
         let status = &self.object()?["status"];
         if status["observedGeneration"].is_null() {

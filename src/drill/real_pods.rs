@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::Handle;
 use crate::{
+    base::{Error, Result},
     cluster::{ApiError, Request},
-    model::{Error, Json, Object, Result, kind::POD},
+    k8s::{Json, Object, kind::POD},
 };
 
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";

@@ -6,9 +6,8 @@ use serde_json::Value;
 
 use super::{Drill, Handle};
 use crate::{
-    backend::process,
-    cluster::{files, manifest},
-    model::{Error, ErrorKind, Result},
+    base::{Error, ErrorKind, Result, files, process},
+    cluster::manifest,
 };
 
 #[derive(Debug, Default)]
@@ -61,7 +60,7 @@ impl Drill {
 
     fn apply_rendered(&self, name: &str, command: &[String]) -> Result<Vec<Handle>> {
         self.forbid_in_condition("change the cluster")?;
-        let output = self.act(self.live()?, |actor| actor.run(command))?;
+        let output = self.act(self.live()?, |executor| executor.run(command))?;
         if output.code != 0 {
             return Err(Error::new(
                 ErrorKind::Rejected,

@@ -8,20 +8,16 @@ use super::{
     marks::{Baseline, is_healthy},
 };
 use crate::{
-    backend::existing::Standing,
-    change::{Actor, Complaint, Reversal, Round, Subject, Undo, VERIFY_PATIENCE, is_hopeless},
-    clock::lock,
-    model::{
-        Error, ErrorKind, Result, duration,
-        event::Event,
-        kind::{NAMESPACE, NODE},
-    },
+    base::{Error, ErrorKind, Result, duration},
+    change::{Complaint, Executor, Reversal, Round, Subject, Undo, VERIFY_TIMEOUT, is_hopeless, store::Standing},
+    event::Event,
+    k8s::kind::{NAMESPACE, NODE},
 };
 
-const RECOVERY_PATIENCE: Duration = Duration::from_secs(300);
+const RECOVERY_TIMEOUT: Duration = Duration::from_secs(300);
 const ROUND_PERIOD: Duration = Duration::from_millis(500);
 /// For the cleanups of a rollback in mid-run. What is not done by then, the last rollback finishes.
-const CLEANUP_PATIENCE: Duration = Duration::from_secs(60);
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Live {
     /// What of an undone step does not show in the cluster yet.
@@ -36,7 +32,7 @@ impl Live {
             return reversal.undo.complaint(&now, None, &self.namespace);
         }
         let before = baseline.objects.get(&NODE)?.iter().find(|own| own.name() == target.name)?;
-        let has_older_fault = lock(&self.journal).faults.iter().any(|(node, _)| *node == target.name);
+        let has_older_fault = self.journal.lock().faults.iter().any(|(node, _)| *node == target.name);
         reversal.undo.complaint(&now, Some(before), &self.namespace).filter(|_| !has_older_fault)
     }
 
@@ -62,11 +58,11 @@ impl Drill {
         self.forbid_in_condition("change the cluster")?;
         let live = self.live()?;
         let baseline = live.baseline(mark.unwrap_or(Mark::START))?;
-        let reversals = self.act(live, |actor| Ok(actor.reversals(baseline.position)))?;
+        let reversals = self.act(live, |executor| Ok(executor.reversals(baseline.position)))?;
         self.undo_all(live, &reversals, &baseline)?;
         self.note_rollback();
         // With an older fault still in force, health is not the rollback's to restore.
-        let excused = !lock(&live.journal).faults.is_empty();
+        let excused = !live.journal.lock().faults.is_empty();
         if excused {
             Ok(())
         } else {
@@ -75,10 +71,10 @@ impl Drill {
     }
 
     fn await_health(&self, live: &Live, baseline: &Baseline) -> Result<()> {
-        if self.wait_until(RECOVERY_PATIENCE, &mut || Ok(live.ailing(baseline).is_empty()))? {
+        if self.wait_until(RECOVERY_TIMEOUT, &mut || Ok(live.ailing(baseline).is_empty()))? {
             return Ok(());
         }
-        let (ailing, waited) = (live.ailing(baseline).join(", "), duration::format(RECOVERY_PATIENCE));
+        let (ailing, waited) = (live.ailing(baseline).join(", "), duration::format(RECOVERY_TIMEOUT));
         Err(Error::assertion(format!(
             "the changes are undone, but {ailing} did not become ready again within {waited}"
         )))
@@ -89,21 +85,23 @@ impl Drill {
         let Ok(baseline) = live.baseline(Mark::START) else { return Ok(()) };
         self.emit(Event::Progress { activity: "rolling back".into() });
         let lasts = live.backend.outlives_scenario();
-        let ledger = live.backend.terms().and_then(|terms| terms.ledger.as_ref());
-        if ledger.is_some_and(|ledger| ledger.standing(&lock(&live.journal).to_store()) == Standing::Recovered) {
+        let journal_store = live.backend.policy().and_then(|policy| policy.journal_store.as_ref());
+        if journal_store
+            .is_some_and(|journal_store| journal_store.standing(&live.journal.lock().to_store()) == Standing::Recovered)
+        {
             self.emit(Event::Note { text: "`kubedrill recover` has taken over, and the rollback is done".into() });
             return Ok(());
         }
         if !lasts {
-            lock(&live.journal).forget_traces();
+            live.journal.lock().forget_traces();
         }
         if live.backend.check().is_ok() {
-            let mut reversals = self.act(live, |actor| Ok(actor.reversals(0)))?;
+            let mut reversals = self.act(live, |executor| Ok(executor.reversals(0)))?;
             reversals.retain(|reversal| lasts || !live.is_own_namespace(reversal));
             let result = self.undo_all(live, &reversals, &baseline);
             if lasts && result.is_ok() {
                 self.await_health(live, &baseline)?;
-                if !live.scarred.load(SeqCst) {
+                if !live.is_dirty.load(SeqCst) {
                     live.backend.left_clean();
                 }
             }
@@ -111,20 +109,21 @@ impl Drill {
                 return result;
             }
         }
-        let mut remaining = lock(&live.journal).reversals(0);
+        let mut remaining = live.journal.lock().reversals(0);
         remaining.retain(|reversal| !matches!(reversal.undo, Undo::Impossible));
         if lasts {
-            let cleanups = lock(&live.journal).cleanups(0).into_iter().map(|(_, cleanup)| cleanup.to_string());
+            let cleanups = live.journal.lock().cleanups(0).into_iter().map(|(_, cleanup)| cleanup.to_string());
             let failures = remaining.iter().map(Reversal::description).chain(cleanups).collect();
-            return self.act(live, |actor| actor.incomplete(failures, 0));
+            return self.act(live, |executor| executor.incomplete(failures, 0));
         }
         // The cluster has died with our changes in it. Only commands can have reached beyond it.
         let (commands, others): (Vec<_>, Vec<_>) = remaining.iter().partition(|own| matches!(own.undo, Undo::Run(_)));
-        self.act(live, |actor| {
-            actor.verified(others.into_iter());
-            let actor = Actor { meanwhile: &|| Ok(()), ..*actor };
-            let failure = |own: &Reversal| actor.undo(own).err().map(|error| format!("{}: {error}", own.description()));
-            actor.incomplete(commands.into_iter().filter_map(failure).collect(), 0)
+        self.act(live, |executor| {
+            executor.verified(others.into_iter());
+            let executor = Executor { meanwhile: &|| Ok(()), ..*executor };
+            let failure =
+                |own: &Reversal| executor.undo(own).err().map(|error| format!("{}: {error}", own.description()));
+            executor.incomplete(commands.into_iter().filter_map(failure).collect(), 0)
         })
     }
 
@@ -136,7 +135,7 @@ impl Drill {
         let mut blind = None;
         let (mut commands, mut descriptions) = (vec![], vec![]);
         for reversal in reversals {
-            if !self.act(live, |actor| Ok(actor.is_done(&reversal.undo)))? && !live.is_own_namespace(reversal) {
+            if !self.act(live, |executor| Ok(executor.is_done(&reversal.undo)))? && !live.is_own_namespace(reversal) {
                 commands.extend(reversal.undo.commands(&live.namespace));
             }
             match self.undo_one(live, reversal, &mut blind) {
@@ -171,29 +170,30 @@ impl Drill {
             Ok(()) => {}
         }
         failures.extend(outstanding().into_iter().map(|complaint| complaint.text));
-        self.act(live, |actor| {
-            actor.verified(undone.iter().copied().filter(|reversal| live.complaint(reversal, baseline).is_none()));
-            let unfinished = actor.clean_up(&Round { position, waited: self.now() - start, is_last: true });
+        self.act(live, |executor| {
+            executor.verified(undone.iter().copied().filter(|reversal| live.complaint(reversal, baseline).is_none()));
+            let unfinished = executor.clean_up(&Round { position, waited: self.now() - start, is_last: true });
             failures.extend(unfinished.into_iter().filter(|_| finishing));
-            failures.extend(actor.store().err().map(|error| error.message));
+            failures.extend(executor.store().err().map(|error| error.message));
             let from_start = finishing && live.backend.outlives_scenario();
-            actor.incomplete(failures, if from_start { 0 } else { baseline.position })
+            executor.incomplete(failures, if from_start { 0 } else { baseline.position })
         })
     }
 
     /// Waits until nothing is `outstanding`, and meanwhile cleans up in rounds.
     fn await_undone(&self, live: &Live, position: u64, outstanding: &dyn Fn() -> Vec<Complaint>) -> Result<()> {
         let (start, mut next_round, mut is_clean) = (self.now(), Duration::ZERO, false);
-        let cleanup_patience = if self.state().finishing { VERIFY_PATIENCE } else { CLEANUP_PATIENCE };
-        let waited = self.wait_until(VERIFY_PATIENCE, &mut || {
+        let cleanup_timeout = if self.state().finishing { VERIFY_TIMEOUT } else { CLEANUP_TIMEOUT };
+        let waited = self.wait_until(VERIFY_TIMEOUT, &mut || {
             let waited = self.now() - start;
             let is_shown = is_hopeless(&outstanding(), waited);
-            if waited >= next_round && lock(&live.journal).has_cleanups(position) {
-                is_clean =
-                    self.act(live, |actor| Ok(actor.clean_up(&Round { position, waited, is_last: false })))?.is_empty();
+            if waited >= next_round && live.journal.lock().has_cleanups(position) {
+                is_clean = self
+                    .act(live, |executor| Ok(executor.clean_up(&Round { position, waited, is_last: false })))?
+                    .is_empty();
                 next_round = self.now() - start + ROUND_PERIOD;
             }
-            Ok(is_shown && (is_clean || waited > cleanup_patience || !lock(&live.journal).has_cleanups(position)))
+            Ok(is_shown && (is_clean || waited > cleanup_timeout || !live.journal.lock().has_cleanups(position)))
         });
         waited.map(drop)
     }
@@ -206,8 +206,8 @@ impl Drill {
         }
         let finishing = self.state().finishing;
         // In the last rollback nothing is judged, and trouble with a watch must not kill an undo's command.
-        let effect = self.act(live, |actor| {
-            Actor { meanwhile: if finishing { &|| Ok(()) } else { actor.meanwhile }, ..*actor }.undo(reversal)
+        let effect = self.act(live, |executor| {
+            Executor { meanwhile: if finishing { &|| Ok(()) } else { executor.meanwhile }, ..*executor }.undo(reversal)
         })?;
         effect.warnings.iter().for_each(|warning| self.warn(warning));
         if blind.is_some() {

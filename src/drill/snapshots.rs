@@ -6,13 +6,14 @@ use serde_json::Value;
 
 use super::{Drill, Handle};
 use crate::{
-    clock::lock,
-    model::{Error, Result, duration, error::Detail, event::Event, kind::NODE},
+    base::{Error, Result, duration, error::Detail},
+    event::Event,
+    k8s::kind::NODE,
     snapshot::{self, Lens, Verdict},
 };
 
 const STILLNESS: Duration = Duration::from_secs(10);
-const SETTLING_PATIENCE: Duration = Duration::from_secs(120);
+const SETTLING_TIMEOUT: Duration = Duration::from_secs(120);
 
 impl Drill {
     /// Checks where pods are, once that has stopped changing.
@@ -20,13 +21,13 @@ impl Drill {
         self.forbid_in_condition("take a snapshot")?;
         self.settings().snapshots.path(name)?;
         self.refresh()?;
-        let (mut text, give_up) = (self.placement()?, self.now() + SETTLING_PATIENCE);
+        let (mut text, give_up) = (self.placement()?, self.now() + SETTLING_TIMEOUT);
         while self.wait_until(STILLNESS, &mut || self.placement().map(|now| now != text))? {
             let before = std::mem::replace(&mut text, self.placement()?);
             if self.now() > give_up {
                 let message = format!(
                     "the cluster did not settle for the snapshot {name:?} within {}",
-                    duration::format(SETTLING_PATIENCE)
+                    duration::format(SETTLING_TIMEOUT)
                 );
                 let error = Error::assertion(message)
                     .help("the diff shows the latest change")
@@ -53,7 +54,7 @@ impl Drill {
 
     fn where_pods_are(&self) -> Result<impl serde::Serialize + use<>> {
         let live = self.live()?;
-        let (view, names) = (live.view(), lock(&live.names));
+        let (view, names) = (live.view(), live.names.lock());
         let lens = Lens {
             home: &live.namespace,
             covers: &|object| live.covers(&view, object),
@@ -105,7 +106,7 @@ impl Handle {
     /// How it stands in a snapshot: a node as its class, since its name may be chance.
     pub fn stable_name(&self) -> String {
         match self.drill.0.live.get() {
-            Some(live) if *self.kind() == NODE => lock(&live.names).class_of(self.name()),
+            Some(live) if *self.kind() == NODE => live.names.lock().class_of(self.name()),
             _ => self.to_string(),
         }
     }

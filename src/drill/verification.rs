@@ -7,17 +7,15 @@ use std::{
 
 use super::{Drill, live::Live};
 use crate::{
-    backend::existing::Ledger,
-    change::{Comparison, Consequence, Harm, Reader, Trail},
-    clock::lock,
-    model::{
-        Error, ErrorKind, Json, Kind, Object, Result, Target,
-        event::Event,
+    base::{Error, ErrorKind, Result, text::first_few},
+    change::{Comparison, Consequence, Harm, Reader, Trail, store::JournalStore},
+    event::Event,
+    k8s::{
+        Json, Kind, Object, Target,
         kind::{
-            BUDGET, CLAIM, CONFIG_MAP, CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, NODE, POD, REPLICA_SET, REVISION,
-            SERVICE, STATEFUL_SET, VOLUME,
+            CONFIG_MAP, CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, NODE, PDB, POD, PV, PVC, REPLICA_SET, REVISION, SERVICE,
+            STATEFUL_SET,
         },
-        text::first_few,
     },
 };
 
@@ -31,13 +29,13 @@ static KINDS: [&Kind; 12] = [
     &REVISION,
     &JOB,
     &CRON_JOB,
-    &CLAIM,
+    &PVC,
     &CONFIG_MAP,
     &SERVICE,
-    &BUDGET,
+    &PDB,
 ];
 /// For the garbage collector to catch up.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_secs(1);
 const MOST_NAMED: usize = 10;
 
@@ -56,22 +54,22 @@ impl Live {
     /// Kinds that the account may not list are left out.
     fn list_all(&self, namespace: &str) -> Result<Vec<(Target, Object)>> {
         let mut found = vec![];
-        for kind in if namespace.is_empty() { vec![&VOLUME] } else { KINDS.to_vec() } {
+        for kind in if namespace.is_empty() { vec![&PV] } else { KINDS.to_vec() } {
             let objects = Reader::list(&self.api, kind, namespace)?.into_iter().flatten();
             found.extend(objects.map(|object| (kind.target(&object), object)));
         }
         // The journal is there, and comes and goes with the run.
-        found.retain(|(target, _)| !Ledger::is_part(target));
+        found.retain(|(target, _)| !JournalStore::is_part(target));
         Ok(found)
     }
 
     /// Notes what a namespace holds, before the scenario can have changed it.
     pub(super) fn take_inventory(&self, namespace: &str) -> Result<()> {
-        let is_shared = self.backend.terms().is_some() && self.backend.outlives_scenario();
-        let is_ours = lock(&self.journal).trail.has_created_namespace(namespace);
-        if is_shared && !is_ours && !lock(&self.inventory).namespaces.contains(namespace) {
+        let is_shared = self.backend.policy().is_some() && self.backend.outlives_scenario();
+        let is_ours = self.journal.lock().trail.has_created_namespace(namespace);
+        if is_shared && !is_ours && !self.inventory.lock().namespaces.contains(namespace) {
             let objects = self.list_all(namespace)?;
-            let mut inventory = lock(&self.inventory);
+            let mut inventory = self.inventory.lock();
             inventory.objects.extend(objects);
             inventory.namespaces.insert(namespace.into());
         }
@@ -81,7 +79,7 @@ impl Live {
     /// Follows who pushes out whom.
     pub(super) fn note_pod(&self, before: Option<&Object>, pod: &Object) {
         let is_scenarios = self.concerns(&self.view(), pod);
-        let mut inventory = lock(&self.inventory);
+        let mut inventory = self.inventory.lock();
         let has_ended = |pod: &Object| pod.is_terminating() || pod.is_finished();
         if has_ended(pod) && !before.is_some_and(has_ended) {
             let reason = pod.packed().condition("DisruptionTarget")["reason"].as_str().map(String::from);
@@ -109,14 +107,14 @@ impl Live {
 
     /// Others' pods that were removed because of the scenario, and how.
     fn casualties(&self, trail: &Trail) -> Vec<(Object, &'static str)> {
-        let inventory = lock(&self.inventory);
+        let inventory = self.inventory.lock();
         let cause = |(pod, reason): &(Object, String)| {
             let is_outranked = inventory.priorities.get(pod.node_name()).is_some_and(|own| *own > pod.priority());
             match reason.as_str() {
                 "PreemptionByScheduler" if is_outranked => {
                     Some((pod.clone(), "a pod that the run caused preempted it"))
                 }
-                "DeletionByTaintManager" | "TerminationByKubelet" if lock(&self.names).has_changed(pod.node_name()) => {
+                "DeletionByTaintManager" | "TerminationByKubelet" if self.names.lock().has_changed(pod.node_name()) => {
                     Some((pod.clone(), "it was evicted from a node that the scenario changed"))
                 }
                 _ => None,
@@ -134,7 +132,7 @@ impl Live {
 
     /// What is left of ours, and the differences that nothing explains.
     fn compare(&self, trail: &Trail, explained: &HashSet<&str>) -> Result<(Vec<String>, Vec<String>)> {
-        let namespaces = lock(&self.inventory).namespaces.clone();
+        let namespaces = self.inventory.lock().namespaces.clone();
         let mut end = HashMap::new();
         for namespace in &namespaces {
             end.extend(self.list_all(namespace)?);
@@ -144,7 +142,7 @@ impl Live {
         for target in subjects.map(|own| &own.target).filter(|own| !trail.has_created_namespace(&own.namespace)) {
             written.extend(self.api.get_whole(target)?.map(|whole| (target.clone(), whole)));
         }
-        let comparison = Comparison { trail, start: &lock(&self.inventory).objects, end: &end, written: &written };
+        let comparison = Comparison { trail, start: &self.inventory.lock().objects, end: &end, written: &written };
         Ok((comparison.left(), comparison.unexplained(explained)))
     }
 }
@@ -152,9 +150,9 @@ impl Live {
 impl Drill {
     /// `is_rolled_back` says that the rollback has found nothing amiss. Otherwise it has named what is left itself.
     pub(super) fn verify_the_end(&self, is_rolled_back: bool) -> Result<()> {
-        let shared = self.0.live.get().filter(|live| live.backend.terms().is_some() && live.backend.check().is_ok());
+        let shared = self.0.live.get().filter(|live| live.backend.policy().is_some() && live.backend.check().is_ok());
         let Some(live) = shared else { return Ok(()) };
-        let trail = lock(&live.journal).trail.clone();
+        let trail = live.journal.lock().trail.clone();
         let mut explained: HashSet<&str> = trail.losses.iter().map(|loss| &*loss.uid).collect();
         let mut problems = vec![];
         let has_lifted_taint = trail.edited.iter().any(|edited| !edited.lifted_taints().is_empty());
@@ -201,7 +199,7 @@ impl Drill {
         loop {
             match live.compare(trail, explained) {
                 Err(error) => return vec![format!("it could not be compared with how it was found: {error}")],
-                Ok((left, _)) if !left.is_empty() && self.now() < start + PATIENCE => std::thread::sleep(PAUSE),
+                Ok((left, _)) if !left.is_empty() && self.now() < start + TIMEOUT => std::thread::sleep(PAUSE),
                 Ok((left, others)) => {
                     if !others.is_empty() {
                         let list = first_few(&others, MOST_NAMED);

@@ -7,23 +7,24 @@ use std::{
 
 use super::{Drill, live::Live};
 use crate::{
+    base::{Error, Result, Stopwatch, duration},
     change::Trace,
-    clock::Stopwatch,
     cluster::{Request, View, watch::Update},
-    model::{Error, Kind, Result, duration, event::Event},
+    event::Event,
+    k8s::Kind,
 };
 
 /// Asked after every event and as time passes. True ends the wait.
 pub(super) type Done<'a> = &'a mut dyn FnMut() -> Result<bool>;
 
 /// Real time between two looks at a cluster that gives no sign.
-const GLANCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// Real time for the other watches to deliver what belongs with an event.
 const LINGER: Duration = Duration::from_millis(10);
 /// Steps start this short after activity, so that quick retries stay quick, and then double.
 const FIRST_STEP: Duration = Duration::from_millis(40);
 /// Real time for a watch to deliver what is known to have happened.
-const DELIVERY_PATIENCE: Duration = Duration::from_secs(60);
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// How a wait with a deadline ended.
 pub(super) enum Waited {
@@ -92,8 +93,8 @@ impl Drill {
                 step *= 2;
             }
             if clock.is_virtual() {
-                quiet = clock.wait_until_quiet(GLANCE);
-            } else if live.feed.await_any(GLANCE.min(remaining)) {
+                quiet = clock.wait_until_quiet(POLL_INTERVAL);
+            } else if live.feed.await_any(POLL_INTERVAL.min(remaining)) {
                 std::thread::sleep(LINGER);
             }
             if live.feed.gather() > 0 {
@@ -102,7 +103,7 @@ impl Drill {
             if self.absorb(live, done)? {
                 return Ok(true);
             }
-            if reported.elapsed() > GLANCE {
+            if reported.elapsed() > POLL_INTERVAL {
                 reported = Instant::now();
                 self.emit(Event::Progress { activity: String::new() });
             }
@@ -205,10 +206,10 @@ impl Drill {
         let (start, mut ended) = (Stopwatch::start(), false);
         while !ended && !reached(&live.view()) {
             self.check_alive()?;
-            if start.elapsed() > DELIVERY_PATIENCE {
+            if start.elapsed() > DELIVERY_TIMEOUT {
                 return Err(Error::cluster("the API server's watches have fallen a minute behind"));
             }
-            live.feed.await_any(GLANCE);
+            live.feed.await_any(POLL_INTERVAL);
             self.absorb(live, &mut || {
                 ended = done()?;
                 Ok(ended || reached(&live.view()))
@@ -233,7 +234,7 @@ impl Drill {
     /// Absorbs everything that has happened so far, even what is still on its way.
     pub(super) fn catch_up(&self, done: Done) -> Result<bool> {
         let live = self.live()?;
-        if live.api.clock.wait_until_quiet(4 * GLANCE) {
+        if live.api.clock.wait_until_quiet(4 * POLL_INTERVAL) {
             return self.absorb(live, done);
         }
         let kinds = live.view().kinds();

@@ -6,7 +6,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 use anstyle::Style;
 
 use super::style::{BAD, FAINT, GOOD, STRONG, indent, paint, printable};
-use crate::model::{Error, ErrorKind, Location, error::Detail};
+use crate::base::{Error, ErrorKind, Location, error::Detail};
 
 /// The word that starts at the location's column.
 fn span(location: &Location) -> Range<usize> {

@@ -9,10 +9,12 @@ use super::{
     sketch,
     style::printable,
 };
-use crate::model::{
-    Error, ErrorKind, Location, duration,
+use crate::{
+    base::{
+        Error, ErrorKind, Location, duration,
+        text::{shorten, ticks},
+    },
     event::Status,
-    text::{shorten, ticks},
 };
 
 /// GitHub drops a summary of more than 1 MiB. The table and the failures may each take this much.

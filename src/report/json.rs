@@ -9,7 +9,7 @@ use super::{
     record::{Heading, Record, Run, Step},
     remarks::{Remark, Sort},
 };
-use crate::model::event::{Event, Outcome, as_seconds};
+use crate::event::{Event, Outcome, as_seconds};
 
 const FORMAT: u32 = 1;
 

@@ -9,7 +9,11 @@ use super::{
     record::{Record, Run},
     style::printable,
 };
-use crate::model::{Error, Json, Result, event::Status, text::count};
+use crate::{
+    base::{Error, Result, text::count},
+    event::Status,
+    k8s::Json,
+};
 
 const NAME: &str = "kubedrill";
 

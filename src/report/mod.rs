@@ -24,7 +24,7 @@ pub use record::Record;
 pub use style::printable;
 pub use terminal::Terminal;
 
-use crate::model::Result;
+use crate::base::Result;
 
 /// What the report options can write out.
 pub trait Reportable: Default {

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use super::style::{FAINT, STRONG, indent, paint, printable};
-use crate::model::{duration, event::Event};
+use crate::{base::duration, event::Event};
 
 #[derive(Default)]
 pub struct Plan {

@@ -5,10 +5,12 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{diagnostic, remarks::Remark};
-use crate::model::{
-    duration,
+use crate::{
+    base::{
+        duration,
+        text::{count, first_few},
+    },
     event::{Event, Outcome, Status, as_seconds},
-    text::{count, first_few},
 };
 
 #[derive(Default)]

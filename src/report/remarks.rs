@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::record::Run;
-use crate::model::{Location, event::Event};
+use crate::{base::Location, event::Event};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -9,10 +9,12 @@ use super::{
     style::{BAD, FAINT, GOOD, NOTICE, STRONG, indent, paint, printable},
     timeline::{BandKind, Disruption, Lane, Measure, Sample, Timeline, samples_from},
 };
-use crate::model::{
-    duration::format,
+use crate::{
+    base::{
+        duration::format,
+        text::{count, shorten},
+    },
     event::Status,
-    text::{count, shorten},
 };
 
 const COLUMNS: u32 = 48;

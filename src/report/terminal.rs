@@ -9,10 +9,9 @@ use super::{
     sketch,
     style::{BAD, FAINT, GOOD, NOTICE, STRONG, indent, paint, printable},
 };
-use crate::model::{
-    duration::format,
+use crate::{
+    base::{duration::format, text::count},
     event::{Event, Outcome, Status},
-    text::count,
 };
 
 #[derive(Default)]

@@ -8,8 +8,8 @@ use super::{
     Record, github, html, junit, sketch,
     timeline::{Measure, Timeline},
 };
-use crate::model::{
-    Error,
+use crate::{
+    base::Error,
     event::{Event, NodeAtStart, Outcome},
 };
 

@@ -9,9 +9,8 @@ use rhai::{Array, Dynamic, FnPtr, Map};
 
 use super::{types::Type, values};
 use crate::{
-    cluster::files,
+    base::{Result, files},
     drill::{Handle, Mark},
-    model::Result,
 };
 
 /// What a parameter takes.
@@ -63,13 +62,13 @@ macro_rules! argument {
         impl $crate::script::arguments::Argument for $type {
             const FORM: $crate::script::arguments::Form = $form;
 
-            fn read(value: &rhai::Dynamic) -> $crate::model::Result<Self> {
-                let read: fn(&rhai::Dynamic) -> $crate::model::Result<Self> = $read;
+            fn read(value: &rhai::Dynamic) -> $crate::base::Result<Self> {
+                let read: fn(&rhai::Dynamic) -> $crate::base::Result<Self> = $read;
                 read(value)
             }
             $(
-                fn check(value: &rhai::Dynamic, folder: Option<&std::path::Path>) -> $crate::model::Result<()> {
-                    let check: fn(Self, Option<&std::path::Path>) -> $crate::model::Result<()> = $check;
+                fn check(value: &rhai::Dynamic, folder: Option<&std::path::Path>) -> $crate::base::Result<()> {
+                    let check: fn(Self, Option<&std::path::Path>) -> $crate::base::Result<()> = $check;
                     check(Self::read(value)?, folder)
                 }
             )?
@@ -81,7 +80,7 @@ macro_rules! argument {
 macro_rules! parsed {
     ($type:ty, $parse:expr) => {
         argument!($type, $crate::script::arguments::TEXT, |value| {
-            let parse: fn(&str) -> $crate::model::Result<$type> = $parse;
+            let parse: fn(&str) -> $crate::base::Result<$type> = $parse;
             parse(&$crate::script::values::string(value)?)
         });
     };

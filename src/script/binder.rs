@@ -15,9 +15,8 @@ use super::{
     values::{self, IntoScript},
 };
 use crate::{
-    clock::lock,
+    base::{Error, Result},
     drill::Handle,
-    model::{Error, Result},
 };
 
 type Body = Box<dyn Fn(&Call, &[Dynamic]) -> Result<Dynamic> + Send + Sync>;
@@ -93,7 +92,7 @@ impl Binder {
     pub fn action(&mut self, applies: Applies, name: &'static str, parameters: &[Parameter], act: MemberBody) {
         let body = move |call: &Call, values: &[Dynamic]| {
             let handles = call.targets(values[0].clone(), applies)?;
-            call.forget_sightings();
+            call.forget_reads();
             handles.iter().try_for_each(|handle| act(handle, &values[1..]).map(drop)).map(Dynamic::from)
         };
         self.declare(Style::Action(applies), name, parameters, Box::new(body));
@@ -112,7 +111,7 @@ impl Binder {
             FuncRegistration::new(name).set_into_module_raw(&mut module, types, function);
         }
         engine.register_global_module(module.into());
-        *lock(&host.catalogue) = self.catalogue;
+        *host.catalogue.lock() = self.catalogue;
     }
 }
 
@@ -121,7 +120,7 @@ impl Call<'_> {
         if applies(handle.kind()) {
             Ok(())
         } else {
-            Err(lock(&self.host.catalogue).no_member(Some(handle.kind()), member))
+            Err(self.host.catalogue.lock().no_member(Some(handle.kind()), member))
         }
     }
 
@@ -172,7 +171,7 @@ macro_rules! bind {
                 #[allow(unused_mut, unused_variables, reason = "there may be no parameters")]
                 let mut values = values.iter();
                 $(let $argument = <$type as $crate::script::arguments::Argument>::read(values.next().unwrap_or(&rhai::Dynamic::UNIT))?;)*
-                let result: $crate::model::Result<_> = $body;
+                let result: $crate::base::Result<_> = $body;
                 result.map($crate::script::values::IntoScript::into_script)
             }),
         )

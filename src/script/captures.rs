@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use rhai::{AST, ASTNode, Dynamic, Expr, Position, Stmt};
 
-use crate::{drill::Handle, model::Error};
+use crate::{base::Error, drill::Handle};
 
 /// A method call whose closure captures the variable that the call starts from.
 struct Hazard {
@@ -60,7 +60,7 @@ impl Captures {
     }
 
     /// What to use for a captured variable: a copy of a handle is as good as it, if nothing assigns to it.
-    pub fn stand_in(&mut self, name: &str, value: &Dynamic) -> Option<Dynamic> {
+    pub fn substitute(&mut self, name: &str, value: &Dynamic) -> Option<Dynamic> {
         name.clone_into(&mut self.latest);
         let handle = (!self.reassigned.contains(name)).then(|| value.read_lock::<Handle>())??;
         Some(Dynamic::from(handle.clone()))

@@ -5,7 +5,10 @@ use std::path::Path;
 use rhai::Dynamic;
 
 use super::arguments::{Argument, Form};
-use crate::model::{Error, Kind, Result};
+use crate::{
+    base::{Error, Result},
+    k8s::Kind,
+};
 
 /// Which kinds have a member.
 pub type Applies = fn(&Kind) -> bool;

@@ -4,7 +4,7 @@
 
 use rhai::Dynamic;
 
-use crate::model::{Error, Result};
+use crate::base::{Error, Result};
 
 #[derive(Debug, PartialEq)]
 pub struct Choices {

@@ -11,8 +11,8 @@ use super::{
     values::{self, show, type_of},
 };
 use crate::{
+    base::{Error, Result, matching},
     drill::Handle,
-    model::{Error, Result, matching},
 };
 
 pub fn equal(a: &Dynamic, b: &Dynamic) -> Result<bool> {

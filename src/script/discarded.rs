@@ -3,7 +3,7 @@
 use rhai::{AST, ASTNode, Expr, FnCallExpr, Position, Stmt};
 
 use super::check::{COMPARISONS, body_of, closure_in};
-use crate::model::Error;
+use crate::base::Error;
 
 /// The calls that only answer yes or no.
 const QUESTIONS: [&str; 8] =

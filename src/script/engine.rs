@@ -2,9 +2,10 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use rhai::{Dynamic, Engine, GlobalRuntimeState, Module, ModuleResolver, OptimizationLevel, Position, Scope, Shared};
 
 use super::{
@@ -13,10 +14,9 @@ use super::{
     memory,
 };
 use crate::{
-    clock::lock,
-    cluster::files,
+    base::files,
     drill::{Handle, Mark},
-    model::event::Event,
+    event::Event,
 };
 
 pub const DEEPEST_CALLS: usize = 64;
@@ -68,7 +68,7 @@ fn add_hooks(engine: &mut Engine, host: &Arc<Host>) {
     let (own, gauge) = (host.clone(), Mutex::new(memory::Gauge::default()));
     engine.on_progress(move |operations| {
         if operations.is_multiple_of(OPERATIONS_BETWEEN_LOOKS)
-            && let Err(error) = own.drill.check_stop().and_then(|()| lock(&gauge).check(|| own.drill.turns()))
+            && let Err(error) = own.drill.check_stop().and_then(|()| gauge.lock().check(|| own.drill.turns()))
         {
             drop(own.raise(error));
         }
@@ -79,7 +79,7 @@ fn add_hooks(engine: &mut Engine, host: &Arc<Host>) {
     #[allow(deprecated, reason = "Rhai marks its volatile API so")]
     engine.on_var(move |name, _, context| {
         let captured = context.scope().get(name).filter(|value| value.is_shared());
-        Ok(captured.and_then(|value| lock(&own.captures).stand_in(name, value)))
+        Ok(captured.and_then(|value| own.captures.lock().substitute(name, value)))
     });
 }
 
@@ -113,12 +113,12 @@ impl ModuleResolver for Imports {
         let file = module_file(Path::new(&importer), path);
         let ast = super::read(&file).and_then(|text| self.host.compile(engine, &file, &text)).map_err(raise)?;
         let identity = file.canonicalize().map_err(|error| raise(files::unreadable(&file, &error)))?;
-        if lock(&self.in_progress).contains(&identity) {
+        if self.in_progress.lock().contains(&identity) {
             return Err(raise(errors::import_cycle(&file)));
         }
-        lock(&self.in_progress).push(identity);
+        self.in_progress.lock().push(identity);
         let module = Module::eval_ast_as_new_raw(engine, &mut Scope::new(), global, &ast);
-        lock(&self.in_progress).pop();
+        self.in_progress.lock().pop();
         self.host.outcome(module, &file.display().to_string()).map(Into::into).map_err(raise)
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use rhai::{EvalAltResult, LexError, ParseError, ParseErrorType, Position};
 
 use super::{catalogue::Catalogue, engine::DEEPEST_CALLS, values};
-use crate::model::Error;
+use crate::base::Error;
 
 pub fn from_syntax(error: &ParseError) -> Error {
     let word = match error.err_type() {

@@ -5,12 +5,13 @@ use serde_json::Value;
 
 use super::values;
 use crate::{
+    base::text::shorten,
     drill::{Evidence, Handle, Reading},
-    model::{Kind, text::shorten},
+    k8s::Kind,
 };
 
 /// A loop that reads without ever checking must not fill the memory.
-const MOST_SIGHTINGS: usize = 20_000;
+const MOST_READS: usize = 20_000;
 const LONGEST_CRITERION: usize = 400;
 
 pub enum Seen {
@@ -20,11 +21,11 @@ pub enum Seen {
 
 /// The reads since the last check, oldest first, each with its value and its line.
 #[derive(Default)]
-pub struct Sightings(Vec<(Seen, Dynamic, usize)>);
+pub struct Reads(Vec<(Seen, Dynamic, usize)>);
 
-impl Sightings {
+impl Reads {
     pub fn add(&mut self, seen: Seen, value: &Dynamic, line: usize) {
-        if self.0.len() == MOST_SIGHTINGS {
+        if self.0.len() == MOST_READS {
             self.0.clear();
         }
         self.0.push((seen, value.clone(), line));

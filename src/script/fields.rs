@@ -14,8 +14,9 @@ use super::{
     values::IntoScript,
 };
 use crate::{
+    base::Result,
     drill::Handle,
-    model::{Json, Result, kind::POD, schema::Step},
+    k8s::{Json, kind::POD, schema::Step},
 };
 
 #[derive(Clone, Default)]

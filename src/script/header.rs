@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::model::{Error, Location, Result};
+use crate::base::{Error, Location, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Header {

@@ -7,11 +7,12 @@ use std::{
     collections::HashMap,
     path::Path,
     sync::{
-        Mutex, OnceLock, Weak,
+        OnceLock, Weak,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
 };
 
+use parking_lot::Mutex;
 use rhai::{AST, Dynamic, Engine, EvalAltResult, FnPtr, NativeCallContext, Position};
 
 use super::{
@@ -19,13 +20,13 @@ use super::{
     captures::Captures,
     catalogue::Catalogue,
     discarded, errors,
-    evidence::{self, Seen, Sightings},
+    evidence::{self, Reads, Seen},
     values,
 };
 use crate::{
-    clock::lock,
+    base::{Error, ErrorKind, Location, Result},
     drill::{Drill, Handle, Mention},
-    model::{Error, ErrorKind, Kind, Location, Result},
+    k8s::Kind,
 };
 
 const READS_SHOWN: usize = 8;
@@ -48,7 +49,7 @@ pub struct Host {
     sources: Mutex<HashMap<String, String>>,
     latch: Mutex<Option<Error>>,
     reads: Mutex<Vec<Read>>,
-    sightings: Mutex<Sightings>,
+    evidence_reads: Mutex<Reads>,
     assertions: AtomicUsize,
 }
 
@@ -63,7 +64,7 @@ impl Host {
             sources: Mutex::default(),
             latch: Mutex::default(),
             reads: Mutex::default(),
-            sightings: Mutex::default(),
+            evidence_reads: Mutex::default(),
             assertions: AtomicUsize::new(0),
         }
     }
@@ -71,10 +72,10 @@ impl Host {
     pub fn compile(&self, engine: &Engine, path: &Path, text: &str) -> Result<AST> {
         let name = path.display().to_string();
         // The first file is the scenario; the others are its modules.
-        if lock(&self.sources).is_empty() {
+        if self.sources.lock().is_empty() {
             self.drill.note_purpose(evidence::purpose(text));
         }
-        lock(&self.sources).insert(name.clone(), text.into());
+        self.sources.lock().insert(name.clone(), text.into());
         self.drill.note_script(&name, text);
         let mut ast =
             engine.compile(text).map_err(|error| self.place(errors::from_syntax(&error), &name, error.position()))?;
@@ -82,13 +83,13 @@ impl Host {
             return Err(self.place(error, &name, position));
         }
         ast.set_source(name);
-        lock(&self.captures).scan(&ast);
+        self.captures.lock().scan(&ast);
         Ok(ast)
     }
 
     /// Gives the error this place, unless it has one in a script already.
     pub fn place(&self, error: Error, source: &str, position: Position) -> Error {
-        let sources = lock(&self.sources);
+        let sources = self.sources.lock();
         match (sources.get(source), position.line()) {
             (Some(text), Some(line)) if !error.locations.iter().any(|known| sources.contains_key(&known.file)) => {
                 error.at(Location::new(source, text, line, position.position().unwrap_or(1)))
@@ -99,37 +100,37 @@ impl Host {
 
     /// Keeps the first error, and returns what ends the script.
     pub fn raise(&self, error: Error) -> Box<EvalAltResult> {
-        lock(&self.latch).get_or_insert(error);
+        self.latch.lock().get_or_insert(error);
         EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE).into()
     }
 
     pub fn has_failed(&self) -> bool {
-        lock(&self.latch).is_some()
+        self.latch.lock().is_some()
     }
 
     /// What came of running some script code from `source`. This empties the latch.
     pub fn outcome<T>(&self, result: Raw<T>, source: &str) -> Result<T> {
-        let latched = lock(&self.latch).take();
+        let latched = self.latch.lock().take();
         let raw = match result {
             Ok(value) => return latched.map_or(Ok(value), Err),
             Err(raw) => raw,
         };
         let (cause, source, position) = errors::innermost(&raw, source);
         if let (None, EvalAltResult::ErrorDataRace(..)) = (&latched, cause) {
-            let (error, place) = lock(&self.captures).data_race();
+            let (error, place) = self.captures.lock().data_race();
             let (source, position) = place.unwrap_or((source.into(), position));
             return Err(self.place(error, &source, position));
         }
-        let error = latched.unwrap_or_else(|| errors::from_runtime(cause, &lock(&self.catalogue)));
+        let error = latched.unwrap_or_else(|| errors::from_runtime(cause, &self.catalogue.lock()));
         Err(self.place(error, source, position))
     }
 
     fn criterion(&self, source: &str, position: Position) -> String {
-        lock(&self.sources).get(source).map(|script| evidence::criterion(script, position)).unwrap_or_default()
+        self.sources.lock().get(source).map(|script| evidence::criterion(script, position)).unwrap_or_default()
     }
 
     fn last_reads(&self, from_line: usize) -> Vec<String> {
-        let reads = lock(&self.reads);
+        let reads = self.reads.lock();
         reads
             .iter()
             .filter(|read| read.line >= from_line)
@@ -187,7 +188,7 @@ impl Call<'_> {
     }
 
     pub fn note_read(&self, what: String, value: &Dynamic) {
-        let mut reads = lock(&self.host.reads);
+        let mut reads = self.host.reads.lock();
         reads.retain(|read| read.what != what);
         if reads.len() == READS_SHOWN {
             reads.remove(0);
@@ -207,18 +208,18 @@ impl Call<'_> {
         }
         let value = read()?.into_script();
         if !["name", "kind", "namespace", "evict()"].contains(&member) {
-            lock(&self.host.sightings).add(Seen::Member(handle.clone(), member.into()), &value, self.line());
+            self.host.evidence_reads.lock().add(Seen::Member(handle.clone(), member.into()), &value, self.line());
         }
         Ok(value)
     }
 
     pub fn note_list(&self, kind: &Kind, selector: &str, handles: &Dynamic) {
-        lock(&self.host.sightings).add(Seen::List(kind.clone(), selector.into()), handles, self.line());
+        self.host.evidence_reads.lock().add(Seen::List(kind.clone(), selector.into()), handles, self.line());
     }
 
     /// What was read before a change is no evidence for a check after it.
-    pub fn forget_sightings(&self) {
-        *lock(&self.host.sightings) = Sightings::default();
+    pub fn forget_reads(&self) {
+        *self.host.evidence_reads.lock() = Reads::default();
     }
 
     /// Counts an assertion. `objection` is why it does not hold.
@@ -226,12 +227,12 @@ impl Call<'_> {
         self.note_assertion();
         let result =
             objection.map_or(Ok(()), |error| Err(error.detail("last read", self.host.last_reads(self.line()))));
-        lock(&self.host.reads).clear();
+        self.host.reads.lock().clear();
         // Inside a condition it is the condition that counts.
         if result.is_ok() && !self.drill().is_in_condition() {
             let criterion = self.host.criterion(self.source(), self.context.call_position());
-            let sightings = std::mem::take(&mut *lock(&self.host.sightings));
-            self.drill().note_asserted(sightings.into_evidence(self.line(), criterion));
+            let evidence_reads = std::mem::take(&mut *self.host.evidence_reads.lock());
+            self.drill().note_asserted(evidence_reads.into_evidence(self.line(), criterion));
         }
         self.drill().checked(|| format!("{} on line {}", self.context.fn_name(), self.line()), result)
     }
@@ -247,8 +248,8 @@ impl Call<'_> {
     /// Evaluates a condition, which holds by returning true or by asserting.
     pub fn judge(&self, condition: &FnPtr) -> Result<()> {
         // An invariant can run in the middle of another check's reads.
-        let outer_reads = std::mem::take(&mut *lock(&self.host.reads));
-        let outer_sightings = std::mem::take(&mut *lock(&self.host.sightings));
+        let outer_reads = std::mem::take(&mut *self.host.reads.lock());
+        let outer_evidence = std::mem::take(&mut *self.host.evidence_reads.lock());
         let outer_assertions = self.host.assertions.swap(0, Relaxed);
         let result = self.invoke(condition, []);
         let asserted = self.host.assertions.swap(outer_assertions, Relaxed) > 0;
@@ -259,11 +260,11 @@ impl Call<'_> {
             Err(_) => Err(Error::usage(format!("the condition gave {}, and asserted nothing", values::show(&value)))
                 .help("a condition must end in a comparison that gives true or false, or call an assertion")),
         });
-        *lock(&self.host.reads) = outer_reads;
-        let sightings = std::mem::replace(&mut *lock(&self.host.sightings), outer_sightings);
+        *self.host.reads.lock() = outer_reads;
+        let evidence_reads = std::mem::replace(&mut *self.host.evidence_reads.lock(), outer_evidence);
         if result.is_ok() {
             let (host, source, position) = (self.host.clone(), self.source().to_owned(), self.context.call_position());
-            self.drill().offer_evidence(move || sightings.into_evidence(0, host.criterion(&source, position)));
+            self.drill().offer_evidence(move || evidence_reads.into_evidence(0, host.criterion(&source, position)));
         }
         result.map_err(|error| self.host.place(error, self.source(), self.context.call_position()))
     }

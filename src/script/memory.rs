@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rhai::{Engine, EvalAltResult, ImmutableString, Position};
 
 use super::{engine::LONGEST_STRING, host::Raw};
-use crate::model::{Error, Result};
+use crate::base::{Error, Result};
 
 const MOST_GROWTH_MIB: usize = 1024;
 const PERIOD: Duration = Duration::from_millis(10);

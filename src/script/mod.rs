@@ -15,25 +15,29 @@ mod engine;
 mod errors;
 mod evidence;
 mod fields;
-mod foresight;
 mod header;
 mod host;
 mod memory;
 mod options;
 mod parameters;
 pub mod reference;
+mod required_faults;
 mod types;
 mod values;
 
 use std::{path::Path, sync::Arc};
 
+use host::Host;
+
+use crate::{
+    base::{Result, files},
+    drill::Drill,
+};
+
 pub use check::check;
 pub use engine::module_file;
 pub use header::Header;
-use host::Host;
 pub use parameters::Parameters;
-
-use crate::{cluster::files, drill::Drill, model::Result};
 
 const LARGEST_SCRIPT_MIB: u64 = 1;
 /// Parsing, nested closures and deep manifests need far more than a thread's default.
@@ -59,6 +63,6 @@ pub fn run(drill: &Drill, path: &Path, text: &str, parameters: &Parameters) -> R
     let host = Arc::new(Host::new(drill.clone(), parameters.clone()));
     let engine = engine::build(&host);
     let ast = host.compile(&engine, path, text)?;
-    foresight::faults(&ast).into_iter().try_for_each(|fault| drill.foresee(fault))?;
+    required_faults::find(&ast).into_iter().try_for_each(|fault| drill.foresee(fault))?;
     host.outcome(engine.run_ast(&ast), &path.display().to_string())
 }

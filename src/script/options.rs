@@ -3,7 +3,7 @@
 use rhai::{Dynamic, Map};
 
 use super::values;
-use crate::model::{Error, Result};
+use crate::base::{Error, Result};
 
 const MISSING: &str = " is missing";
 

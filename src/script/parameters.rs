@@ -2,10 +2,10 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
-use crate::clock::lock;
+use parking_lot::Mutex;
 
 /// Clones share the record of what was read.
 #[derive(Clone, Default)]
@@ -20,12 +20,12 @@ impl Parameters {
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&String> {
-        lock(&self.read).insert(name.into());
+        self.read.lock().insert(name.into());
         self.values.get(name)
     }
 
     /// The names that no script asked for, which may be typos.
     pub fn unread(&self) -> impl Iterator<Item = &String> {
-        self.values.keys().filter(|name| !lock(&self.read).contains(*name))
+        self.values.keys().filter(|name| !self.read.lock().contains(*name))
     }
 }

@@ -7,7 +7,7 @@ use rhai::{Array, Dynamic, FnPtr, ImmutableString, Map};
 use super::choices::Choices;
 use crate::{
     drill::{Handle, Mark},
-    model::{Kind, kind},
+    k8s::{Kind, kind},
 };
 
 /// The kinds that have members of their own.
@@ -20,7 +20,7 @@ pub static KINDS: [&Kind; 10] = [
     &kind::REPLICA_SET,
     &kind::JOB,
     &kind::SERVICE,
-    &kind::BUDGET,
+    &kind::PDB,
     &kind::NAMESPACE,
 ];
 

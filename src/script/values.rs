@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::fields::Fields;
 use crate::{
+    base::{Error, Result, duration, text},
     drill::{Handle, Mark},
-    model::{Error, Object, Result, duration, text},
+    k8s::Object,
 };
 
 const DEEPEST: usize = 100;

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::pressure;
-use crate::model::{
+use crate::k8s::{
     Object,
-    fault::Pressure,
+    node::Pressure,
     pod, selector,
     taint::{self, Taint},
 };

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::model::{
-    Json,
-    behaviour::{Behaviour, ContainerFate},
+use crate::{
+    k8s::Json,
+    spec::behaviour::{Behaviour, ContainerFate},
 };
 
 /// How long a container takes to be created.

@@ -2,6 +2,7 @@
 
 mod admission;
 mod container;
+pub mod failure;
 mod kubelet;
 mod node;
 mod pod;
@@ -9,36 +10,34 @@ mod pressure;
 mod status;
 mod volumes;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::mpsc::UnboundedSender;
+
+use failure::Fault;
 use kubelet::{
     Kubelet, Message,
     heartbeat::{self, Heart},
 };
-use tokio::sync::mpsc::UnboundedSender;
-pub use volumes::{PROVISIONER, volume_source};
 
 use crate::{
-    clock::{Busy, Clock, lock},
+    base::{Error, Result},
+    clock::{Busy, Clock},
     cluster::{
         Api, Request,
         watch::{self, Update},
     },
-    model::{
-        Error, Object, Result,
-        behaviour::Behaviour,
-        capture,
-        fault::Fault,
+    k8s::{
+        Object,
         kind::{NODE, POD},
-        spec::{ClusterSpec, NodeSpec},
         version::Version,
     },
+    spec::{ClusterSpec, NodeSpec, behaviour::Behaviour, capture},
 };
+
+pub use volumes::{PROVISIONER, volume_source};
 
 /// Requests in flight for all kubelets together, and as many again for their heartbeats.
 const LANES: usize = 8;
@@ -102,12 +101,13 @@ impl Fleet {
             Update::Lost(cause) => cause,
             Update::Relisted(_) | Update::KindRemoved => "the watch could not be resumed".into(),
         };
-        lock(&self.board).trouble.get_or_insert(format!("the simulated nodes lost track of the cluster: {cause}"));
+        self.board.lock().trouble.get_or_insert(format!("the simulated nodes lost track of the cluster: {cause}"));
         None
     }
 
     fn tell(&self, node: &str, message: Message) -> bool {
-        lock(&self.board)
+        self.board
+            .lock()
             .mailboxes
             .get(node)
             .is_some_and(|mailbox| mailbox.send((message, self.api.clock.busy())).is_ok())
@@ -119,7 +119,7 @@ impl Fleet {
     }
 
     pub fn check(&self) -> Result<()> {
-        lock(&self.board).trouble.as_ref().map_or(Ok(()), |trouble| Err(Error::cluster(trouble)))
+        self.board.lock().trouble.as_ref().map_or(Ok(()), |trouble| Err(Error::cluster(trouble)))
     }
 
     /// Boots a machine, whose Node is registered when this returns.
@@ -135,7 +135,7 @@ impl Fleet {
     fn boot(&self, spec: &NodeSpec, original: Option<Object>) -> Result<()> {
         let (mailbox, inbox) = tokio::sync::mpsc::unbounded_channel();
         let (number, behaviours) = {
-            let mut board = lock(&self.board);
+            let mut board = self.board.lock();
             board.mailboxes.insert(spec.name.clone(), mailbox);
             board.machines_made += 1;
             (board.machines_made, board.behaviours.clone())
@@ -159,14 +159,14 @@ impl Fleet {
         self.api.runtime.spawn(async move {
             // A crashed kubelet would pass for a silent node.
             if let Err(crash) = task.await {
-                lock(&board).trouble = Some(format!("a simulated kubelet crashed: {crash}"));
+                board.lock().trouble = Some(format!("a simulated kubelet crashed: {crash}"));
             }
         });
     }
 
     /// Switches a machine off for good. Its Node is the caller's to delete.
     pub fn remove(&self, node: &str) {
-        lock(&self.board).mailboxes.remove(node);
+        self.board.lock().mailboxes.remove(node);
     }
 
     pub fn set_fault(&self, node: &str, fault: Fault, present: bool) -> Result<()> {
@@ -183,20 +183,20 @@ impl Fleet {
 
     /// Where a twin differs from the cluster that it stands for.
     pub fn caveats(&self) -> Vec<String> {
-        lock(&self.board).caveats.clone()
+        self.board.lock().caveats.clone()
     }
 
     pub fn set_caveats(&self, caveats: Vec<String>) {
-        lock(&self.board).caveats = caveats;
+        self.board.lock().caveats = caveats;
     }
 
     pub fn behaviours(&self) -> Vec<Behaviour> {
-        lock(&self.board).behaviours.to_vec()
+        self.board.lock().behaviours.to_vec()
     }
 
     /// Later entries win.
     pub fn set_behaviours(&self, behaviours: Vec<Behaviour>) {
-        let mut board = lock(&self.board);
+        let mut board = self.board.lock();
         board.behaviours = behaviours.into();
         for mailbox in board.mailboxes.values() {
             let _ = mailbox.send((Message::Behaviours(board.behaviours.clone()), self.api.clock.busy()));

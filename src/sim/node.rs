@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::stamp;
 use crate::{
     clock::Clock,
-    model::{Object, fault::Pressure, metadata::HOSTNAME_LABEL, spec::NodeSpec, taint::Taint, version::Version},
+    k8s::{Object, metadata::HOSTNAME_LABEL, node::Pressure, taint::Taint, version::Version},
+    spec::NodeSpec,
 };
 
 pub const LEASE_NAMESPACE: &str = "kube-node-lease";

@@ -6,7 +6,10 @@ use super::{
     admission::Failure,
     container::{self, Container, Role, START_DELAY, State},
 };
-use crate::model::{Json, Object, behaviour::Behaviour, capture, pod};
+use crate::{
+    k8s::{Json, Object, pod},
+    spec::{behaviour::Behaviour, capture},
+};
 
 pub struct PodRun {
     /// Init containers and sidecars in their order, then the main ones.
@@ -163,7 +166,7 @@ mod tests {
     use wildmatch::WildMatch;
 
     use super::*;
-    use crate::model::behaviour::ContainerFate;
+    use crate::spec::behaviour::ContainerFate;
 
     fn seconds(count: u64) -> Duration {
         Duration::from_secs(count)

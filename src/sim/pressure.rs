@@ -5,7 +5,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::admission::Failure;
-use crate::model::{Json, Object, fault::Pressure, pod, taint::Taint};
+use crate::k8s::{Json, Object, node::Pressure, pod, taint::Taint};
 
 /// The kubelet evicts one pod in each round.
 pub const ROUND: Duration = Duration::from_secs(10);

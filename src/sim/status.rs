@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     clock::Clock,
-    model::{Json, Object},
+    k8s::{Json, Object},
 };
 
 /// Longer than any minReadySeconds, which a captured pod has served already.

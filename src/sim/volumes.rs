@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 
 use super::Fleet;
 use crate::{
+    base::Result,
     clock::Punctuality,
     cluster::{Api, ApiError, Request, watch},
-    model::{
-        Json, Object, Result,
-        kind::{CLAIM, NODE, STORAGE_CLASS, VOLUME},
+    k8s::{
+        Json, Object,
+        kind::{NODE, PV, PVC, STORAGE_CLASS},
         metadata::ZONE_LABEL,
     },
 };
@@ -38,7 +39,7 @@ impl Fleet {
 }
 
 pub fn start(fleet: &Fleet) -> Result<()> {
-    for kind in [&CLAIM, &VOLUME] {
+    for kind in [&PVC, &PV] {
         let owned = fleet.clone();
         watch::start(&fleet.api, kind, move |update| {
             if let Some((object, true)) = owned.change_in(update) {
@@ -52,7 +53,7 @@ pub fn start(fleet: &Fleet) -> Result<()> {
 async fn reconcile(api: Api, object: Object) {
     loop {
         let result =
-            if object["kind"] == *CLAIM.name { provision(&api, &object).await } else { reclaim(&api, &object).await };
+            if object["kind"] == *PVC.name { provision(&api, &object).await } else { reclaim(&api, &object).await };
         match result {
             Err(error) if !error.is_definite() => {
                 api.clock.sleep_until(api.clock.now() + RETRY_DELAY, Punctuality::Loose).await
@@ -82,12 +83,12 @@ async fn provision(api: &Api, claim: &Object) -> Result<(), ApiError> {
             "volumeMode": spec["volumeMode"],
             "storageClassName": spec["storageClassName"],
             "persistentVolumeReclaimPolicy": class["reclaimPolicy"],
-            "claimRef": { "apiVersion": "v1", "kind": CLAIM.name, "namespace": claim.namespace(), "name": claim.name(), "uid": claim.uid() },
+            "claimRef": { "apiVersion": "v1", "kind": PVC.name, "namespace": claim.namespace(), "name": claim.name(), "uid": claim.uid() },
             "flexVolume": volume_source(),
             "nodeAffinity": affinity,
         },
     });
-    api.send(&Request::create(&VOLUME, "", &volume)).await.map(drop)
+    api.send(&Request::create(&PV, "", &volume)).await.map(drop)
 }
 
 /// The zone of the node that the scheduler chose; for a class that binds at once, the first allowed zone.
@@ -104,7 +105,7 @@ async fn zone_for(api: &Api, claim: &Object, class: &Value) -> Result<Option<Str
 async fn reclaim(api: &Api, volume: &Object) -> Result<(), ApiError> {
     let ours = !volume.annotations()[PROVISIONED_BY].is_null() && !volume.is_terminating();
     if ours && volume.phase() == "Released" && volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete" {
-        api.send(&Request::delete(&VOLUME.target(volume), volume.uid(), None)).await?;
+        api.send(&Request::delete(&PV.target(volume), volume.uid(), None)).await?;
     }
     Ok(())
 }

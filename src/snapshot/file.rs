@@ -2,10 +2,7 @@
 
 use std::{collections::BTreeMap, io::Write, path::Path};
 
-use crate::{
-    cluster::files,
-    model::{Error, Result},
-};
+use crate::base::{Error, Result, files};
 
 pub(super) const LARGEST_FILE_MIB: u64 = 64;
 

@@ -6,9 +6,9 @@ mod store;
 pub mod upkeep;
 
 pub use placement::{Lens, lasting_workloads, placement};
-pub use store::{Ledger, Store, Verdict};
+pub use store::{Store, UsedSnapshots, Verdict};
 
-use crate::model::{Error, Result};
+use crate::base::{Error, Result};
 
 /// A value as the text of a snapshot: a string as it is, anything else as YAML.
 pub fn render(value: &impl serde::Serialize) -> Result<String> {

@@ -6,13 +6,13 @@ use serde::Serialize;
 
 use crate::{
     cluster::View,
-    model::{
+    k8s::{
         Json, Object, Target,
         kind::{NODE, POD, SERVICE, WORKLOADS},
         pod, rollout,
-        spec::CONTROL_PLANE,
         taint::Taint,
     },
+    spec::CONTROL_PLANE,
 };
 
 /// How a scenario sees the cluster.

@@ -4,15 +4,13 @@ use std::{
     collections::HashSet,
     fs,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
+
 use super::file;
-use crate::{
-    clock::lock,
-    cluster::files,
-    model::{Error, Result},
-};
+use crate::base::{Error, Result, files};
 
 const LONGEST_NAME: usize = 120;
 
@@ -25,12 +23,12 @@ pub struct Store {
     /// What the files give as their source.
     source: String,
     update: bool,
-    ledger: Ledger,
+    used: UsedSnapshots,
 }
 
 /// What the runs of one suite have done, so that one round or version cannot undo the work of another.
 #[derive(Clone, Debug, Default)]
-pub struct Ledger(Arc<Mutex<Entries>>);
+pub struct UsedSnapshots(Arc<Mutex<Entries>>);
 
 #[derive(Debug, Default)]
 struct Entries {
@@ -67,11 +65,11 @@ impl Store {
         let (default, script, prefix) = placed
             .unwrap_or_else(|| (script.with_file_name("snapshots"), script.file_name().unwrap_or_default().into(), ""));
         let source = format!("{prefix}{}", script.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"));
-        Self { folder: folder.map_or(default, Path::to_owned), script, source, update, ledger: Ledger::default() }
+        Self { folder: folder.map_or(default, Path::to_owned), script, source, update, used: UsedSnapshots::default() }
     }
 
-    pub fn sharing(self, ledger: &Ledger) -> Self {
-        Self { ledger: ledger.clone(), ..self }
+    pub fn sharing(self, used: &UsedSnapshots) -> Self {
+        Self { used: used.clone(), ..self }
     }
 
     /// Whether `file` could be one of this script's, whichever folder were given for snapshots.
@@ -113,8 +111,8 @@ impl Store {
         let path = self.path(name)?;
         let pending = path.with_extension("snap.new");
         let text = file::normalized(text);
-        let mut ledger = lock(&self.ledger.0);
-        let update = self.update && !ledger.confirmed.contains(&path);
+        let mut used = self.used.0.lock();
+        let update = self.update && !used.confirmed.contains(&path);
         let stored = match file::read(&path) {
             Err(_) if update => None,
             result => result?,
@@ -125,16 +123,16 @@ impl Store {
             _ if update => write(&path).map(|()| Verdict::Written(path.clone()))?,
             stored => {
                 write(&pending)?;
-                ledger.proposed.insert(pending.clone());
+                used.proposed.insert(pending.clone());
                 return Ok(match stored {
                     Some(stored) => Verdict::Changed { stored, pending },
                     None => Verdict::New(pending),
                 });
             }
         };
-        ledger.confirmed.insert(path);
+        used.confirmed.insert(path);
         // Accepting a stale one later would bring back a text that no longer holds.
-        if !ledger.proposed.contains(&pending) {
+        if !used.proposed.contains(&pending) {
             let _ = fs::remove_file(pending);
         }
         Ok(verdict)

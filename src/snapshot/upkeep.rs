@@ -6,10 +6,7 @@ use std::{
 };
 
 use super::file::{LARGEST_FILE_MIB, read};
-use crate::{
-    cluster::files,
-    model::{Error, Result},
-};
+use crate::base::{Error, Result, files};
 
 pub fn is_pending(file: &Path) -> bool {
     file.to_string_lossy().ends_with(".snap.new")

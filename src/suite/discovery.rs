@@ -6,8 +6,7 @@ use std::{
 };
 
 use crate::{
-    cluster::files,
-    model::{Error, Result},
+    base::{Error, Result, files},
     script::{self, Header},
 };
 

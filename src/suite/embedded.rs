@@ -4,12 +4,10 @@ use std::{path::PathBuf, sync::Arc};
 
 use super::{Scenario, Suite};
 use crate::{
-    backend::{binaries::Supply, local::Local},
-    model::{
-        event::{Outcome, Status},
-        text::shell_line,
-        version::Version,
-    },
+    backend::{binaries::BinarySource, local::Local},
+    base::text::shell_line,
+    event::{Outcome, Status},
+    k8s::version::Version,
     report,
 };
 
@@ -42,7 +40,7 @@ pub fn assert_scenario(path: impl Into<PathBuf>) {
 }
 
 fn run_seeded(path: PathBuf) -> (Outcome, u64) {
-    let suite = Suite::new(vec![Arc::new(Local::new(Supply::from_environment(), Version::default(), false))]);
+    let suite = Suite::new(vec![Arc::new(Local::new(BinarySource::from_environment(), Version::default(), false))]);
     let scenarios = [Scenario::load(path)];
     (suite.run(&scenarios).remove(0).1, suite.seed)
 }

@@ -1,7 +1,7 @@
 //! Exit statuses.
 
-use crate::model::{
-    Error, ErrorKind,
+use crate::{
+    base::{Error, ErrorKind},
     event::{Outcome, Status},
 };
 

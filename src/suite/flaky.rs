@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Run;
-use crate::model::{
-    ErrorKind,
+use crate::{
+    base::ErrorKind,
     event::{Outcome, Status},
 };
 

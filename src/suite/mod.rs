@@ -11,12 +11,19 @@ mod shard;
 pub mod signals;
 mod snapshot_names;
 
-use std::{
-    collections::BTreeMap,
-    ops::Range,
-    path::PathBuf,
-    sync::{Arc, Mutex},
-    time::Duration,
+use std::{collections::BTreeMap, ops::Range, path::PathBuf, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+
+use sequencer::Sequencer;
+
+use crate::{
+    backend::Launcher,
+    base::{Error, ErrorKind, Stop, files},
+    drill::{Announce, Drill, Hold, OnFailure, Settings},
+    event::{Event, Outcome, Sink, Status},
+    script::{self, Parameters},
+    snapshot::{Store, UsedSnapshots},
 };
 
 pub use artifacts::Artifacts;
@@ -24,21 +31,7 @@ pub use discovery::{Scenario, discover};
 pub use embedded::{assert_scenario, run_scenario};
 pub use exit::Exit;
 pub use flaky::{Flaky, flaky};
-use sequencer::Sequencer;
 pub use shard::Shard;
-
-use crate::{
-    backend::Launcher,
-    clock::{Stop, lock},
-    cluster::files,
-    drill::{Aftermath, Announce, Drill, Hold, Settings},
-    model::{
-        Error, ErrorKind,
-        event::{Event, Outcome, Sink, Status},
-    },
-    script::{self, Parameters},
-    snapshot::{Ledger, Store},
-};
 
 /// A control plane takes about as long to start as two scenarios take to run.
 const STARTED_AHEAD: usize = 2;
@@ -89,7 +82,7 @@ pub struct Run<'a> {
 struct Board<'a> {
     scenarios: &'a [Scenario],
     sequencer: Arc<Sequencer>,
-    snapshots: Ledger,
+    snapshots: UsedSnapshots,
     progress: Mutex<Progress>,
 }
 
@@ -145,7 +138,7 @@ impl Suite {
     /// Fewer runs than planned mean that the suite was cut short.
     pub fn run<'a>(&'a self, scenarios: &'a [Scenario]) -> Vec<(Run<'a>, Outcome)> {
         let sequencer = Arc::new(Sequencer::new(self.sink.clone()));
-        let board = Board { scenarios, sequencer, snapshots: Ledger::default(), progress: Mutex::default() };
+        let board = Board { scenarios, sequencer, snapshots: UsedSnapshots::default(), progress: Mutex::default() };
         let share = self.repeat * scenarios.len();
         for (index, launcher) in self.launchers.iter().enumerate() {
             // Only one cluster can wait for the person at the terminal.
@@ -163,7 +156,7 @@ impl Suite {
             });
             launcher.expect(0);
         }
-        let outcomes = std::mem::take(&mut lock(&board.progress).outcomes);
+        let outcomes = std::mem::take(&mut board.progress.lock().outcomes);
         outcomes.into_iter().map(|(number, outcome)| (self.planned_run(scenarios, number), outcome)).collect()
     }
 
@@ -174,7 +167,7 @@ impl Suite {
             |now: &Progress| (self.on_tally)(Tally { planned, started: now.started, finished: now.outcomes.len() });
         loop {
             let number = {
-                let mut progress = lock(&board.progress);
+                let mut progress = board.progress.lock();
                 let is_cut_short = self.stop.is_interrupted() || (self.fail_fast && progress.has_failed);
                 if is_cut_short || !numbers.contains(&progress.started) {
                     return;
@@ -186,7 +179,7 @@ impl Suite {
                 progress.started - 1
             };
             let outcome = self.run_one(board, number);
-            let mut progress = lock(&board.progress);
+            let mut progress = board.progress.lock();
             progress.has_failed |= matches!(outcome.status, Status::Failed | Status::Error);
             progress.outcomes.insert(number, outcome);
             tell(&progress);
@@ -219,7 +212,7 @@ impl Suite {
             stop: self.stop.clone(),
             timeout: self.timeout,
             sink: sink.clone(),
-            aftermath: Aftermath {
+            on_failure: OnFailure {
                 artifacts: self.artifacts.as_ref().map(|artifacts| artifacts.folder_for(&run, self.repeat > 1)),
                 hold: self.keep.clone().map(|announce| Hold { only_after_failure, announce }),
             },

@@ -9,7 +9,7 @@ use std::{
 use walkdir::{DirEntry, WalkDir};
 
 use super::{discovery::is_scenario, snapshot_names};
-use crate::{cluster::files, snapshot::Store};
+use crate::{base::files, snapshot::Store};
 
 pub enum Usage {
     Used,

@@ -1,15 +1,10 @@
 //! One stream from runs that go on at once: the earliest unfinished run is live, and later ones wait their turn.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use crate::{
-    clock::lock,
-    model::event::{Event, Sink},
-};
+use parking_lot::Mutex;
+
+use crate::event::{Event, Sink};
 
 pub struct Sequencer {
     sink: Sink,
@@ -34,7 +29,7 @@ impl Sequencer {
     }
 
     fn take(&self, run: usize, at: Duration, event: &Event) {
-        let Queue { live, waiting } = &mut *lock(&self.queue);
+        let Queue { live, waiting } = &mut *self.queue.lock();
         if run != *live {
             let is_tick = matches!(event, Event::Progress { activity } if activity.is_empty());
             return waiting.entry(run).or_default().extend((!is_tick).then(|| (at, event.clone())));

@@ -54,7 +54,7 @@ impl Signals {
                 _ = interrupt.recv() => return,
                 _ = terminate.recv() => return,
                 _ = hangup.recv() => return,
-                _ = suspend.recv() => crate::clock::suspend::suspend(|| {
+                _ = suspend.recv() => crate::base::suspend::suspend(|| {
                     let _ = kill_process(getpid(), Signal::STOP);
                     // Another thread may be the one to take the signal, and this one then stops a moment later.
                     std::thread::sleep(Duration::from_millis(50));

@@ -14,7 +14,7 @@ pub fn of(script: &Path) -> Result<Vec<String>, String> {
     let (mut names, mut seen, mut unread) = (vec![], HashSet::new(), vec![script.to_owned()]);
     while let Some(file) = unread.pop() {
         // Imports start from the folder that a file was reached through, wherever a link leads.
-        let folder = crate::cluster::files::folder_of(&file).canonicalize().ok();
+        let folder = crate::base::files::folder_of(&file).canonicalize().ok();
         if seen.insert((folder, file.file_name().map(PathBuf::from))) {
             let text = script::read(&file).map_err(|error| error.message)?;
             let (own, imports) = scan(&text).map_err(|doubt| format!("{} {doubt}", file.display()))?;

@@ -1,10 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use super::*;
-use crate::{
-    backend::{Backend, Notify},
-    model::{Result, spec::ClusterSpec, version::Version},
-};
+use crate::{backend::Backend, base::Result, event::Notify, k8s::version::Version, spec::ClusterSpec};
 
 /// Has no cluster to give. Each launch waits for as many others as it allows.
 struct Limited {

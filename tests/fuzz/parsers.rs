@@ -2,4 +2,4 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|text: &str| kubedrill::laws::check(text));
+libfuzzer_sys::fuzz_target!(|text: &str| kubedrill::properties::check(text));

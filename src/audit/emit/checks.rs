@@ -5,9 +5,9 @@
 use super::quoted;
 use crate::{
     audit::{sighting::Sighting, state::Named},
-    model::{
+    event::finding::{Problem, Stage},
+    k8s::{
         Json,
-        finding::{Problem, Stage},
         kind::{JOB, POD, REPLICATION_CONTROLLER, SERVICE, STATEFUL_SET},
         rollout,
     },

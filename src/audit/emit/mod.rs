@@ -10,12 +10,12 @@ use std::{
 
 use super::{Input, sighting::Sighting};
 use crate::{
-    cluster::{files, manifest},
-    model::{
-        Error, Result,
-        spec::{ClusterSpec, Pool},
+    base::{
+        Error, Result, files,
         text::{shorten, show, wrap},
     },
+    cluster::manifest,
+    spec::{ClusterSpec, Pool},
 };
 
 /// A file without this comment is somebody's own, and is never replaced.
@@ -112,12 +112,12 @@ fn setting(folder: &Path, input: &Input, cluster: &ClusterSpec) -> Result<String
         return Ok(format!("{about}cluster(#{{ capture: {} }});\n", paths.concat()));
     }
     let pools: String = cluster.pools.iter().map(pool).collect();
-    let mut stand_ins: String = input.stand_ins.iter().map(|object| format!("apply({});\n", show(object))).collect();
-    if !stand_ins.is_empty() {
-        stand_ins.insert_str(0, "// What the manifests expect to find.\n");
+    let mut stubs: String = input.stubs.iter().map(|object| format!("apply({});\n", show(object))).collect();
+    if !stubs.is_empty() {
+        stubs.insert_str(0, "// What the manifests expect to find.\n");
     }
     let applies = paths.iter().map(|path| format!("apply({path})")).collect::<Vec<_>>().join(" + ");
-    Ok(format!("cluster(#{{\n    pools: #{{\n{pools}    }},\n}});\n{stand_ins}{about}let applied = {applies};\n"))
+    Ok(format!("cluster(#{{\n    pools: #{{\n{pools}    }},\n}});\n{stubs}{about}let applied = {applies};\n"))
 }
 
 fn script(sighting: &Sighting, setting: &str, is_capture: bool) -> String {

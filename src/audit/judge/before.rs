@@ -7,13 +7,13 @@ use crate::{
         sighting::{Cause, Sighting},
         state::{Service, State, pod_from},
     },
+    base::{Result, text::count},
     drill::Drill,
-    model::{
-        Json, Object, Result,
-        finding::{Problem, Severity},
+    event::finding::{Problem, Severity},
+    k8s::{
+        Json, Object,
         kind::{CRON_JOB, JOB, POD},
         selector::{self, Selector},
-        text::count,
     },
 };
 

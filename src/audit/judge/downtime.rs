@@ -10,9 +10,9 @@ use crate::{
         watch::Outage,
         wording::{some_of, span},
     },
-    model::{
+    event::finding::{Problem, Severity, Stage},
+    k8s::{
         Json, Object,
-        finding::{Problem, Severity, Stage},
         kind::{DEPLOYMENT, POD},
         selector,
     },

@@ -8,8 +8,10 @@ use crate::{
         trial::Trial,
         wording::{some_of, span},
     },
+    base::{Result, text::count},
     drill::Drill,
-    model::{Json, Object, Result, finding::Problem, selector, text::count},
+    event::finding::Problem,
+    k8s::{Json, Object, selector},
 };
 
 /// `minAvailable: 2`.

@@ -8,7 +8,7 @@ use crate::{
         state::{State, Workload, admits},
         trial::Trial,
     },
-    model::finding::{Problem, Severity},
+    event::finding::{Problem, Severity},
 };
 
 fn pinned(node: &str, then: &str) -> Cause {

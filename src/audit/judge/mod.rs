@@ -14,7 +14,7 @@ use super::{
     state::{State, Workload},
     trial::Trial,
 };
-use crate::{drill::Drill, model::Result};
+use crate::{base::Result, drill::Drill};
 
 /// `applied` still has the workloads that `looping` names, and those that have ended since.
 pub fn at_rest(

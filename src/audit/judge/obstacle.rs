@@ -8,12 +8,12 @@ use crate::{
         state::{State, Workload},
         wording::some_of,
     },
+    base::{Result, text::shorten},
     drill::Drill,
-    model::{
-        Json, Object, Result,
+    k8s::{
+        Json, Object,
         explain::Verdict,
         kind::{EVENT, REPLICA_SET},
-        text::shorten,
     },
 };
 

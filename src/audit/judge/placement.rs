@@ -12,13 +12,13 @@ use crate::{
         state::{Named, State, Workload, pod_from},
         wording::some_of,
     },
-    model::{
+    base::text::count,
+    event::finding::{Problem, Severity},
+    k8s::{
         Json, Object,
-        finding::{Problem, Severity},
         kind::DAEMON_SET,
         pod, selector,
         taint::{PREFER_NO_SCHEDULE, Taint},
-        text::count,
     },
 };
 

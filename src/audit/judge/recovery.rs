@@ -8,13 +8,13 @@ use crate::{
         trial::{HORIZON, Trial},
         wording::span,
     },
+    base::{Result, text::count},
     drill::Drill,
-    model::{
-        Json, Object, Result,
-        finding::{Problem, Severity, Stage},
+    event::finding::{Problem, Severity, Stage},
+    k8s::{
+        Json, Object,
         kind::{DEPLOYMENT, POD, STATEFUL_SET},
         taint::{NO_EXECUTE, Taint},
-        text::count,
     },
 };
 

@@ -4,8 +4,8 @@ use std::{fs, process::Command};
 
 use super::{Bundle, Fetch};
 use crate::{
-    backend::process,
-    model::{Error, ErrorKind, Result, event::Event},
+    base::{Error, ErrorKind, Result, process},
+    event::Event,
 };
 
 pub const PROGRAM: &str = "micromamba";

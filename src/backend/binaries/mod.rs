@@ -10,14 +10,11 @@ use std::{
     time::Duration,
 };
 
-use super::{
-    Notify,
-    components::{API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER},
-    process,
-};
+use super::control_plane::components::{API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER};
 use crate::{
-    clock::Stop,
-    model::{Error, Result, event::Event, version::Version},
+    base::{Error, Result, Stop, process},
+    event::{Event, Notify},
+    k8s::version::Version,
 };
 
 /// Where to fetch binaries from.
@@ -61,7 +58,7 @@ impl Bundle {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Supply {
+pub struct BinarySource {
     pub bin_dir: Option<PathBuf>,
     pub source: Option<Source>,
 }
@@ -106,7 +103,7 @@ pub fn clear_cache() -> Result<Vec<PathBuf>> {
     Ok(removed)
 }
 
-impl Supply {
+impl BinarySource {
     /// Where the bundle is or would come from, in words. Nothing is fetched.
     pub fn origin(&self, bundle: Bundle, version: Version) -> Result<String> {
         let folder =

@@ -15,8 +15,9 @@ use ureq::{
 
 use super::Fetch;
 use crate::{
-    backend::components::ETCD,
-    model::{Error, Result, event::Event, text},
+    backend::control_plane::components::ETCD,
+    base::{Error, Result, text},
+    event::Event,
 };
 
 const KUBERNETES: (&str, &str) = ("KUBEDRILL_KUBERNETES_MIRROR", "https://dl.k8s.io/release");
@@ -31,9 +32,9 @@ fn base_url((variable, default): (&str, &str)) -> String {
 pub fn fetch(fetch: &Fetch) -> Result<()> {
     crate::cluster::install_cryptography();
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
-    let patience = Some(Duration::from_secs(30));
+    let timeout = Some(Duration::from_secs(30));
     let config =
-        Agent::config_builder().tls_config(tls.build()).timeout_connect(patience).timeout_recv_response(patience);
+        Agent::config_builder().tls_config(tls.build()).timeout_connect(timeout).timeout_recv_response(timeout);
     let downloader =
         Downloader { agent: config.timeout_recv_body(Some(Duration::from_secs(1800))).build().into(), fetch };
     for &program in fetch.bundle.programs() {

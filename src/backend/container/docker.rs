@@ -12,10 +12,9 @@ use testcontainers::{
 };
 
 use crate::{
-    backend::Notify,
-    clock::Stop,
+    base::{Error, Result, Stop},
     cluster::Runtime,
-    model::{Error, Result, event::Event},
+    event::{Event, Notify},
 };
 
 /// Its value is the name of the cluster's record.
@@ -95,6 +94,6 @@ impl Engine {
             let options = RemoveContainerOptions { force: true, v: true, link: false };
             self.wait(self.client.remove_container(container, Some(options))).map_err(failed)
         };
-        if crate::backend::removal::until_gone(list, remove)? { Ok(()) } else { Err(Error::cluster(failure)) }
+        if crate::backend::docker::removal::until_gone(list, remove)? { Ok(()) } else { Err(Error::cluster(failure)) }
     }
 }

@@ -1,11 +1,9 @@
 //! The control plane's four containers. They share one network namespace, so etcd is on nobody else's loopback.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-};
+use std::{collections::HashMap, sync::Arc};
 
 use futures::StreamExt;
+use parking_lot::Mutex;
 use testcontainers::{
     ContainerAsync, GenericImage, ImageExt, bollard::models::PortBinding, core::IntoContainerPort, runners::AsyncRunner,
 };
@@ -15,9 +13,13 @@ use super::{
     docker::{CLUSTER_LABEL, Engine},
 };
 use crate::{
-    backend::{components, process, records::Record, simulated::ControlPlane},
-    clock::lock,
-    model::{Error, Result, spec::ClusterSpec, version::Version},
+    backend::{
+        control_plane::{ControlPlane, components},
+        docker::records::Record,
+    },
+    base::{Error, Result, process},
+    k8s::version::Version,
+    spec::ClusterSpec,
 };
 
 /// The API server's port inside.
@@ -57,7 +59,7 @@ impl Group {
         spec: &ClusterSpec,
     ) -> Result<()> {
         let (name, tag) = image_of(component, self.version);
-        let owner = lock(&self.running).first().map(|(_, container)| format!("container:{}", container.id()));
+        let owner = self.running.lock().first().map(|(_, container)| format!("container:{}", container.id()));
         let image = GenericImage::new(name, tag).with_entrypoint(component);
         let image = if owner.is_none() { image.with_exposed_port(PORT.tcp()) } else { image };
         let mut request = image
@@ -92,15 +94,15 @@ impl Group {
                 // This also returns when the client's own time limit is up.
                 client.wait_container(&id, None).boxed().next().await;
             }
-            lock(&dead).get_or_insert(component);
+            dead.lock().get_or_insert(component);
         });
-        lock(&self.running).push((component, container));
+        self.running.lock().push((component, container));
         Ok(())
     }
 
     /// Where the API server can be reached on this machine's loopback.
     pub fn published_port(&self) -> Result<u16> {
-        let running = lock(&self.running);
+        let running = self.running.lock();
         let port = running.first().and_then(|(_, owner)| self.engine.wait(owner.get_host_port_ipv4(PORT)).ok());
         drop(running);
         port.ok_or_else(|| {
@@ -112,13 +114,13 @@ impl Group {
 
 impl ControlPlane for Group {
     fn check(&self) -> Result<()> {
-        let Some(component) = *lock(&self.dead) else { return Ok(()) };
+        let Some(component) = *self.dead.lock() else { return Ok(()) };
         Err(Error::cluster(format!("{component} died"))
             .detail("the end of its log", process::last_lines(&self.log(component))))
     }
 
     fn log(&self, component: &str) -> String {
-        let running = lock(&self.running);
+        let running = self.running.lock();
         let container = running.iter().find(|(name, _)| *name == component);
         let bytes = container.and_then(|(_, container)| self.engine.wait(container.stderr_to_vec()).ok());
         String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
@@ -127,7 +129,7 @@ impl ControlPlane for Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        for (_, container) in lock(&self.running).drain(..).rev() {
+        for (_, container) in self.running.lock().drain(..).rev() {
             let _ = self.engine.wait(container.rm());
         }
         // If this fails the record stays, and `clean` tries again.

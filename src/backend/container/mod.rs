@@ -3,27 +3,29 @@
 mod docker;
 mod group;
 
-use std::{
-    process::{Command, Stdio},
-    sync::Mutex,
-};
+use std::process::{Command, Stdio};
+
+use parking_lot::Mutex;
 
 use docker::Engine;
 use group::{Group, PORT};
 
 use super::{
-    Backend, Launcher, Notify,
-    components::{self, API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER},
-    credentials::Credentials,
-    process::Process,
-    records::Record,
-    simulated::Parts,
-    workspace::Workspace,
+    Backend, Launcher,
+    control_plane::{
+        Parts,
+        components::{self, API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER},
+        credentials::Credentials,
+    },
+    docker::records::Record,
 };
 use crate::{
-    clock::{Clock, Stop, lock},
+    base::{Error, Result, Stop, process::Process, workspace::Workspace},
+    clock::Clock,
     cluster::{Api, Runtime},
-    model::{Error, Result, event::Event, spec::ClusterSpec, version::Version},
+    event::{Event, Notify},
+    k8s::version::Version,
+    spec::ClusterSpec,
 };
 
 pub const NAME: &str = "container";
@@ -94,7 +96,7 @@ impl Launcher for Container {
     fn finish(&self, _notify: Notify) -> Result<()> {
         let cleaned = clean();
         // Only now, since a second signal may cut the above short.
-        lock(&self.janitor).take();
+        self.janitor.lock().take();
         cleaned.map(drop).map_err(|error| error.help("run `kubedrill clean`"))
     }
 }

@@ -1,26 +1,26 @@
-//! A rehearsal on a twin of the cluster, under the same terms. The real one is only read.
+//! A rehearsal on a twin of the cluster, under the same policy. The real one is only read.
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{Machines, Site, Survey, Terms, any_cluster, timings};
+use super::{Machines, Preflight, any_cluster, policy_for, timings};
 use crate::{
-    backend::{Backend, Launcher, Notify},
-    clock::Stop,
-    cluster::{Api, Connection},
-    model::{
-        Result,
-        capture::Capture,
-        fault::{Fault, FaultCommands},
-        spec::ClusterSpec,
-        version::Version,
+    backend::{Backend, Launcher},
+    base::{Result, Stop},
+    change::access::AccessPolicy,
+    cluster::{Api, Connection, Site},
+    event::Notify,
+    k8s::version::Version,
+    sim::{
+        Fleet,
+        failure::{Fault, FaultCommands},
     },
-    sim::Fleet,
+    spec::{ClusterSpec, capture::Capture},
 };
 
 /// What the scenarios of a dry run share.
 struct Original {
     connection: Connection,
-    survey: Survey,
+    preflight: Preflight,
     machines: Arc<dyn Machines>,
 }
 
@@ -34,7 +34,7 @@ impl DryRun {
     /// Captures the cluster. There is a dry run for each of the `simulators`, which builds its twins.
     pub fn prepare(
         site: &Site,
-        survey: Survey,
+        preflight: Preflight,
         machines: Arc<dyn Machines>,
         simulators: Vec<Arc<dyn Launcher>>,
         notify: Notify,
@@ -44,7 +44,7 @@ impl DryRun {
         let capture = Capture::take(&connection.api, notify, stop)?;
         let (node_grace, default_toleration) = timings::stated(&connection.api)?;
         let twin = ClusterSpec { node_grace, default_toleration, ..ClusterSpec::twin_of(capture.into()) };
-        let original = Arc::new(Original { connection, survey, machines });
+        let original = Arc::new(Original { connection, preflight, machines });
         let dry_run = |simulator| Arc::new(Self { original: original.clone(), twin: twin.clone(), simulator }) as _;
         Ok(simulators.into_iter().map(dry_run).collect())
     }
@@ -72,12 +72,12 @@ impl Launcher for DryRun {
     }
 
     fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>> {
-        let Original { connection, survey, .. } = &*self.original;
-        let terms = Terms::settle(&connection.api, spec, &survey.namespace, &Some(survey.guards.clone()))?;
+        let Original { connection, preflight, .. } = &*self.original;
+        let policy = policy_for(&connection.api, spec, &preflight.namespace, &Some(preflight.guards.clone()))?;
         Ok(Box::new(Twin {
             copy: self.simulator.launch(&self.twin, notify, stop)?,
             original: self.original.clone(),
-            terms,
+            policy,
         }))
     }
 
@@ -89,7 +89,7 @@ impl Launcher for DryRun {
 struct Twin {
     copy: Box<dyn Backend>,
     original: Arc<Original>,
-    terms: Terms,
+    policy: AccessPolicy,
 }
 
 impl Backend for Twin {
@@ -118,8 +118,8 @@ impl Backend for Twin {
         self.original.machines.commands_for(&self.original.connection.api, node, fault).map(Some)
     }
 
-    fn terms(&self) -> Option<&Terms> {
-        Some(&self.terms)
+    fn policy(&self) -> Option<&AccessPolicy> {
+        Some(&self.policy)
     }
 
     fn component_logs(&self) -> Vec<(String, String)> {

@@ -5,13 +5,10 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::{
+    base::{Error, Result},
     cluster::{Api, Request},
-    model::{
-        Error, Json, Object, Result,
-        fault::{Fault, FaultCommand, FaultCommands},
-        kind::NODE,
-        metadata::ZONE_LABEL,
-    },
+    k8s::{Json, Object, kind::NODE, metadata::ZONE_LABEL},
+    sim::failure::{Fault, FaultCommand, FaultCommands},
 };
 
 pub trait Machines: Send + Sync {
@@ -102,7 +99,7 @@ fn checked_word(word: String) -> Result<String, String> {
     let braced = word.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
     let mistyped = braced
         .filter(|name| !names.contains(name))
-        .find_map(|name| Some((name, crate::model::text::closest(name, &names)?)));
+        .find_map(|name| Some((name, crate::base::text::closest(name, &names)?)));
     match mistyped.filter(|(name, _)| name.chars().all(|c| c.is_ascii_lowercase() || "_-".contains(c))) {
         Some((name, meant)) => Err(format!("there is no placeholder {{{name}}}; did you mean {{{meant}}}?")),
         None => Ok(word),

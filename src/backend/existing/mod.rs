@@ -1,104 +1,36 @@
 //! A cluster that is someone else's: used under guards, with the journal stored in it.
 
 mod dry_run;
-pub mod lease;
-mod ledger;
+
 mod machines;
-mod survey;
+mod preflight;
 pub mod timings;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
+use std::{path::PathBuf, sync::Arc};
+
+use super::{Backend, Launcher};
+use crate::{
+    base::{Error, Result, Stop, workspace::Workspace},
+    change::{
+        access::{AccessPolicy, Guards},
+        store::JournalStore,
+    },
+    cluster::{Api, Connection, Site},
+    event::Notify,
+    k8s::{kind::NODE, version::Version},
+    sim::{
+        Fleet,
+        failure::{Fault, FaultCommands},
+    },
+    spec::{ClusterSpec, node_mapping::NodeMapping},
 };
 
 pub use dry_run::DryRun;
-pub use ledger::{Ledger, Standing, StoredJournal};
-pub use machines::{ConfiguredFaults, Machines};
-pub use survey::{Allowance, Survey};
 
-use super::{Backend, Launcher, Notify, workspace::Workspace};
-use crate::{
-    clock::Stop,
-    cluster::{Api, Connection},
-    model::{
-        Error, Result,
-        fault::{Fault, FaultCommands},
-        guards::Guards,
-        kind::NODE,
-        roster::Roster,
-        spec::ClusterSpec,
-        text::shell_line,
-        version::Version,
-    },
-    sim::Fleet,
-};
+pub use machines::{ConfiguredFaults, Machines};
+pub use preflight::{Allowance, Preflight};
 
 pub const NAME: &str = "existing";
-/// Every cluster has it, so the journal and the Lease need no namespace made for them.
-const LEDGER_NAMESPACE: &str = "default";
-
-/// Where a cluster is.
-pub struct Site {
-    kubeconfig: Option<PathBuf>,
-    pub context: String,
-    pub recovery_command: String,
-    /// Holds a kubeconfig that is ours.
-    _workspace: Option<Workspace>,
-}
-
-impl Site {
-    pub fn new(kubeconfig: Option<&Path>, context: &str) -> Self {
-        let file = kubeconfig.map(|path| path.to_string_lossy());
-        let file = file.iter().flat_map(|path| ["--kubeconfig", path]);
-        let words: Vec<&str> = ["kubedrill", "recover", "--context", context].into_iter().chain(file).collect();
-        Self {
-            kubeconfig: kubeconfig.map(Into::into),
-            context: context.into(),
-            recovery_command: shell_line(&words),
-            _workspace: None,
-        }
-    }
-
-    pub(super) fn from_text(kubeconfig: &str, context: String, recovery_command: String) -> Result<Self> {
-        let workspace = Workspace::create()?;
-        Ok(Self {
-            kubeconfig: Some(workspace.write("kubeconfig", kubeconfig)?),
-            context,
-            recovery_command,
-            _workspace: Some(workspace),
-        })
-    }
-
-    pub fn connect(&self) -> Result<Connection> {
-        Connection::open(self.kubeconfig.as_deref(), &self.context)
-    }
-}
-
-/// How one scenario may use a cluster that is someone else's.
-#[derive(Default)]
-pub struct Terms {
-    /// An existing namespace to be the scenario's own.
-    pub namespace: Option<String>,
-    /// Without them, anything goes that can be undone.
-    pub guards: Option<Guards>,
-    pub roster: Roster,
-    /// Absent in a dry run.
-    pub ledger: Option<Arc<Ledger>>,
-}
-
-impl Terms {
-    /// Skips the scenario unless the cluster meets `spec`.
-    fn settle(api: &Api, spec: &ClusterSpec, namespace: &Option<String>, guards: &Option<Guards>) -> Result<Self> {
-        if spec.capture.is_some() {
-            return Err(Error::skipped("it starts from a capture of its own"));
-        }
-        timings::require(api, spec)?;
-        let allowed = guards.as_ref().and_then(|guards| guards.nodes.as_ref());
-        let roster = Roster::cast(spec, &api.list(&NODE, "")?, allowed)?;
-        Ok(Self { namespace: namespace.clone(), guards: guards.clone(), roster, ledger: None })
-    }
-}
 
 /// A scenario that does not call `cluster()` takes the nodes that there are.
 fn any_cluster() -> ClusterSpec {
@@ -112,7 +44,7 @@ pub struct Existing {
     namespace: Option<String>,
     guards: Option<Guards>,
     machines: Arc<dyn Machines>,
-    ledger: Arc<Ledger>,
+    journal_store: Arc<JournalStore>,
 }
 
 impl Existing {
@@ -120,13 +52,13 @@ impl Existing {
     pub fn claim(
         name: &'static str,
         site: Site,
-        survey: Survey,
+        preflight: Preflight,
         guarded: bool,
         machines: Arc<dyn Machines>,
     ) -> Result<Self> {
-        let ledger = Arc::new(Ledger::claim(&site, &[], None)?);
-        let Survey { version, namespace, guards, .. } = survey;
-        Ok(Self { name, site, version, namespace, guards: guarded.then_some(guards), machines, ledger })
+        let journal_store = Arc::new(JournalStore::claim(&site, &[], None)?);
+        let Preflight { version, namespace, guards, .. } = preflight;
+        Ok(Self { name, site, version, namespace, guards: guarded.then_some(guards), machines, journal_store })
     }
 }
 
@@ -152,11 +84,16 @@ impl Launcher for Existing {
     }
 
     fn launch(&self, spec: &ClusterSpec, _notify: Notify, _stop: &Stop) -> Result<Box<dyn Backend>> {
-        self.ledger.check_empty()?;
+        self.journal_store.check_empty()?;
         let connection = self.site.connect()?;
-        let terms = Terms::settle(&connection.api, spec, &self.namespace, &self.guards)?;
-        let terms = Terms { ledger: Some(self.ledger.clone()), ..terms };
-        Ok(Box::new(Visit { connection, workspace: Workspace::create()?, terms, machines: self.machines.clone() }))
+        let policy = policy_for(&connection.api, spec, &self.namespace, &self.guards)?;
+        let policy = AccessPolicy { journal_store: Some(self.journal_store.clone()), ..policy };
+        Ok(Box::new(ExistingCluster {
+            connection,
+            workspace: Workspace::create()?,
+            policy,
+            machines: self.machines.clone(),
+        }))
     }
 
     fn most_at_once(&self) -> Option<usize> {
@@ -164,7 +101,7 @@ impl Launcher for Existing {
     }
 
     fn finish(&self, _notify: Notify) -> Result<()> {
-        self.ledger.release()
+        self.journal_store.release()
     }
 
     fn recovery_command(&self) -> Option<String> {
@@ -173,23 +110,25 @@ impl Launcher for Existing {
 }
 
 /// One scenario's stay in the cluster, or one recovery's.
-pub struct Visit {
+pub struct ExistingCluster {
     connection: Connection,
     workspace: Workspace,
-    terms: Terms,
+    policy: AccessPolicy,
     machines: Arc<dyn Machines>,
 }
 
-impl Visit {
-    /// For undoing what `ledger` holds. The journal has the cures, so no configuration is needed.
-    pub fn to_recover(site: &Site, ledger: Arc<Ledger>) -> Result<Self> {
-        let (terms, machines) =
-            (Terms { ledger: Some(ledger), ..Terms::default() }, Arc::new(ConfiguredFaults::default()));
-        Ok(Self { connection: site.connect()?, workspace: Workspace::create()?, terms, machines })
+impl ExistingCluster {
+    /// For undoing what `journal_store` holds. The journal has the cures, so no configuration is needed.
+    pub fn to_recover(site: &Site, journal_store: Arc<JournalStore>) -> Result<Self> {
+        let (policy, machines) = (
+            AccessPolicy { journal_store: Some(journal_store), ..AccessPolicy::default() },
+            Arc::new(ConfiguredFaults::default()),
+        );
+        Ok(Self { connection: site.connect()?, workspace: Workspace::create()?, policy, machines })
     }
 }
 
-impl Backend for Visit {
+impl Backend for ExistingCluster {
     fn api(&self) -> &Api {
         &self.connection.api
     }
@@ -199,7 +138,7 @@ impl Backend for Visit {
     }
 
     fn check(&self) -> Result<()> {
-        self.terms.ledger.iter().try_for_each(|ledger| ledger.check())
+        self.policy.journal_store.as_deref().map_or(Ok(()), JournalStore::check)
     }
 
     fn write_kubeconfig(&self, namespace: &str) -> Result<PathBuf> {
@@ -214,8 +153,8 @@ impl Backend for Visit {
         self.machines.commands_for(self.api(), node, fault).map(Some)
     }
 
-    fn terms(&self) -> Option<&Terms> {
-        Some(&self.terms)
+    fn policy(&self) -> Option<&AccessPolicy> {
+        Some(&self.policy)
     }
 
     fn outlives_scenario(&self) -> bool {
@@ -226,4 +165,20 @@ impl Backend for Visit {
     fn component_logs(&self) -> Vec<(String, String)> {
         vec![]
     }
+}
+
+/// Skips the scenario unless the cluster meets `spec`.
+pub(super) fn policy_for(
+    api: &Api,
+    spec: &ClusterSpec,
+    namespace: &Option<String>,
+    guards: &Option<Guards>,
+) -> Result<AccessPolicy> {
+    if spec.capture.is_some() {
+        return Err(Error::skipped("it starts from a capture of its own"));
+    }
+    timings::require(api, spec)?;
+    let allowed = guards.as_ref().and_then(|guards| guards.nodes.as_ref());
+    let mapping = NodeMapping::choose(spec, &api.list(&NODE, "")?, allowed)?;
+    Ok(AccessPolicy { namespace: namespace.clone(), guards: guards.clone(), mapping, journal_store: None })
 }

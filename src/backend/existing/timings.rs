@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use crate::{
-    backend::components::{API_SERVER, CONTROLLER_MANAGER},
+    backend::control_plane::components::{API_SERVER, CONTROLLER_MANAGER},
+    base::{Error, Result, duration},
     cluster::Api,
-    model::{Error, Json, Result, duration, kind::POD, spec::ClusterSpec},
+    k8s::{Json, kind::POD},
+    spec::ClusterSpec,
 };
 
 /// The node grace period and the default toleration, where the control plane runs as pods whose flags state them.

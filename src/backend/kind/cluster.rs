@@ -9,20 +9,19 @@ use serde_json::{Map, Value, json};
 
 use super::{NAME, tools};
 use crate::{
-    backend::{Notify, existing::timings, records::Record},
-    clock::Stop,
-    cluster::{Api, Connection, PatchType, Request, files},
-    model::{
-        Error, Object, Result,
-        event::Event,
+    backend::{docker::records::Record, existing::timings},
+    base::{Error, Result, Stop, files, text::count},
+    cluster::{Api, Connection, PatchType, Request},
+    event::{Event, Notify},
+    k8s::{
+        Object,
         kind::{NODE, POD},
-        spec::{ClusterSpec, NodeSpec},
         taint::Taint,
-        text::count,
     },
+    spec::{ClusterSpec, NodeSpec},
 };
 
-const READY_PATIENCE: Duration = Duration::from_secs(300);
+const READY_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct Cluster {
     pub spec: ClusterSpec,
@@ -80,7 +79,7 @@ impl Cluster {
         // kind ignores a patch that does not fit its version of kubeadm's configuration.
         timings::require(api, &self.spec)
             .map_err(|error| Error::cluster(format!("kind ignored a setting: {error}")))?;
-        nodes.iter().try_for_each(|node| furnish(api, node))?;
+        nodes.iter().try_for_each(|node| configure(api, node))?;
         self.fresh_nodes = nodes_of(api)?;
         Ok(())
     }
@@ -107,8 +106,8 @@ fn await_ready(api: &Api, wanted: &[NodeSpec], stop: &Stop) -> Result<()> {
         if late.is_empty() {
             return Ok(());
         }
-        if start.elapsed() > READY_PATIENCE {
-            let error = Error::cluster(format!("the kind cluster was not ready after {} s", READY_PATIENCE.as_secs()));
+        if start.elapsed() > READY_TIMEOUT {
+            let error = Error::cluster(format!("the kind cluster was not ready after {} s", READY_TIMEOUT.as_secs()));
             return Err(error
                 .detail("not ready", late)
                 .help("give Docker more memory and CPUs, or ask for fewer nodes"));
@@ -119,7 +118,7 @@ fn await_ready(api: &Api, wanted: &[NodeSpec], stop: &Stop) -> Result<()> {
 }
 
 /// Gives a node its pool's labels, taints and extended resources.
-fn furnish(api: &Api, node: &NodeSpec) -> Result<()> {
+fn configure(api: &Api, node: &NodeSpec) -> Result<()> {
     let target = NODE.named("", &node.name);
     let taints: Vec<Value> = node.taints.iter().map(Taint::to_json).collect();
     let patch = json!({ "metadata": { "labels": node.labels }, "spec": { "taints": taints } });

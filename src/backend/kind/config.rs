@@ -4,11 +4,10 @@ use serde_json::{Map, Value, json};
 
 use super::tools::Host;
 use crate::{
-    backend::components::{self, API_SERVER, CONTROLLER_MANAGER},
-    model::{
-        Error, Result, quantity,
-        spec::{CONTROL_PLANE, ClusterSpec, NodeSpec, Pool},
-    },
+    backend::control_plane::components::{self, API_SERVER, CONTROLLER_MANAGER},
+    base::{Error, Result},
+    k8s::quantity,
+    spec::{CONTROL_PLANE, ClusterSpec, NodeSpec, Pool},
 };
 
 /// Each takes a few hundred megabytes of the one machine.

@@ -2,10 +2,9 @@
 
 use crate::{
     backend::existing::Machines,
-    model::{
-        Error, Json, Object, Result,
-        fault::{Fault, FaultCommand, FaultCommands},
-    },
+    base::{Error, Result},
+    k8s::{Json, Object},
+    sim::failure::{Fault, FaultCommand, FaultCommands},
 };
 
 /// Runs `BODY` for each rule that cuts a node off. kind's own network has IPv6 too.

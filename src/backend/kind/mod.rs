@@ -3,29 +3,25 @@
 mod cluster;
 mod config;
 mod faults;
-mod shelf;
+mod pool;
 mod tools;
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
 
 use cluster::Cluster;
 use faults::Containers;
-use shelf::{Loan, Shelf};
+use pool::{ClusterPool, Loan};
 
-use super::{
-    Backend, Launcher, Notify,
-    existing::{Machines, Site},
-    records::Record,
-    workspace::Workspace,
-};
+use super::{Backend, Launcher, docker::records::Record, existing::Machines};
 use crate::{
-    clock::{Stop, lock},
-    model::{
-        Error, ErrorKind, Result, event::Event, fault::Fault, spec::ClusterSpec, text::shell_line, version::Version,
-    },
+    base::{Error, ErrorKind, Result, Stop, text::shell_line, workspace::Workspace},
+    cluster::Site,
+    event::{Event, Notify},
+    k8s::version::Version,
+    sim::failure::Fault,
+    spec::ClusterSpec,
 };
 
 pub const NAME: &str = "kind";
@@ -42,15 +38,15 @@ pub struct KindOptions {
     pub keep: bool,
 }
 
-pub struct Kind {
+pub struct KindLauncher {
     image: String,
     loads: Vec<String>,
     version: Version,
     host: tools::Host,
-    shelf: Arc<Shelf>,
+    pool: Arc<ClusterPool>,
 }
 
-impl Kind {
+impl KindLauncher {
     /// Fails unless the tools and images are there.
     pub fn prepare(options: KindOptions, notify: Notify, stop: &Stop) -> Result<Self> {
         let KindOptions { image, may_pull, loads, keep } = options;
@@ -60,16 +56,16 @@ impl Kind {
                 .help("build or pull it first"));
         }
         tools::provide_node_image(&image, may_pull, notify, stop)?;
-        Ok(Self { version: tools::version_in(&image)?, image, loads, host, shelf: Shelf::new(keep) })
+        Ok(Self { version: tools::version_in(&image)?, image, loads, host, pool: ClusterPool::new(keep) })
     }
 
     fn create(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Cluster> {
         let config = config::for_spec(spec, &self.host)?;
         // Creating one takes every core for a while; several at once would starve each other and those that run.
         static CREATING: Mutex<()> = Mutex::new(());
-        let _turn = lock(&CREATING);
+        let _turn = CREATING.lock();
         stop.check()?;
-        if let Some(freed) = self.shelf.take(spec) {
+        if let Some(freed) = self.pool.take(spec) {
             return Ok(freed);
         }
         let mut cluster = Cluster::plan(spec)?;
@@ -81,14 +77,14 @@ impl Kind {
                     // Docker goes on with a container that kind asked for just before it was killed.
                     std::thread::sleep(Duration::from_secs(2));
                 }
-                self.shelf.remove(cluster);
+                self.pool.remove(cluster);
                 Err(if interrupted { error } else { error.into_kind(ErrorKind::Cluster) })
             }
         }
     }
 }
 
-impl Launcher for Kind {
+impl Launcher for KindLauncher {
     fn name(&self) -> &'static str {
         NAME
     }
@@ -107,14 +103,14 @@ impl Launcher for Kind {
 
     fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>> {
         let workspace = Workspace::create()?;
-        let cluster = self.shelf.take(spec).map_or_else(|| self.create(spec, notify, stop), Ok)?;
+        let cluster = self.pool.take(spec).map_or_else(|| self.create(spec, notify, stop), Ok)?;
         match cluster.connect() {
             Ok(connection) => {
-                let (cluster, shelf) = (Some(cluster), self.shelf.clone());
-                Ok(Box::new(Loan { connection, workspace, cluster, shelf, clean: false.into() }))
+                let (cluster, pool) = (Some(cluster), self.pool.clone());
+                Ok(Box::new(Loan { connection, workspace, cluster, pool, clean: false.into() }))
             }
             Err(error) => {
-                self.shelf.retire(cluster);
+                self.pool.retire(cluster);
                 Err(error)
             }
         }
@@ -122,7 +118,7 @@ impl Launcher for Kind {
 
     fn finish(&self, notify: Notify) -> Result<()> {
         notify(Event::Progress { activity: "deleting kind clusters".into() });
-        let (kept, removed) = self.shelf.clear();
+        let (kept, removed) = self.pool.clear();
         for cluster in kept {
             let (name, kubeconfig) = (&cluster.record.name, shell_line(&[cluster.kubeconfig().to_string_lossy()]));
             let text = format!(

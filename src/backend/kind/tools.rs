@@ -3,18 +3,18 @@
 use std::{process::Command, time::Duration};
 
 use crate::{
-    backend::{
-        Notify,
+    backend::docker::removal,
+    base::{
+        Error, ErrorKind, Result, Stop,
         process::{self, Output},
-        removal,
     },
-    clock::Stop,
-    model::{Error, ErrorKind, Result, event::Event, version::Version},
+    event::{Event, Notify},
+    k8s::version::Version,
 };
 
-const DOCKER_PATIENCE: Duration = Duration::from_secs(120);
+const DOCKER_TIMEOUT: Duration = Duration::from_secs(120);
 /// For pulling an image, or for creating a cluster.
-const LONG_PATIENCE: Duration = Duration::from_secs(1800);
+const LONG_TIMEOUT: Duration = Duration::from_secs(1800);
 const INSTALL_DOCKER: &str = "install Docker (https://docs.docker.com/get-docker/), or use --backend local";
 const INSTALL_KIND: &str = "install kind (https://kind.sigs.k8s.io), or use --backend local";
 
@@ -47,11 +47,11 @@ fn succeed(output: Output, failure: impl FnOnce() -> Error) -> Result<String> {
 
 /// Not ended by a signal, since cleaning up needs it too.
 pub fn docker(arguments: &[&str], failure: impl FnOnce() -> Error) -> Result<String> {
-    succeed(run("docker", arguments, DOCKER_PATIENCE, &Stop::default())?, failure)
+    succeed(run("docker", arguments, DOCKER_TIMEOUT, &Stop::default())?, failure)
 }
 
 pub fn kind(arguments: &[&str], stop: &Stop, failure: impl FnOnce() -> Error) -> Result<String> {
-    succeed(run("kind", arguments, LONG_PATIENCE, stop)?, failure)
+    succeed(run("kind", arguments, LONG_TIMEOUT, stop)?, failure)
 }
 
 /// The machine that Docker runs containers on. Every node sees all of it.
@@ -93,7 +93,7 @@ pub fn provide_node_image(image: &str, may_pull: bool, notify: Notify, stop: &St
     notify(Event::Note { text: format!("pulling {image}") });
     let failure =
         || Error::cluster(format!("cannot pull the image {image}")).help(format!("check the network; or {REMEDY}"));
-    succeed(run("docker", &["pull", "--", image], LONG_PATIENCE, stop)?, failure).map(drop)
+    succeed(run("docker", &["pull", "--", image], LONG_TIMEOUT, stop)?, failure).map(drop)
 }
 
 /// The Kubernetes that a node image holds, whatever its tag says.

@@ -4,15 +4,16 @@ use std::{net::TcpListener, path::PathBuf};
 
 use super::{StartError, children::Children, prepared::Prepared};
 use crate::{
-    backend::{
+    backend::control_plane::{
+        Parts,
         components::{self, API_SERVER, CONTROLLER_MANAGER, ETCD, ETCD_SOCKET, SCHEDULER},
         credentials::Credentials,
-        simulated::Parts,
-        workspace::Workspace,
     },
-    clock::{Clock, Stop, Warp},
+    base::{Error, Stop, workspace::Workspace},
+    clock::{Clock, Warp},
     cluster::{Api, Runtime},
-    model::{Error, spec::ClusterSpec, version::Version},
+    k8s::version::Version,
+    spec::ClusterSpec,
 };
 
 pub(super) type Booted = Result<Parts<Children>, StartError>;

@@ -6,21 +6,22 @@ use std::{
     path::PathBuf,
     process::Command,
     sync::{
-        Arc, Mutex,
+        Arc,
         mpsc::{Receiver, Sender, channel},
     },
 };
 
+use parking_lot::Mutex;
+
 use super::StartError;
 use crate::{
-    backend::{
-        components::ETCD,
+    backend::control_plane::{ControlPlane, components::ETCD},
+    base::{
+        Error, Result,
         process::{self, Process},
-        simulated::ControlPlane,
-        workspace,
+        suspend, workspace,
     },
-    clock::{Warp, lock, suspend},
-    model::{Error, Result},
+    clock::Warp,
 };
 
 pub struct Children {
@@ -35,7 +36,7 @@ type Running = Mutex<Vec<(&'static str, Process)>>;
 /// They have process groups of their own, which the terminal's Ctrl-Z does not reach.
 impl suspend::Follower for Running {
     fn follow(&self, stage: suspend::Stage) {
-        for (_, process) in lock(self).iter_mut() {
+        for (_, process) in self.lock().iter_mut() {
             process.set_stopped(!matches!(stage, suspend::Stage::Continue));
         }
     }
@@ -59,7 +60,7 @@ impl Children {
     #[cfg(unix)]
     pub fn with_etcd_stopped(&self, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
-        let mut running = lock(&self.running);
+        let mut running = self.running.lock();
         let (_, etcd) = running.iter_mut().find(|(name, _)| *name == ETCD).ok_or(io::ErrorKind::NotFound)?;
         // Once reaped, its id may be another process's.
         let pid = etcd.0.try_wait()?.is_none().then(|| Pid::from_child(&etcd.0)).ok_or(io::ErrorKind::NotFound)?;
@@ -105,7 +106,7 @@ impl Children {
             Some(warp) => Process(warp.spawn(&mut command).map_err(StartError::NoWarp)?),
             None => Process(command.spawn().map_err(failed)?),
         };
-        lock(&self.running).push((component, process));
+        self.running.lock().push((component, process));
         Ok(())
     }
 }
@@ -113,7 +114,7 @@ impl Children {
 /// All at once, so that the kernel frees their memory side by side.
 impl Drop for Children {
     fn drop(&mut self) {
-        lock(&self.running).iter_mut().for_each(|(_, process)| process.kill());
+        self.running.lock().iter_mut().for_each(|(_, process)| process.kill());
     }
 }
 
@@ -121,7 +122,7 @@ impl ControlPlane for Children {
     fn check(&self) -> Result<()> {
         // Their logs could not tell of it: they are in the same folder.
         workspace::check_room(&self.folder)?;
-        for (component, process) in lock(&self.running).iter_mut() {
+        for (component, process) in self.running.lock().iter_mut() {
             if let Ok(Some(status)) = process.0.try_wait() {
                 return Err(Error::cluster(format!("{component} died ({status})"))
                     .detail("the end of its log", process::last_lines(&self.log(component))));

@@ -3,7 +3,7 @@
 mod boot;
 mod children;
 mod prepared;
-mod reserve;
+mod warm_pool;
 
 use std::{
     path::PathBuf,
@@ -14,29 +14,33 @@ use std::{
 };
 
 use boot::Boot;
-use reserve::Reserve;
+use warm_pool::WarmPool;
 
 use super::{
-    Backend, Launcher, Notify,
-    binaries::{Bundle, Supply},
-    components,
-    simulated::ControlPlane,
-    workspace::Workspace,
+    Backend, Launcher,
+    binaries::{BinarySource, Bundle},
+    control_plane::{ControlPlane, components},
 };
 use crate::{
-    clock::{Stop, Warp},
-    model::{Error, Result, event::Event, spec::ClusterSpec, version::Version},
+    base::{
+        Error, Result, Stop,
+        workspace::{self, Workspace},
+    },
+    clock::Warp,
+    event::{Event, Notify},
+    k8s::version::Version,
+    spec::ClusterSpec,
 };
 
 const PORT_ATTEMPTS: usize = 3;
 
 pub struct Local {
-    supply: Supply,
+    source: BinarySource,
     version: Version,
     /// Asked for, or forced on us by this machine.
     real_time: AtomicBool,
     binaries: OnceLock<Result<PathBuf>>,
-    reserve: Reserve,
+    warm_pool: WarmPool,
 }
 
 enum StartError {
@@ -52,22 +56,22 @@ impl From<Error> for StartError {
 }
 
 impl Local {
-    pub fn new(supply: Supply, version: Version, real_time: bool) -> Self {
-        super::workspace::sweep();
-        Self { supply, version, real_time: real_time.into(), binaries: OnceLock::new(), reserve: Reserve::default() }
+    pub fn new(source: BinarySource, version: Version, real_time: bool) -> Self {
+        workspace::sweep();
+        Self { source, version, real_time: real_time.into(), binaries: OnceLock::new(), warm_pool: WarmPool::default() }
     }
 
     fn binaries(&self, notify: Notify, stop: &Stop) -> Result<PathBuf> {
         check_system()?;
-        self.binaries.get_or_init(|| self.supply.provide(Bundle::ControlPlane, self.version, notify, stop)).clone()
+        self.binaries.get_or_init(|| self.source.provide(Bundle::ControlPlane, self.version, notify, stop)).clone()
     }
 
     fn start(&self, spec: &ClusterSpec, binaries: PathBuf, stop: &Stop) -> Result<Box<dyn Backend>, StartError> {
-        let fetched = self.supply.bin_dir.is_none().then_some(self.version);
+        let fetched = self.source.bin_dir.is_none().then_some(self.version);
         let boot = Boot { binaries, fetched, real_time: self.real_time.load(SeqCst) };
-        let spare = if components::is_stock(spec) { self.reserve.take(&boot, stop)? } else { None };
-        let parts = match spare.filter(|spare| spare.control_plane.check().is_ok()) {
-            Some(spare) => spare,
+        let standby = if components::is_stock(spec) { self.warm_pool.take(&boot, stop)? } else { None };
+        let parts = match standby.filter(|standby| standby.control_plane.check().is_ok()) {
+            Some(standby) => standby,
             None => boot.run(spec, stop)?,
         };
         Ok(parts.populate(spec, stop)?)
@@ -83,7 +87,7 @@ fn check_system() -> Result<()> {
 }
 
 /// What a run on this backend would find. The virtual clock is tried on `probe`, any program that ends by itself.
-pub fn examine(supply: &Supply, version: Version, probe: &mut std::process::Command) -> Result<Vec<String>> {
+pub fn examine(source: &BinarySource, version: Version, probe: &mut std::process::Command) -> Result<Vec<String>> {
     check_system()?;
     Workspace::create()?;
     let warped = Warp::new(crate::clock::current_thread()).and_then(|warp| warp.spawn(probe)?.wait());
@@ -91,7 +95,7 @@ pub fn examine(supply: &Supply, version: Version, probe: &mut std::process::Comm
         Ok(_) => "the virtual clock works".into(),
         Err(cause) => format!("scenarios will run in real time, without the virtual clock: {cause}"),
     };
-    Ok(vec![format!("Kubernetes {version} {}", supply.origin(Bundle::ControlPlane, version)?), clock])
+    Ok(vec![format!("Kubernetes {version} {}", source.origin(Bundle::ControlPlane, version)?), clock])
 }
 
 fn lost_its_port(error: &Error) -> bool {
@@ -112,7 +116,7 @@ impl Launcher for Local {
     }
 
     fn expect(&self, launches: usize) {
-        self.reserve.expect(launches);
+        self.warm_pool.expect(launches);
     }
 
     fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>> {

@@ -11,9 +11,9 @@ use std::{
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 
 use crate::{
-    backend::components::{self, ETCD_FOLDER},
-    cluster::files,
-    model::spec::ClusterSpec,
+    backend::control_plane::components::{self, ETCD_FOLDER},
+    base::files,
+    spec::ClusterSpec,
 };
 
 const PAGE: usize = 4096;

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 
 use super::{Cleanup, Write};
 use crate::{
-    change::Actor,
+    base::Result,
+    change::Executor,
     cluster::{PatchType, Request},
-    model::{
-        Json, Object, Result, Target,
-        kind::{CLAIM, POD},
+    k8s::{
+        Json, Object, Target,
+        kind::{POD, PVC},
         selector::Selector,
     },
 };
@@ -35,7 +36,7 @@ fn added(metadata: &Value, old: &Value) -> Vec<String> {
     new.map(Json::text).filter(|name| !is_upstream(name)).map(Into::into).collect()
 }
 
-impl Actor<'_> {
+impl Executor<'_> {
     pub(super) fn foresee_finalizers(&self, write: &Write, after: &Object) {
         let (old, namespace) = (write.before.unwrap_or(&Value::Null), &*write.target.namespace);
         let plan = |target: Target, labels: &Value, names: Vec<String>| {
@@ -52,7 +53,7 @@ impl Actor<'_> {
             plan(POD.named(namespace, ""), labels, added(template, old_template));
         }
         for claim in after["spec"]["volumeClaimTemplates"].items().iter().filter(|_| write.before.is_none()) {
-            plan(CLAIM.named(namespace, ""), labels, added(&claim["metadata"], &Value::Null));
+            plan(PVC.named(namespace, ""), labels, added(&claim["metadata"], &Value::Null));
         }
     }
 

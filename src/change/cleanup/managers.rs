@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use super::Cleanup;
 use crate::{
-    change::{Actor, Subject, write::look_again},
-    clock::lock,
-    cluster::{PatchType, Request, persevere},
-    model::{
-        Object, Result,
+    base::Result,
+    change::{Executor, Subject, write::look_again},
+    cluster::{PatchType, Request, retry},
+    k8s::{
+        Object,
         fields::FieldEdit,
         kind::NODE,
         managers::{Managers, TAINTS, managed_path},
@@ -24,7 +24,7 @@ pub struct TakenFields {
     taken: Managers,
 }
 
-impl Actor<'_> {
+impl Executor<'_> {
     /// `before` and `after` are the whole object around a write of ours.
     pub(super) fn foresee_taken_fields(&self, subject: &Subject, before: &Value, after: &Value, edits: &[FieldEdit]) {
         let managers = Managers::of(before);
@@ -47,7 +47,7 @@ impl Actor<'_> {
 
     /// An object has one such entry, from before its first edit, so that only a rollback past that gives fields back.
     pub(super) fn note_taken(&self, subject: &Subject, now: &Managers, mut more: Managers) {
-        let mut journal = lock(self.journal);
+        let mut journal = self.journal.lock();
         let known = journal.cleanups_mut().find_map(|own| match own {
             Cleanup::Managers(own) if own.subject == *subject => Some(&mut own.taken),
             _ => None,
@@ -64,7 +64,7 @@ impl Actor<'_> {
     /// By name, since a copy that replaced the object has had our undo too.
     pub(super) fn give_back_fields(&self, TakenFields { subject, taken }: &TakenFields) -> Result<()> {
         let api = self.backend.api();
-        persevere(|| {
+        retry(|| {
             let Some(whole) = api.get_whole(&subject.target)? else { return Ok(()) };
             let (now, version) = (Managers::of(&whole), &whole["metadata"]["resourceVersion"]);
             let wanted = now.given_back(taken);

@@ -10,18 +10,19 @@ mod storage;
 
 use std::{fmt, time::Duration};
 
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
 use finalizers::Finalizers;
 use managers::TakenFields;
 use revisions::Revisions;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use storage::Storage;
 
-use super::{Actor, Subject, Undo};
+use super::{Executor, Subject, Undo};
 use crate::{
-    clock::lock,
+    base::Result,
     cluster::Request,
-    model::{Kind, Object, Result, Target, fields::FieldEdit},
+    k8s::{Kind, Object, Target, fields::FieldEdit},
 };
 
 /// Part of the stored journal's format.
@@ -94,7 +95,7 @@ pub struct Round {
     pub is_last: bool,
 }
 
-impl Actor<'_> {
+impl Executor<'_> {
     /// Notes what will have to be cleaned up after `write`. The write's own entry stores it. Returns warnings.
     pub(super) fn foresee_traces(&self, write: &Write) -> Result<Vec<String>> {
         let after = Object::new(write.after.clone());
@@ -102,7 +103,7 @@ impl Actor<'_> {
         self.foresee_storage(write.target, write.before.is_none(), &after)?;
         let Some(before) = write.before else { return Ok(vec![]) };
         let subject = Subject::exactly(write.target, &Object::new(before.clone()));
-        if lock(self.journal).has_created(&subject) {
+        if self.journal.lock().has_created(&subject) {
             return Ok(vec![]);
         }
         self.foresee_taken_fields(&subject, before, write.after, write.edits);
@@ -110,16 +111,16 @@ impl Actor<'_> {
     }
 
     fn plan(&self, cleanup: Cleanup) {
-        lock(self.journal).record(cleanup.to_string(), Undo::Clean(cleanup), None);
+        self.journal.lock().record(cleanup.to_string(), Undo::Clean(cleanup), None);
     }
 
     /// Does what can be done now, and returns what remains.
     pub fn clean_up(&self, round: &Round) -> Vec<String> {
-        let mut cleanups = lock(self.journal).cleanups(round.position);
+        let mut cleanups = self.journal.lock().cleanups(round.position);
         cleanups.sort_by_key(|(_, own)| matches!(own, Cleanup::Managers(_)));
         let mut remaining = vec![];
         for (serials, cleanup) in cleanups {
-            if cleanup.subject().is_some_and(|subject| lock(self.journal).is_written_since(serials[0], subject)) {
+            if cleanup.subject().is_some_and(|subject| self.journal.lock().is_written_since(serials[0], subject)) {
                 remaining.extend(round.is_last.then(|| format!("{cleanup}: its edits are not all undone")));
                 continue;
             }
@@ -133,7 +134,7 @@ impl Actor<'_> {
             // An object can come to be held by our finalizer for as long as anything of ours is being deleted.
             let must_stay = || {
                 matches!(cleanup, Cleanup::Finalizers(_))
-                    && !(round.is_last && lock(self.journal).reversals(0).is_empty())
+                    && !(round.is_last && self.journal.lock().reversals(0).is_empty())
             };
             match result {
                 Ok(None) if must_stay() => {}

@@ -7,14 +7,14 @@ use serde_json::{Map, Value, json};
 
 use super::Cleanup;
 use crate::{
+    base::Result,
     change::{
-        Actor, Subject,
+        Executor, Subject,
         consequences::{Consequence, Harm},
     },
-    clock::lock,
-    cluster::{PatchType, Request, persevere},
-    model::{
-        Json, Object, Result, Target,
+    cluster::{PatchType, Request, retry},
+    k8s::{
+        Json, Object, Target,
         fields::FieldEdit,
         kind::{DEPLOYMENT, POD},
         managers::{CONTROLLER_MANAGER, Managers},
@@ -73,7 +73,7 @@ impl Revisions {
     }
 }
 
-impl Actor<'_> {
+impl Executor<'_> {
     fn history(&self, subject: &Subject) -> Result<Vec<Object>> {
         let all = self.backend.api().list(rollout::history_kind(&subject.target.kind), &subject.target.namespace)?;
         Ok(rollout::history(subject.uid.as_deref().unwrap_or_default(), all))
@@ -82,7 +82,7 @@ impl Actor<'_> {
     /// What the account would need, and lacks, to put a history back.
     fn lacking_for(&self, target: &Target) -> Result<Option<String>> {
         let revisions = rollout::history_kind(&target.kind).named(&target.namespace, "");
-        for verb in ["list", "patch", "delete"].into_iter().filter(|_| self.ledger().is_some()) {
+        for verb in ["list", "patch", "delete"].into_iter().filter(|_| self.journal_store().is_some()) {
             if !self.backend.api().may(verb, &revisions, "")? {
                 return Ok(Some(format!("this account may not {verb} {}", revisions.kind.plural)));
             }
@@ -98,7 +98,7 @@ impl Actor<'_> {
         after: &Object,
     ) -> Result<Option<Consequence>> {
         let rolls_out = target.kind.rolls_out() && before["spec"]["template"] != after["spec"]["template"];
-        if !rolls_out || lock(self.journal).has_created(&Subject::exactly(target, before)) {
+        if !rolls_out || self.journal.lock().has_created(&Subject::exactly(target, before)) {
             return Ok(None);
         }
         let why = |lack| format!("`kubectl rollout undo` would lead to our revision, since {lack}");
@@ -137,7 +137,7 @@ impl Actor<'_> {
         let limit = before["spec"][LIMIT].as_i64().filter(|limit| !edits.is_empty() && history.len() as i64 >= *limit);
         let revisions =
             Revisions { subject: subject.clone(), known: history.iter().map(known).collect(), edits, limit };
-        let is_raised = lock(self.journal).has_raised_history_limit(subject);
+        let is_raised = self.journal.lock().has_raised_history_limit(subject);
         let limit = limit.filter(|_| !is_raised && self.backend.outlives_scenario());
         self.plan(Cleanup::Revisions(Revisions { limit, ..revisions }));
         if let Some(limit) = limit {
@@ -151,7 +151,7 @@ impl Actor<'_> {
 
     /// Unless someone has changed it meanwhile.
     fn change_limit(&self, subject: &Subject, from: i64, to: i64) -> Result<()> {
-        persevere(|| {
+        retry(|| {
             let Some(workload) = self.find(subject)?.filter(|own| own["spec"][LIMIT] == from) else { return Ok(()) };
             let version = &workload["metadata"]["resourceVersion"];
             let patch = json!({ "metadata": { "resourceVersion": version }, "spec": { LIMIT: to } });

@@ -5,11 +5,12 @@ use serde_json::json;
 
 use super::Cleanup;
 use crate::{
-    change::{Actor, consequences::Reader},
+    base::Result,
+    change::{Executor, consequences::Reader},
     cluster::{PatchType, Request},
-    model::{
-        Json, Object, Result, Target,
-        kind::{CLAIM, NAMESPACE, STATEFUL_SET, VOLUME},
+    k8s::{
+        Json, Object, Target,
+        kind::{NAMESPACE, PV, PVC, STATEFUL_SET},
         stateful_set,
     },
 };
@@ -43,14 +44,14 @@ impl Storage {
     }
 }
 
-impl Actor<'_> {
+impl Executor<'_> {
     pub(super) fn foresee_storage(&self, target: &Target, is_new: bool, after: &Object) -> Result<()> {
         let (api, kind) = (self.backend.api(), &target.kind);
         let (namespace, claims) = match kind {
             _ if *kind == NAMESPACE && is_new && self.backend.outlives_scenario() => (&target.name, None),
-            _ if *kind == CLAIM && is_new => (&target.namespace, Some(vec![target.name.clone()])),
+            _ if *kind == PVC && is_new => (&target.namespace, Some(vec![target.name.clone()])),
             _ if *kind == STATEFUL_SET && stateful_set::claim_names(after).next().is_some() => {
-                let existing = api.list(&CLAIM, &target.namespace)?;
+                let existing = api.list(&PVC, &target.namespace)?;
                 let names = stateful_set::claim_names(after).take(MOST_CLAIMS);
                 (&target.namespace, Some(names.filter(|name| existing.iter().all(|own| own.name() != name)).collect()))
             }
@@ -61,7 +62,7 @@ impl Actor<'_> {
         }
         let stateful_set = (*kind == STATEFUL_SET).then(|| target.name.clone());
         let mut storage = Storage { namespace: namespace.clone(), claims, stateful_set, older_volumes: vec![] };
-        let volumes = Reader::list(api, &VOLUME, "")?.unwrap_or_default();
+        let volumes = Reader::list(api, &PV, "")?.unwrap_or_default();
         storage.older_volumes = volumes.iter().filter(|own| storage.caused(own)).map(|own| own.uid().into()).collect();
         self.plan(Cleanup::Storage(storage));
         Ok(())
@@ -74,7 +75,7 @@ impl Actor<'_> {
         if let Some(set) = maker.as_ref().filter(|set| set.is_terminating() || !set.is_observed()) {
             return Ok(Some(format!("{} can still make claims", STATEFUL_SET.target(set).relative_to(""))));
         }
-        let claims = if storage.claims.is_some() { api.list(&CLAIM, namespace)? } else { vec![] };
+        let claims = if storage.claims.is_some() { api.list(&PVC, namespace)? } else { vec![] };
         // Someone may have scaled the set up since, or made a claim of the name that ours had.
         let stays = |claim: &Object| match &maker {
             Some(set) => stateful_set::wants_claim(set, claim.name()),
@@ -83,19 +84,19 @@ impl Actor<'_> {
         let mut remaining = None;
         for claim in claims.iter().filter(|claim| storage.names(claim.name()) && !stays(claim)) {
             if !claim.is_terminating() {
-                self.try_once(&Request::delete(&CLAIM.target(claim), claim.uid(), None))?;
+                self.try_once(&Request::delete(&PVC.target(claim), claim.uid(), None))?;
             }
-            remaining = Some(CLAIM.target(claim));
+            remaining = Some(PVC.target(claim));
         }
         let is_in_use = |volume: &Object| claims.iter().any(|own| volume["spec"]["claimRef"]["uid"] == own.uid());
-        let volumes = Reader::list(api, &VOLUME, "")?.unwrap_or_default();
+        let volumes = Reader::list(api, &PV, "")?.unwrap_or_default();
         for volume in volumes.iter().filter(|volume| storage.caused(volume) && !is_in_use(volume)) {
             // Deleting the object would leave the disk behind it. This way its provisioner deletes both.
             if volume["spec"]["persistentVolumeReclaimPolicy"] != "Delete" {
                 let patch = json!({ "metadata": { "uid": volume.uid() }, "spec": { "persistentVolumeReclaimPolicy": "Delete" } });
-                self.try_once(&Request::patch(&VOLUME.target(volume), PatchType::Merge, &patch))?;
+                self.try_once(&Request::patch(&PV.target(volume), PatchType::Merge, &patch))?;
             }
-            remaining = Some(VOLUME.target(volume));
+            remaining = Some(PV.target(volume));
         }
         Ok(remaining.map(|target| format!("{}, which the run caused, still exists", target.relative_to(""))))
     }

@@ -9,9 +9,10 @@ mod rollback;
 mod tests;
 
 use crate::{
+    base::{Error, Result},
     cluster::{Api, ApiError, Request, Schemas},
-    model::{
-        Error, Kind, Object, Result, Target,
+    k8s::{
+        Kind, Object, Target,
         kind::{JOB, NODE, POD},
         schema::Schema,
     },

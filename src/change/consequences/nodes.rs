@@ -1,12 +1,15 @@
 //! What a change to a node does to the pods on it, and to DaemonSets.
 
 use super::{Consequence, Forecast, Harm, preemption::pod_from};
-use crate::model::{
-    Object, Result,
-    fault::Fault,
-    kind::{DAEMON_SET, NODE},
-    selector,
-    taint::{self, Taint},
+use crate::{
+    base::Result,
+    k8s::{
+        Object,
+        kind::{DAEMON_SET, NODE},
+        selector,
+        taint::{self, Taint},
+    },
+    sim::failure::Fault,
 };
 
 /// Whether the DaemonSet controller would start this pod there. Its own tolerations cover passing conditions.

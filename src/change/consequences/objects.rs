@@ -6,15 +6,18 @@ use super::{
     Consequence, Forecast, Harm,
     preemption::{claims_of, sample},
 };
-use crate::model::{
-    Json, Kind, Object, Result,
-    kind::{
-        AUTOSCALER, CLAIM, CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, POD, REPLICA_SET, REPLICATION_CONTROLLER,
-        STATEFUL_SET, STORAGE_CLASS, VOLUME,
+use crate::{
+    base::Result,
+    k8s::{
+        Json, Kind, Object,
+        kind::{
+            CRON_JOB, DAEMON_SET, DEPLOYMENT, HPA, JOB, POD, PV, PVC, REPLICA_SET, REPLICATION_CONTROLLER,
+            STATEFUL_SET, STORAGE_CLASS,
+        },
+        quantity, rollout,
+        selector::Selector,
+        stateful_set,
     },
-    quantity, rollout,
-    selector::Selector,
-    stateful_set,
 };
 
 /// The kinds that adopt a pod which matches their selector and has no controller.
@@ -61,7 +64,7 @@ impl Forecast<'_> {
         if *kind == STATEFUL_SET {
             found.extend(self.of_claim_retention(before, after)?);
         }
-        if *kind == AUTOSCALER {
+        if *kind == HPA {
             found.extend(self.of_autoscaler(before, after)?);
         }
         found.extend(self.of_binding(kind, before, after)?);
@@ -85,10 +88,10 @@ impl Forecast<'_> {
         let why = "the scenario did not create it, and nothing would bring it back";
         let mut found = vec![Consequence::new(kind, object, Harm::Destroyed, why)];
         if *kind == STATEFUL_SET {
-            let claims = self.theirs(&CLAIM, object.namespace())?;
+            let claims = self.theirs(&PVC, object.namespace())?;
             let owned = claims.iter().filter(|claim| claim.owners().any(|owner| owner == object.uid()));
             found.extend(
-                owned.map(|claim| Consequence::new(&CLAIM, claim, Harm::Destroyed, "it goes with its StatefulSet")),
+                owned.map(|claim| Consequence::new(&PVC, claim, Harm::Destroyed, "it goes with its StatefulSet")),
             );
         }
         Ok(found)
@@ -187,9 +190,9 @@ impl Forecast<'_> {
                 (true, true) if is_removed_later => "the StatefulSet deletes it in the rollback",
                 _ => return None,
             };
-            Some(Consequence::new(&CLAIM, claim, Harm::Destroyed, why))
+            Some(Consequence::new(&PVC, claim, Harm::Destroyed, why))
         };
-        Ok(self.theirs(&CLAIM, after.namespace())?.iter().filter_map(fate).collect())
+        Ok(self.theirs(&PVC, after.namespace())?.iter().filter_map(fate).collect())
     }
 
     /// An HPA can scale its workload to either bound, and a new one leaves the count behind when it goes.
@@ -229,24 +232,24 @@ impl Forecast<'_> {
         };
         let (mut names, old) = (mounted(after), before.map(mounted).unwrap_or_default());
         names.retain(|name| !old.contains(name));
-        let mut claims = if names.is_empty() { vec![] } else { self.theirs(&CLAIM, after.namespace())? };
+        let mut claims = if names.is_empty() { vec![] } else { self.theirs(&PVC, after.namespace())? };
         claims.retain(|claim| claim.phase() == "Pending" && names.iter().any(|name| name == claim.name()));
         let why = "the new pod makes it bind to a volume, which cannot be undone";
-        Ok(claims.iter().map(|claim| Consequence::new(&CLAIM, claim, Harm::Altered, why)).collect())
+        Ok(claims.iter().map(|claim| Consequence::new(&PVC, claim, Harm::Altered, why)).collect())
     }
 
     /// A new claim takes a volume that waits for one, and the volume is reclaimed when the rollback deletes the claim.
     fn of_binding(&self, kind: &Kind, before: Option<&Object>, after: &Object) -> Result<Vec<Consequence>> {
         let grows = |old: &Object| stateful_set::ordinals(after).any(|own| !stateful_set::ordinals(old).contains(&own));
         let claims = match before {
-            None if *kind == CLAIM => std::slice::from_ref(&**after),
+            None if *kind == PVC => std::slice::from_ref(&**after),
             _ if *kind == STATEFUL_SET && before.is_none_or(grows) => after["spec"]["volumeClaimTemplates"].items(),
             _ => &[],
         };
         if claims.is_empty() {
             return Ok(vec![]);
         }
-        let mut volumes = self.theirs(&VOLUME, "")?;
+        let mut volumes = self.theirs(&PV, "")?;
         volumes.retain(|volume| volume.phase() == "Available");
         let classes = if volumes.is_empty() { None } else { self.cluster.list(&STORAGE_CLASS, "")? };
         let is_default = |class: &str| {
@@ -270,6 +273,6 @@ impl Forecast<'_> {
         };
         let why = "the new claim can bind it, and it is then reclaimed in the rollback";
         volumes.retain(|volume| claims.iter().any(|claim| fits(volume, claim)));
-        Ok(volumes.iter().map(|volume| Consequence::new(&VOLUME, volume, Harm::Altered, why)).collect())
+        Ok(volumes.iter().map(|volume| Consequence::new(&PV, volume, Harm::Altered, why)).collect())
     }
 }

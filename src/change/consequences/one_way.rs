@@ -1,10 +1,13 @@
 //! Edits that the API server accepts, and whose reverse it refuses. No dry run can show that beforehand.
 
 use super::{Consequence, Forecast, Harm};
-use crate::model::{
-    Json, Kind, Object, Result,
-    fields::{self, FieldEdit, Segment},
-    schema::Step,
+use crate::{
+    base::Result,
+    k8s::{
+        Json, Kind, Object,
+        fields::{self, FieldEdit, Segment},
+        schema::Step,
+    },
 };
 
 /// For the built-in kinds, from upstream's validation of updates.

@@ -5,11 +5,14 @@
 use serde_json::{Value, json};
 
 use super::{Consequence, Forecast, nodes::suits};
-use crate::model::{
-    Json, Kind, Object, Result,
-    explain::{self, Surroundings, Verdict},
-    kind::{CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, NODE, POD, PRIORITY_CLASS, REPLICATION_CONTROLLER},
-    selector,
+use crate::{
+    base::Result,
+    k8s::{
+        Json, Kind, Object,
+        explain::{self, Surroundings, Verdict},
+        kind::{CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, NODE, POD, PRIORITY_CLASS, REPLICATION_CONTROLLER},
+        selector,
+    },
 };
 
 /// More alike pods than this do not change who could be preempted.

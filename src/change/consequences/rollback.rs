@@ -1,12 +1,15 @@
 //! What undoing a change would do to the Pending pods that the change lets in.
 
 use super::{Consequence, Forecast, preemption::open_nodes};
-use crate::model::{
-    Json, Kind, Object, Result,
-    explain::Surroundings,
-    kind::{NODE, POD},
-    selector,
-    taint::{NO_EXECUTE, Taint},
+use crate::{
+    base::Result,
+    k8s::{
+        Json, Kind, Object,
+        explain::Surroundings,
+        kind::{NODE, POD},
+        selector,
+        taint::{NO_EXECUTE, Taint},
+    },
 };
 
 impl Forecast<'_> {

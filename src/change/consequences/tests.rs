@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::kind::{CLAIM, CRON_JOB, DEPLOYMENT, SERVICE, VOLUME};
+use crate::k8s::kind::{CRON_JOB, DEPLOYMENT, PV, PVC, SERVICE};
 
 struct Cluster(Vec<Object>);
 
@@ -80,10 +80,9 @@ fn a_claim_endangers_only_a_free_volume_that_fits() {
         object("PersistentVolumeClaim", "ours", json!({ "spec": spec }))
     };
     let spec = json!({ "storageClassName": "disk", "capacity": { "storage": "2Gi" } });
-    let cluster =
-        Cluster(vec![object(&VOLUME.name, "free", json!({ "spec": spec, "status": { "phase": "Available" } }))]);
-    assert_eq!(cluster.foresees(|own| own.of_write(&CLAIM, None, &claim("1Gi"))), [("free".into(), Harm::Altered)]);
-    assert_eq!(cluster.foresees(|own| own.of_write(&CLAIM, None, &claim("3Gi"))), []);
+    let cluster = Cluster(vec![object(&PV.name, "free", json!({ "spec": spec, "status": { "phase": "Available" } }))]);
+    assert_eq!(cluster.foresees(|own| own.of_write(&PVC, None, &claim("1Gi"))), [("free".into(), Harm::Altered)]);
+    assert_eq!(cluster.foresees(|own| own.of_write(&PVC, None, &claim("3Gi"))), []);
 }
 
 #[test]
@@ -130,7 +129,7 @@ fn a_pod_alters_only_a_claim_that_is_not_bound_yet() {
     let pod =
         object("Pod", "ours", json!({ "spec": { "volumes": [{ "persistentVolumeClaim": { "claimName": "data" } }] } }));
     for (phase, expected) in [("Pending", 1), ("Bound", 0)] {
-        let cluster = Cluster(vec![object(&CLAIM.name, "data", json!({ "status": { "phase": phase } }))]);
+        let cluster = Cluster(vec![object(&PVC.name, "data", json!({ "status": { "phase": phase } }))]);
         assert_eq!(cluster.foresees(|own| own.of_write(&POD, None, &pod)).len(), expected);
     }
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use clap::Args;
 use serde::Deserialize;
 
-use crate::model::{
-    Error, Result, metadata,
+use crate::{
+    base::{Error, Result},
+    k8s::{metadata, taint::Taint},
     spec::{ClusterSpec, Pool},
-    taint::Taint,
 };
 
 const DEFAULT_ZONES: usize = 3;

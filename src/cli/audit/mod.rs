@@ -11,8 +11,9 @@ use std::{
 };
 
 use clap::{Args, ValueEnum};
-use cluster::{PoolSetting, Size};
 use serde::Deserialize;
+
+use cluster::{PoolSetting, Size};
 
 use super::{
     config::Config,
@@ -23,12 +24,11 @@ use super::{
 use crate::{
     audit::{Acceptance, Auditor, Input, Progress},
     backend::local::Local,
-    cluster::files,
-    model::{
-        Error, Result, duration,
-        finding::{Audit, Severity},
+    base::{
+        Error, Result, duration, files,
         text::{count, shell_line},
     },
+    event::finding::{Audit, Severity},
     report::{
         self,
         style::{FAINT, STRONG, paint},
@@ -134,7 +134,7 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
         cluster,
         accepted: &accept,
         emit: arguments.emit.as_deref(),
-        launcher: Arc::new(Local::new(arguments.binaries.supply(), version, false)),
+        launcher: Arc::new(Local::new(arguments.binaries.binary_source(), version, false)),
         stop: console.stop_on_signal()?,
         sink: Arc::new(move |at, event| own_console.show(at, event)),
         on_progress: &|step| console.tell(&progress(step)),
@@ -150,7 +150,9 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
     if !audit.workloads.is_empty() {
         console::say(&format!("\n{}", report::audit::terminal(&audit)));
     }
-    next_step(&audit, arguments.emit.as_deref()).iter().for_each(|text| console::say(text));
+    if let Some(text) = &next_step(&audit, arguments.emit.as_deref()) {
+        console::say(text);
+    }
     let exit = if audit.has_failed() { Exit::Failed } else { Exit::Passed };
     errors.extend(reports.publish(audit));
     errors.iter().for_each(|error| console::complain(&report::diagnostic(error)));

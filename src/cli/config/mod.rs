@@ -6,11 +6,13 @@ mod yaml;
 
 use std::path::{Path, PathBuf};
 
-pub use options::parse;
 use serde::de::DeserializeOwned;
+
 use yaml::{Document, Setting};
 
-use crate::model::{Error, Location, Result};
+use crate::base::{Error, Location, Result};
+
+pub use options::parse;
 
 const FILE_NAME: &str = "kubedrill.yaml";
 const FORMAT: u32 = 1;

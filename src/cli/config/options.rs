@@ -13,7 +13,7 @@ use clap::{
 };
 
 use super::{Config, SCENARIOS, SECTIONS, values, yaml::Setting};
-use crate::model::{Error, Result};
+use crate::base::{Error, Result};
 
 const NEVER_IN_A_FILE: [(&str, &str); 5] = [
     ("context", "a file must not be able to send a run to a real cluster"),

@@ -5,7 +5,7 @@ use std::{error::Error as _, ffi::OsString};
 use clap::{Arg, ArgAction, Command, ValueHint};
 
 use super::{Config, yaml::Setting};
-use crate::model::{Error, Result};
+use crate::base::{Error, Result};
 
 /// Whether the option takes `NAME=VALUE`, and so may be written as a map.
 pub fn takes_pairs(option: &Arg) -> bool {

@@ -8,10 +8,7 @@ use serde::{
 };
 use serde_yaml::{Mapping, Value};
 
-use crate::{
-    cluster::files,
-    model::{Error, Location, Result},
-};
+use crate::base::{Error, Location, Result, files};
 
 const LARGEST_FILE_MIB: u64 = 1;
 const DEEPEST_BRACKETS: usize = 64;

@@ -11,17 +11,14 @@ use std::{
     os::{fd::AsRawFd, unix::process::CommandExt},
     process::{Child, Command},
     ptr::null_mut,
-    sync::{
-        Mutex,
-        atomic::{AtomicI64, Ordering::SeqCst},
-    },
+    sync::atomic::{AtomicI64, Ordering::SeqCst},
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use rustix::fs::{MemfdFlags, memfd_create};
-use threads::Threads;
 
-use super::lock;
+use threads::Threads;
 
 const PAGE: usize = 4096;
 
@@ -72,7 +69,7 @@ impl Warp {
         }
         let mut child = command.spawn().map_err(|error| io::Error::other(format!("ptrace failed: {error}")))?;
         match inject::redirect_clock(child.id(), page).and_then(|()| Threads::of(child.id(), true)) {
-            Ok(threads) => lock(&self.watched).push(threads),
+            Ok(threads) => self.watched.lock().push(threads),
             Err(error) => {
                 let _ = child.kill().and_then(|()| child.wait());
                 return Err(error);
@@ -83,7 +80,7 @@ impl Warp {
 
     /// Makes a process that keeps real time count towards being quiet.
     pub fn observe(&self, pid: u32) -> io::Result<()> {
-        lock(&self.watched).push(Threads::of(pid, false)?);
+        self.watched.lock().push(Threads::of(pid, false)?);
         Ok(())
     }
 
@@ -104,7 +101,7 @@ impl Warp {
     /// Whether there was an instant at which every thread slept. Threads are read one by one, so
     /// work could hop behind the scan; it cannot do that without using CPU time.
     pub(super) fn is_asleep(&self) -> bool {
-        let mut watched = lock(&self.watched);
+        let mut watched = self.watched.lock();
         let cpu_time = |watched: &[Threads]| watched.iter().map(Threads::cpu_time).sum::<Option<u128>>();
         let before = cpu_time(&watched);
         before.is_some() && watched.iter_mut().all(Threads::all_asleep) && cpu_time(&watched) == before
@@ -112,7 +109,7 @@ impl Warp {
 
     pub(super) fn advance(&self, step: Duration) {
         self.nanoseconds().fetch_add(step.as_nanos() as i64, SeqCst);
-        lock(&self.watched).iter().for_each(Threads::recheck_timers);
+        self.watched.lock().iter().for_each(Threads::recheck_timers);
     }
 }
 

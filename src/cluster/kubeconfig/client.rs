@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 
 use super::{oidc, proxy};
 use crate::{
-    cluster::files,
-    model::{Error, Json, Result},
+    base::{Error, Result, files},
+    k8s::Json,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

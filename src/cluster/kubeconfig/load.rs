@@ -3,16 +3,16 @@
 use std::{
     env,
     path::{Path, PathBuf},
-    sync::Mutex,
 };
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::oidc;
 use crate::{
-    clock::lock,
-    cluster::{files, manifest},
-    model::{Error, Json, Result},
+    base::{Error, Result, files},
+    cluster::manifest,
+    k8s::Json,
 };
 
 const LARGEST_MIB: u64 = 64;
@@ -27,7 +27,7 @@ pub struct File {
 pub fn context(explicit: Option<&Path>, name: &str) -> Result<Value> {
     /// Each connection must see the refresh token that the one before it has stored.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _turn = lock(&ONE_AT_A_TIME);
+    let _turn = ONE_AT_A_TIME.lock();
     let files = read_all(explicit)?;
     let Some(context) = find(&files, "context", name).map(|(context, _)| context) else {
         let paths: Vec<String> = files.iter().map(|file| file.path.display().to_string()).collect();
@@ -95,7 +95,9 @@ fn find<'a>(files: &'a [File], noun: &str, name: &str) -> Option<(Value, &'a Pat
         let entry = file.config[format!("{noun}s")].items().iter().find(|entry| entry["name"] == name)?;
         let mut found = if entry[noun].is_object() { entry[noun].clone() } else { json!({}) };
         drop_blanks(&mut found);
-        found.get_mut("exec").into_iter().for_each(drop_blanks);
+        if let Some(exec) = found.get_mut("exec") {
+            drop_blanks(exec);
+        }
         anchor_paths(&mut found, files::folder_of(&file.path));
         Some((found, &*file.path))
     })

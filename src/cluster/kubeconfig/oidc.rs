@@ -13,8 +13,9 @@ use ureq::{
 
 use super::{client, load, proxy};
 use crate::{
-    cluster::{files, session::MARGIN},
-    model::{Error, Json, Result},
+    base::{Error, Result, files},
+    cluster::session::MARGIN,
+    k8s::Json,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use http::Uri;
 
-use crate::model::{Error, Result};
+use crate::base::{Error, Result};
 
 /// `configured` is the cluster's `proxy-url`, from which nothing is exempt.
 pub fn choose(server: &Uri, configured: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Option<Uri>> {

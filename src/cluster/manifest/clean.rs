@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::model::{Json, metadata::LAST_APPLIED, rollout};
+use crate::k8s::{Json, metadata::LAST_APPLIED, rollout};
 
 /// Maps of free text, in which a null is an empty string and a template is just text.
 const FREE_TEXT: [&str; 5] = ["annotations", "labels", "data", "stringData", "nodeSelector"];

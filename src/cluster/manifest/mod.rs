@@ -11,12 +11,15 @@ use std::{
     sync::Arc,
 };
 
-pub use parse::indenting_tab;
-pub(super) use parse::yaml;
 use serde_json::Value;
 
-use super::files;
-use crate::model::{Error, Json, Location, Result};
+use crate::{
+    base::{Error, Location, Result, files},
+    k8s::Json,
+};
+
+pub use parse::indenting_tab;
+pub(super) use parse::yaml;
 
 pub const LARGEST_FILE_MIB: u64 = 64;
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use serde_saphyr::{Budget, DuplicateKeyPolicy, Options};
 
 use super::{Source, names_secret, node::Node};
-use crate::model::{Error, Location, Result};
+use crate::base::{Error, Location, Result};
 
 const DEEPEST: usize = 100;
 const MOST_DOCUMENTS: usize = 20_000;

@@ -4,20 +4,21 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
-use super::Scribe;
+use super::Recorder;
 use crate::{
+    base::{Result, duration, text::shell_line},
     change::{Change, Edit, Effect, Undo},
-    clock::lock,
     drill::{DrainOptions, Drill, Handle},
-    model::{
-        Json, Result, duration,
-        fault::Fault,
-        kind::{NODE, POD},
-        object::without_secrets,
-        procedure::{Act, Action, Means, SECRET_GAP},
-        taint::NO_EXECUTE,
-        text::shell_line,
+    event::{
+        procedure::{Act, Instruction, Means, SECRET_GAP},
+        secrets::without_secrets,
     },
+    k8s::{
+        Json,
+        kind::{NODE, POD},
+        taint::NO_EXECUTE,
+    },
+    sim::failure::Fault,
 };
 
 const EVICTIONS: &str = "Evicted pods are replaced, not brought back. What they held in memory or in an emptyDir is \
@@ -29,7 +30,7 @@ fn cause(node: &str, fault: Fault) -> String {
         Fault::StopKubelet => format!("stop the kubelet on {node}"),
         Fault::PowerOff => format!("switch {node} off, without a shutdown"),
         Fault::Pressure(pressure) => {
-            format!("put {node} under {} pressure, until its kubelet reports it", pressure.word())
+            format!("put {node} under {} pressure, until its kubelet reports it", pressure)
         }
         Fault::ReportNotReady => {
             format!("make the kubelet on {node} report NotReady, as by stopping the container runtime")
@@ -42,7 +43,7 @@ pub(super) fn cure(node: &str, fault: Fault) -> String {
         Fault::Partition => format!("reconnect {node} to the network"),
         Fault::StopKubelet => format!("start the kubelet on {node}"),
         Fault::PowerOff => format!("switch {node} on"),
-        Fault::Pressure(pressure) => format!("relieve the {} pressure on {node}", pressure.word()),
+        Fault::Pressure(pressure) => format!("relieve the {} pressure on {node}", pressure),
         Fault::ReportNotReady => format!("repair what makes the kubelet on {node} report NotReady"),
     }
 }
@@ -87,7 +88,7 @@ fn tidy(path: &Path) -> String {
     tidy.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
-impl Scribe<'_> {
+impl Recorder<'_> {
     /// A path that starts at the script, as seen from where the script's own path starts.
     fn beside_script(&self, path: &Path) -> String {
         tidy(&Path::new(self.drill.settings().snapshots.source()).with_file_name("").join(path))
@@ -138,7 +139,7 @@ impl Scribe<'_> {
         }
     }
 
-    fn action(&self, change: &Change) -> Action {
+    fn action(&self, change: &Change) -> Instruction {
         let (means, mut description) = (self.means(change), change.to_string());
 
         let lasting = match (change, &means) {
@@ -162,16 +163,16 @@ impl Scribe<'_> {
             Change::Fault { node, .. } | Change::Heal { node } => Some(NODE.named("", node)),
             _ => None,
         };
-        Action { target: change.target().cloned().or(node), lasting, ..Action::new(description, means) }
+        Instruction { target: change.target().cloned().or(node), lasting, ..Instruction::new(description, means) }
     }
 
     /// Adds the entry, and returns its place.
-    pub(super) fn perform(&mut self, action: Action) -> usize {
+    pub(super) fn perform(&mut self, action: Instruction) -> usize {
         match &action.means {
             Means::Apply { object, .. } => self.need_names_in(&object.to_string()),
             other => self.need_names_in(other.text().unwrap_or_default()),
         }
-        self.add(Act::Do(Action { is_setup: action.is_setup || self.notes.in_setup, ..action }.into()));
+        self.add(Act::Do(Instruction { is_setup: action.is_setup || self.notes.in_setup, ..action }.into()));
         self.notes.entries.len() - 1
     }
 
@@ -183,7 +184,7 @@ impl Scribe<'_> {
 
     /// `position` was the journal's before the change.
     fn changed(&mut self, change: &Change, result: &Result<Effect>, position: u64) {
-        let recorded = lock(&self.live.journal).since(position);
+        let recorded = self.live.journal.lock().since(position);
         let refusal = match result {
             Ok(Effect { eviction: Some(answer), .. }) if !answer.evicted => {
                 Some(if answer.status == 429 { "TooManyRequests" } else { "" })
@@ -194,7 +195,7 @@ impl Scribe<'_> {
         };
         let entry = match (change, self.notes.umbrella) {
             (Change::Simulate(rule), _) => {
-                return self.add(Act::Assume(format!("containers of {} end up as {}", rule.image, rule.fate.word())));
+                return self.add(Act::Assume(format!("containers of {} end up as {}", rule.image, rule.fate)));
             }
             (_, Some(_)) if refusal.is_some() => return,
             (_, Some(entry)) => {
@@ -207,7 +208,7 @@ impl Scribe<'_> {
                     self.notes.cast.added.insert(node.name.clone(), self.notes.entries.len());
                 }
                 let action = self.action(change);
-                self.perform(Action {
+                self.perform(Instruction {
                     creates: recorded.iter().any(|(_, undo)| matches!(undo, Undo::Remove(..))),
                     lasting: action.lasting.filter(|_| refusal.is_none() || !recorded.is_empty()),
                     refusal: refusal.map(Into::into),
@@ -226,9 +227,9 @@ impl Drill {
         change: &Change,
         make: impl FnOnce() -> Result<Effect>,
     ) -> Result<Effect> {
-        let position = lock(&self.live()?.journal).position();
+        let position = self.live()?.journal.lock().position();
         let result = make();
-        self.transcribe(|scribe| scribe.changed(change, &result, position));
+        self.transcribe(|recorder| recorder.changed(change, &result, position));
         result
     }
 
@@ -240,35 +241,35 @@ impl Drill {
         body: impl FnOnce() -> Result<bool>,
     ) -> Result<()> {
         let name = node.name();
-        let entry = self.transcribe(|scribe| {
-            let entry = scribe.perform(Action {
+        let entry = self.transcribe(|recorder| {
+            let entry = recorder.perform(Instruction {
                 target: Some(node.target.clone()),
                 lasting: Some(EVICTIONS.into()),
-                ..Action::new(format!("drain {node}"), Means::Command(drain(name, options)))
+                ..Instruction::new(format!("drain {node}"), Means::Command(drain(name, options)))
             });
-            *scribe.notes.umbrella.insert(entry)
+            *recorder.notes.umbrella.insert(entry)
         });
         let emptied = body();
-        self.transcribe(|scribe| {
-            scribe.notes.umbrella = None;
-            entry.filter(|_| !matches!(emptied, Ok(true))).into_iter().for_each(|entry| scribe.refuse(entry, ""));
+        self.transcribe(|recorder| {
+            recorder.notes.umbrella = None;
+            entry.filter(|_| !matches!(emptied, Ok(true))).into_iter().for_each(|entry| recorder.refuse(entry, ""));
         });
         emptied.map(drop)
     }
 
     /// The place of the next entry.
     pub(in crate::drill) fn next_entry(&self) -> usize {
-        lock(&self.notes()).entries.len()
+        self.notes().lock().entries.len()
     }
 
     /// An `assert_fails` that began at the entry `start` got the failure that it wanted.
     pub(in crate::drill) fn note_expected_failure(&self, start: usize, words: &str) {
-        self.transcribe(|scribe| {
+        self.transcribe(|recorder| {
             let failed = |entry: &usize| {
-                matches!(&scribe.notes.entries[*entry].act, Act::Do(action) if action.refusal.as_deref() == Some(""))
+                matches!(&recorder.notes.entries[*entry].act, Act::Do(action) if action.refusal.as_deref() == Some(""))
             };
-            if let Some(entry) = (start..scribe.notes.entries.len()).rfind(failed) {
-                scribe.refuse(entry, words);
+            if let Some(entry) = (start..recorder.notes.entries.len()).rfind(failed) {
+                recorder.refuse(entry, words);
             }
         });
     }

@@ -2,7 +2,7 @@
 //!
 //! A value that only had to be within a bound may be another one in the next run, so a page gives the bound.
 
-use crate::model::procedure::Output;
+use crate::event::procedure::Output;
 
 const BOUNDS: [(&str, &str); 5] =
     [(">=", "at least"), ("<=", "at most"), ("!=", "other than"), (">", "above"), ("<", "below")];

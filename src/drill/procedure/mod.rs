@@ -3,33 +3,31 @@
 mod actions;
 mod checks;
 mod criterion;
+mod inspections;
 mod origin;
 mod picks;
-mod probes;
 mod reversal;
 
 mod state;
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-pub use checks::{Evidence, Reading};
-pub use origin::Origin;
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{Drill, live::Live};
 use crate::{
-    clock::lock,
+    base::Result,
     cluster::Request,
-    model::{
-        Json, Result,
-        event::Event,
-        kind::SELF_REVIEW,
-        procedure::{Act, Action, Entry, MOST_ENTRIES, Procedure, Setting, Timing},
+    event::{
+        Event,
+        procedure::{Act, Entry, Instruction, MOST_ENTRIES, Procedure, Setting, Timing},
     },
+    k8s::{Json, kind::SELF_REVIEW},
 };
+
+pub use checks::{Evidence, Reading};
+pub use origin::Origin;
 
 /// What has been taken down so far.
 #[derive(Default)]
@@ -38,7 +36,7 @@ pub(super) struct Notes {
     entries: Vec<Entry>,
     cast: origin::Cast,
     /// The undo of each change, with what became of it.
-    debts: Vec<reversal::Debt>,
+    debts: Vec<reversal::PendingUndo>,
 
     /// The entry that stands for the changes now being made, as a drain does for its evictions.
     umbrella: Option<usize>,
@@ -55,7 +53,7 @@ pub(super) struct Notes {
 pub(super) type SharedNotes = Arc<Mutex<Notes>>;
 
 /// Writes the notes while the view stands still.
-struct Scribe<'a> {
+struct Recorder<'a> {
     drill: &'a Drill,
     live: &'a Live,
     notes: &'a mut Notes,
@@ -69,7 +67,7 @@ impl Notes {
         }
     }
 
-    fn actions(&self) -> impl Iterator<Item = (usize, &Action)> {
+    fn actions(&self) -> impl Iterator<Item = (usize, &Instruction)> {
         let entries = self.entries.iter().enumerate();
         entries
             .filter_map(|(index, entry)| if let Act::Do(action) = &entry.act { Some((index, &**action)) } else { None })
@@ -86,8 +84,8 @@ impl Notes {
             .iter()
             .position(|own| matches!(&own.act, Act::Verify(check) if check.timing == Timing::Blocking));
         // A program whose work is waited for at once, as with `helm install`, has most likely brought the workload.
-        let installs = |index: usize, action: &Action| action.target.is_none() && first_wait == Some(index + 1);
-        let stages = |(index, action): &(usize, &Action)| {
+        let installs = |index: usize, action: &Instruction| action.target.is_none() && first_wait == Some(index + 1);
+        let stages = |(index, action): &(usize, &Instruction)| {
             installs(*index, action)
                 || (action.creates && action.target.as_ref().is_some_and(|own| own.kind.is_workload()))
         };
@@ -103,7 +101,7 @@ impl Notes {
     }
 }
 
-impl Scribe<'_> {
+impl Recorder<'_> {
     fn add(&mut self, act: Act) {
         self.notes.add(self.drill.now(), act);
     }
@@ -114,7 +112,8 @@ impl Scribe<'_> {
             let review = live.api.call(&Request::create(&SELF_REVIEW, "", &json!({}))).ok()?;
             Some(review.body["status"]["userInfo"]["username"].text().to_owned())
         };
-        let is_shared = live.backend.terms().is_some_and(|terms| terms.ledger.is_some() && terms.guards.is_some());
+        let is_shared =
+            live.backend.policy().is_some_and(|policy| policy.journal_store.is_some() && policy.guards.is_some());
         Setting {
             version: live.version,
             spec: live.spec.clone(),
@@ -135,7 +134,7 @@ impl Scribe<'_> {
             source: self.drill.settings().snapshots.source().into(),
             setting: self.setting(),
             variables: self.variables(fixture, first_change),
-            stand_ins: self.notes.cast.stand_ins(),
+            paraphrases: self.notes.cast.paraphrases(),
             reversals: self.reversals(fixture),
             health: self.health(fixture),
             purpose: std::mem::take(&mut self.notes.purpose),
@@ -153,54 +152,54 @@ impl Drill {
     }
 
     /// Does nothing before the cluster runs.
-    fn transcribe<T>(&self, write: impl FnOnce(&mut Scribe) -> T) -> Option<T> {
+    fn transcribe<T>(&self, write: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
         let (live, notes) = (self.0.live.get()?, self.notes());
-        Some(self.evaluate(|| write(&mut Scribe { drill: self, live, notes: &mut lock(&notes) })))
+        Some(self.evaluate(|| write(&mut Recorder { drill: self, live, notes: &mut notes.lock() })))
     }
 
     /// Inside a condition, whatever happens happens any number of times.
-    fn take_down(&self, act: Act) {
-        let is_staging = lock(&self.notes()).in_setup && matches!(act, Act::Step(_) | Act::StepEnd);
+    fn record(&self, act: Act) {
+        let is_staging = self.notes().lock().in_setup && matches!(act, Act::Step(_) | Act::StepEnd);
         if self.state().evaluating || is_staging {
             return;
         }
         if let Act::Step(text) | Act::Note(text) = &act {
-            self.transcribe(|scribe| scribe.introduce_names_in(text));
+            self.transcribe(|recorder| recorder.introduce_names_in(text));
         }
-        lock(&self.notes()).add(self.now(), act);
+        self.notes().lock().add(self.now(), act);
     }
 
     /// What `body` changes only builds the stage.
     pub fn setup(&self, body: impl FnOnce() -> Result<()>) -> Result<()> {
         self.forbid_in_condition("contain a setup")?;
-        let outer = std::mem::replace(&mut lock(&self.notes()).in_setup, true);
+        let outer = std::mem::replace(&mut self.notes().lock().in_setup, true);
         let result = body();
-        lock(&self.notes()).in_setup = outer;
+        self.notes().lock().in_setup = outer;
         result
     }
 
     pub fn note_purpose(&self, paragraphs: Vec<String>) {
-        lock(&self.notes()).purpose = paragraphs;
+        self.notes().lock().purpose = paragraphs;
     }
 
     pub(super) fn note_rollback(&self) {
-        self.transcribe(|scribe| scribe.rolled_back());
+        self.transcribe(|recorder| recorder.rolled_back());
     }
 
     pub(super) fn note_pause(&self, duration: Duration) {
-        self.take_down(Act::Pause(duration));
+        self.record(Act::Pause(duration));
     }
 
     /// Takes from the event stream what needs no more than it says.
     pub(super) fn note_event(&self, event: &Event) {
         match event {
-            Event::StepStarted { title } => self.take_down(Act::Step(title.clone())),
-            Event::StepFinished { .. } => self.take_down(Act::StepEnd),
-            Event::Note { text } => self.take_down(Act::Note(text.clone())),
-            Event::Loss { object, text } => lock(&self.notes()).losses.push(format!("{object}: {text}")),
-            Event::Assumption { object, text } => self.take_down(Act::Assume(format!("for {object}: {text}"))),
+            Event::StepStarted { title } => self.record(Act::Step(title.clone())),
+            Event::StepFinished { .. } => self.record(Act::StepEnd),
+            Event::Note { text } => self.record(Act::Note(text.clone())),
+            Event::Loss { object, text } => self.notes().lock().losses.push(format!("{object}: {text}")),
+            Event::Assumption { object, text } => self.record(Act::Assume(format!("for {object}: {text}"))),
             Event::RolledBack { undone, .. } if self.state().finishing => {
-                lock(&self.notes()).rolled_back.clone_from(undone);
+                self.notes().lock().rolled_back.clone_from(undone);
             }
 
             _ => {}
@@ -209,7 +208,7 @@ impl Drill {
 
     /// Emits the procedure, and lets go of the handles in the notes, which would keep the cluster alive.
     pub(super) fn publish_procedure(&self) {
-        let procedure = self.transcribe(|scribe| scribe.conclude());
+        let procedure = self.transcribe(|recorder| recorder.conclude());
         drop(std::mem::take(&mut self.state().notes));
         procedure.into_iter().for_each(|procedure| self.emit(Event::Procedure(Arc::new(procedure))));
     }

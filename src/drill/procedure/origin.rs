@@ -2,16 +2,15 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::Scribe;
+use super::Recorder;
 use crate::{
-    clock::lock,
     drill::Handle,
-    model::{
+    event::procedure::name_runs,
+    k8s::{
         Json, Object,
         kind::{NODE, POD, STATEFUL_SET},
-        procedure::name_runs,
-        spec::CONTROL_PLANE,
     },
+    spec::CONTROL_PLANE,
 };
 
 pub(super) enum Source {
@@ -36,7 +35,7 @@ pub(super) struct Member {
     pub handle: Option<Handle>,
     /// The pod as it was then; absent for a node.
     pub pod: Option<Object>,
-    /// The [`Scribe::family`] of this pod, or of the one that led to this node. It may be gone by the end.
+    /// The [`Recorder::family`] of this pod, or of the one that led to this node. It may be gone by the end.
     pub family: (String, String),
     /// The first entry whose command needs it.
     pub first_use: Option<usize>,
@@ -66,7 +65,7 @@ impl Cast {
         self.latest.insert(handle.name().into(), handle);
     }
 
-    pub fn stand_ins(&self) -> Vec<(String, String)> {
+    pub fn paraphrases(&self) -> Vec<(String, String)> {
         self.extras.clone().into_iter().collect()
     }
 }
@@ -98,7 +97,7 @@ impl crate::drill::Drill {
             Source::Of(pod) if *pod.kind() == POD => pod.origin.as_ref().map(|origin| origin.moment),
             _ => None,
         };
-        let moment = inherited.unwrap_or_else(|| lock(&self.notes()).entries.len());
+        let moment = inherited.unwrap_or_else(|| self.notes().lock().entries.len());
         let origin = Arc::new(Origin { source, moment, size: handles.len() });
         handles.iter_mut().for_each(|handle| handle.origin = Some(origin.clone()));
         handles
@@ -118,17 +117,17 @@ impl Handle {
     /// The script is about to change this object, or to put its name into a text.
     pub fn note_use(&self) {
         if [&NODE, &POD].contains(&self.kind()) && !self.drill.state().evaluating {
-            lock(&self.drill.notes()).cast.expect(self.clone());
+            self.drill.notes().lock().cast.expect(self.clone());
         }
     }
 
     pub(in crate::drill) fn note_alias(&self) {
         self.note_use();
-        self.drill.transcribe(|scribe| scribe.introduce(self.name()));
+        self.drill.transcribe(|recorder| recorder.introduce(self.name()));
     }
 }
 
-impl Scribe<'_> {
+impl Recorder<'_> {
     /// Gives `name` a variable if it is that of a node or a generated pod, and returns its place.
     pub(super) fn introduce(&mut self, name: &str) -> Option<usize> {
         let (since, handle) = (self.notes.entries.len(), self.notes.cast.latest.get(name).cloned());

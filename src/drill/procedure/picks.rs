@@ -3,21 +3,20 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{
-    Scribe,
+    Recorder,
     origin::{Member, Source, is_generated},
 };
 use crate::{
-    clock::lock,
+    base::text::shell_line,
     drill::Handle,
-    model::{
+    event::procedure::{NodeList, Pick, Variable, WORKERS, name_runs},
+    k8s::{
         Object,
         kind::{NODE, POD},
         metadata::{CONTROL_PLANE_LABEL, ZONE_LABEL},
-        procedure::{NodeList, Pick, Variable, WORKERS, name_runs},
         selector::Selector,
-        spec::CONTROL_PLANE,
-        text::shell_line,
     },
+    spec::CONTROL_PLANE,
 };
 
 /// Where to look. What is already taken is ruled out, or counted past.
@@ -73,7 +72,7 @@ pub(super) fn pods_of(workload: &Object) -> String {
     get_pods(workload.namespace(), &Selector::from_api(&workload["spec"]["selector"]).unwrap_or_default().to_string())
 }
 
-impl Scribe<'_> {
+impl Recorder<'_> {
     /// What the pod belongs to, and the command that lists it with its siblings.
     pub(super) fn family(&self, pod: &Object) -> (String, String) {
         match self.live.view().workload_of(pod) {
@@ -100,7 +99,7 @@ impl Scribe<'_> {
 
     fn pool_search(&self, node: &str) -> (Search, String) {
         let pools = &self.live.spec.pools;
-        let name = lock(&self.live.names).pool(node).map(str::to_owned);
+        let name = self.live.names.lock().pool(node).map(str::to_owned);
         if name.as_deref() == Some(CONTROL_PLANE) {
             return (Search::Nodes(format!("-l {CONTROL_PLANE_LABEL}")), "a control-plane node".into());
         }
@@ -166,7 +165,7 @@ impl Scribe<'_> {
 
     /// Whether the script's names are those of a real cluster's nodes.
     fn has_real_names(&self) -> bool {
-        self.live.backend.terms().is_some() || self.live.spec.capture.is_some()
+        self.live.backend.policy().is_some() || self.live.spec.capture.is_some()
     }
 
     fn choice<'a>(&self, member: &'a Member, fixture: usize, first_change: usize) -> Choice<'a> {
@@ -201,7 +200,7 @@ impl Scribe<'_> {
     /// The whole of the list that the script took this node from.
     fn list_of(&self, choice: &Choice) -> Option<NodeList> {
         let origin = choice.member.handle.as_ref()?.origin.as_deref().filter(|_| choice.member.pod.is_none())?;
-        let is_worker = lock(&self.live.names).pool(&choice.member.name) != Some(CONTROL_PLANE);
+        let is_worker = self.live.names.lock().pool(&choice.member.name) != Some(CONTROL_PLANE);
         let (words, meaning) = match (&origin.source, &choice.search) {
             (Source::Labelled(selector), _) if selector.is_empty() && is_worker => {
                 (workers_with(&[]), "every worker".into())
@@ -235,7 +234,7 @@ impl Scribe<'_> {
         let (mut numbers, mut taken) = (HashMap::new(), HashSet::new());
         let mut variable = |(place, choice): (usize, &Choice)| {
             let value = &choice.member.name;
-            let alias = lock(&self.live.names).alias_of(value).map(shout);
+            let alias = self.live.names.lock().alias_of(value).map(shout);
             let word = alias.or_else(|| (choice.search == Search::Named).then(|| shout(value)));
             let stem = if choice.member.pod.is_some() { "POD" } else { "NODE" };
             let mut name = word.as_ref().map_or_else(|| stem.to_owned(), |word| format!("{stem}_{word}"));

@@ -2,21 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Scribe, actions::cure};
+use super::{Recorder, actions::cure};
 use crate::{
+    base::text::shell_line,
     change::{Change, Undo},
-    clock::lock,
-    model::{
-        Target,
-        fault::Fault,
-        fields::FieldEdit,
-        procedure::{Action, Means, Reversal},
-        text::shell_line,
-    },
+    event::procedure::{Instruction, Means, RollbackStep},
+    k8s::{Target, fields::FieldEdit},
+    sim::failure::Fault,
 };
 
 /// The undo of one change.
-pub(super) struct Debt {
+pub(super) struct PendingUndo {
     entry: usize,
     serial: u64,
     undo: Undo,
@@ -26,7 +22,7 @@ pub(super) struct Debt {
     is_node_gone: bool,
 }
 
-impl Debt {
+impl PendingUndo {
     fn target(&self) -> Option<&Target> {
         match &self.undo {
             Undo::Restore { subject, .. } | Undo::Remove(subject) => Some(&subject.target),
@@ -48,10 +44,10 @@ impl Debt {
 }
 
 /// The entry after which the field that `first` changed is as it was, and stays so. `later` are the same object's.
-fn restored_by(first: &Debt, edit: &FieldEdit, later: &[&Debt]) -> Option<usize> {
+fn restored_by(first: &PendingUndo, edit: &FieldEdit, later: &[&PendingUndo]) -> Option<usize> {
     let overlaps = |other: &&FieldEdit| other.path.starts_with(&edit.path) || edit.path.starts_with(&other.path);
     let touching = later.iter().filter_map(|debt| Some((*debt, debt.edits().iter().find(overlaps)?)));
-    let touching: Vec<(&Debt, &FieldEdit)> = [(first, edit)].into_iter().chain(touching).collect();
+    let touching: Vec<(&PendingUndo, &FieldEdit)> = [(first, edit)].into_iter().chain(touching).collect();
     let last_word = touching.iter().map(|(debt, _)| debt.settled_by.unwrap_or(debt.entry)).max();
     match touching.iter().rfind(|(debt, _)| debt.settled_by.is_none()) {
         Some((_, last)) if last.path != edit.path || last.after != edit.before => None,
@@ -61,8 +57,8 @@ fn restored_by(first: &Debt, edit: &FieldEdit, later: &[&Debt]) -> Option<usize>
 
 /// Each undo that is needed, with its debt and the entry that makes it needless: faults, then the newest first.
 /// Replaying every undo would bring back each state in between, a bad image included.
-fn net<'a>(debts: &[&'a Debt]) -> Vec<(&'a Debt, Undo, Option<usize>)> {
-    let mut by_target = HashMap::<&Target, Vec<&Debt>>::new();
+fn net<'a>(debts: &[&'a PendingUndo]) -> Vec<(&'a PendingUndo, Undo, Option<usize>)> {
+    let mut by_target = HashMap::<&Target, Vec<&PendingUndo>>::new();
     debts
         .iter()
         .for_each(|debt| debt.target().into_iter().for_each(|own| by_target.entry(own).or_default().push(debt)));
@@ -73,7 +69,7 @@ fn net<'a>(debts: &[&'a Debt]) -> Vec<(&'a Debt, Undo, Option<usize>)> {
             continue;
         };
         let (earlier, rest) = history.split_at(history.partition_point(|other| other.serial < debt.serial));
-        let covers = |other: &Debt, edit: &FieldEdit| {
+        let covers = |other: &PendingUndo, edit: &FieldEdit| {
             matches!(other.undo, Undo::Remove(..)) || other.edits().iter().any(|own| edit.path.starts_with(&own.path))
         };
         let mut groups = std::collections::BTreeMap::<Option<usize>, Vec<FieldEdit>>::new();
@@ -89,10 +85,10 @@ fn net<'a>(debts: &[&'a Debt]) -> Vec<(&'a Debt, Undo, Option<usize>)> {
     needed
 }
 
-impl Scribe<'_> {
+impl Recorder<'_> {
     pub(super) fn open_faults(&self, name: &str) -> Vec<Fault> {
         let open = self.notes.debts.iter().filter(|debt| debt.settled_by.is_none() || debt.is_node_gone);
-        let fault = |debt: &Debt| match &debt.undo {
+        let fault = |debt: &PendingUndo| match &debt.undo {
             Undo::Cure { node, fault, .. } if node == name => Some(*fault),
             _ => None,
         };
@@ -110,7 +106,7 @@ impl Scribe<'_> {
         let removes = matches!(change, Change::Delete { .. } | Change::Evict { .. }) && !recorded.is_empty();
         let deleted_node = change.node().filter(|_| removes);
         self.notes.has_deleted_node |= deleted_node.is_some_and(|node| !self.notes.cast.added.contains_key(node));
-        let ends = |debt: &Debt| match (change, &debt.undo) {
+        let ends = |debt: &PendingUndo| match (change, &debt.undo) {
             (Change::Heal { node }, Undo::Cure { node: own, .. }) => node == own,
             (_, Undo::Cure { node, .. } | Undo::RemoveNode(node)) => deleted_node == Some(node),
             _ => removes && debt.target() == change.target(),
@@ -122,11 +118,11 @@ impl Scribe<'_> {
             }
         }
         let possible = recorded.into_iter().filter(|(_, undo)| !matches!(undo, Undo::Impossible));
-        let debt = |(serial, undo)| Debt { entry, serial, undo, settled_by: None, is_node_gone: false };
+        let debt = |(serial, undo)| PendingUndo { entry, serial, undo, settled_by: None, is_node_gone: false };
         self.notes.debts.extend(possible.map(debt));
     }
 
-    fn means_of(&self, debt: &Debt, undo: &Undo, is_setup: bool) -> Vec<Means> {
+    fn means_of(&self, debt: &PendingUndo, undo: &Undo, is_setup: bool) -> Vec<Means> {
         match undo {
             Undo::Cure { node, fault, .. } if debt.is_node_gone => {
                 vec![Means::ByHand(format!("only if {node} has not been deleted yet, undo its {fault}"))]
@@ -147,12 +143,17 @@ impl Scribe<'_> {
     }
 
     /// The set-up's come last, and leave the others whole: on a real cluster nobody undoes the set-up.
-    fn undoing<'d>(&self, debts: impl Iterator<Item = &'d Debt>, fixture: usize) -> Vec<(&'d Debt, Reversal)> {
-        let (setup, drill): (Vec<&Debt>, Vec<&Debt>) = debts.partition(|debt| self.notes.is_setup(debt.entry, fixture));
+    fn undoing<'d>(
+        &self,
+        debts: impl Iterator<Item = &'d PendingUndo>,
+        fixture: usize,
+    ) -> Vec<(&'d PendingUndo, RollbackStep)> {
+        let (setup, drill): (Vec<&PendingUndo>, Vec<&PendingUndo>) =
+            debts.partition(|debt| self.notes.is_setup(debt.entry, fixture));
         let mut reversals = vec![];
         for (debts, is_setup) in [(drill, false), (setup, true)] {
             for (debt, undo, done_by) in net(&debts) {
-                let reversal = |means| (debt, Reversal { entry: debt.entry, means, is_setup, done_by });
+                let reversal = |means| (debt, RollbackStep { entry: debt.entry, means, is_setup, done_by });
                 reversals.extend(self.means_of(debt, &undo, is_setup).into_iter().map(reversal));
             }
         }
@@ -161,13 +162,13 @@ impl Scribe<'_> {
 
     /// The script has called `rollback()`, which took entries out of the journal.
     pub(super) fn rolled_back(&mut self) {
-        let left: HashSet<u64> = lock(&self.live.journal).since(0).into_iter().map(|(serial, _)| serial).collect();
+        let left: HashSet<u64> = self.live.journal.lock().since(0).into_iter().map(|(serial, _)| serial).collect();
         let mut debts = std::mem::take(&mut self.notes.debts);
-        let is_paid = |debt: &Debt| debt.settled_by.is_none() && !left.contains(&debt.serial);
+        let is_paid = |debt: &PendingUndo| debt.settled_by.is_none() && !left.contains(&debt.serial);
         for (debt, reversal) in self.undoing(debts.iter().filter(|debt| is_paid(debt)), self.notes.fixture()) {
             if reversal.done_by.is_none() {
-                let action = Action::new("roll back".into(), reversal.means);
-                self.perform(Action { target: debt.target().cloned(), is_setup: reversal.is_setup, ..action });
+                let action = Instruction::new("roll back".into(), reversal.means);
+                self.perform(Instruction { target: debt.target().cloned(), is_setup: reversal.is_setup, ..action });
             }
         }
         let entry = self.notes.entries.len().saturating_sub(1);
@@ -175,7 +176,7 @@ impl Scribe<'_> {
         self.notes.debts = debts;
     }
 
-    pub(super) fn reversals(&self, fixture: usize) -> Vec<Reversal> {
+    pub(super) fn reversals(&self, fixture: usize) -> Vec<RollbackStep> {
         self.undoing(self.notes.debts.iter(), fixture).into_iter().map(|(_, reversal)| reversal).collect()
     }
 }

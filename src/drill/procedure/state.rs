@@ -4,11 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use serde_json::Value;
 
-use crate::{
-    clock::lock,
-    drill::Drill,
-    model::{Json, procedure::Act, text::count},
-};
+use crate::{base::text::count, drill::Drill, event::procedure::Act, k8s::Json};
 
 fn node_fact(name: &str, class: &Value) -> String {
     let share = |value: &Value, yes: &str, no: &str| match value.as_bool() {
@@ -36,9 +32,9 @@ fn workload_fact(name: &str, workload: &Value, called: impl Fn(&str) -> String) 
 impl Drill {
     /// `idle` is how long the placement was watched after it had settled.
     pub(in crate::drill) fn note_state(&self, name: &str, placement: &Value, idle: Duration) {
-        self.transcribe(|scribe| {
-            let names = lock(&scribe.live.names);
-            let nodes = scribe.notes.cast.members.iter().filter(|member| member.pod.is_none());
+        self.transcribe(|recorder| {
+            let names = recorder.live.names.lock();
+            let nodes = recorder.notes.cast.members.iter().filter(|member| member.pod.is_none());
             let classes = nodes.map(|member| (names.class_of(&member.name), &member.name));
             let alone: HashMap<_, _> = classes.filter(|(class, name)| names.pool(name) != Some(class)).collect();
             let called = |class: &str| match alone.get(class) {
@@ -55,7 +51,7 @@ impl Drill {
                 format!("{name}: {}", count(own["ready_endpoints"].int() as usize, "ready endpoint"))
             }));
             drop(names);
-            scribe.add(Act::State { name: name.into(), facts, idle });
+            recorder.add(Act::State { name: name.into(), facts, idle });
         });
     }
 }

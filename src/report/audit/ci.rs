@@ -5,10 +5,8 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus};
 
 use super::{effort, groups, table, terminal};
 use crate::{
-    model::{
-        Result,
-        finding::{Audit, Finding, Severity, Stage},
-    },
+    base::Result,
+    event::finding::{Audit, Finding, Severity, Stage},
     report::{
         github::{Locate, as_many_as_fit, command_data, command_property, fenced, inline},
         junit::{document, legal},

@@ -5,14 +5,14 @@ mod table;
 mod terminal;
 
 use serde_json::{Value, json};
-pub use terminal::render as terminal;
 
 use super::{Reportable, github::Locate, html};
-use crate::model::{
-    Result, duration,
-    finding::{Audit, Finding, Severity, Stage},
-    text::count,
+use crate::{
+    base::{Result, duration, text::count},
+    event::finding::{Audit, Finding, Severity, Stage},
 };
+
+pub use terminal::render as terminal;
 
 const FORMAT: u32 = 1;
 

@@ -1,6 +1,6 @@
 //! The table of workloads by faults.
 
-use crate::model::finding::{Audit, Finding, Problem, Severity, Stage};
+use crate::event::finding::{Audit, Finding, Problem, Severity, Stage};
 
 pub const FINE: &str = "ok";
 const UNTRIED: &str = "–";

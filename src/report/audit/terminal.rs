@@ -3,9 +3,9 @@
 use anstyle::Style;
 
 use super::{effort, groups, table};
-use crate::model::text::wrap;
 use crate::{
-    model::finding::{Audit, Finding, Severity, Stage},
+    base::text::wrap,
+    event::finding::{Audit, Finding, Severity, Stage},
     report::style::{BAD, FAINT, GOOD, NOTICE, STRONG, paint, printable},
 };
 

@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::lanes::{FullLane, Rows, ThinLane, bar, percent};
 use crate::{
-    model::{Json, duration::format, text::shorten},
+    base::{duration::format, text::shorten},
+    k8s::Json,
     report::{
         record::{LogEntry, Run},
         timeline::{Sample, Span, Timeline, lowest},

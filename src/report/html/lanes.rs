@@ -6,7 +6,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    model::{Json, duration::format},
+    base::duration::format,
+    k8s::Json,
     report::timeline::{Band, Lane, Span, Stay, Timeline},
 };
 

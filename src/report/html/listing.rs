@@ -3,11 +3,11 @@
 use serde::Serialize;
 
 use crate::{
-    model::{
-        event::Event,
+    base::{
         text::shorten,
         tokens::{self, Class},
     },
+    event::Event,
     report::record::Run,
 };
 

@@ -14,10 +14,8 @@ use super::{
     style::printable,
     timeline::{Disruption, Measure, Timeline},
 };
-use crate::model::{
-    Error, Result,
-    duration::format,
-    error::Detail,
+use crate::{
+    base::{Error, Result, duration::format, error::Detail},
     event::{Event, Status},
 };
 

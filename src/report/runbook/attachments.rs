@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use serde_json::Value;
 
-use crate::model::Json;
+use crate::k8s::Json;
 
 /// The first line of each. Only a file that starts with it is ever replaced or removed.
 pub const MARK: &str = "# kubedrill runbook file, format 1. Edit the scenario, not this file.";

@@ -4,13 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{commands::by_variable, loops::Loop, markdown::Document, page::Page, shell_loop};
 use crate::{
+    base::text::shell_line,
     change::{kubectl, qualified},
-    model::{
-        Target,
-        kind::NODE,
-        procedure::{Action, Means},
-        text::shell_line,
-    },
+    event::procedure::{Instruction, Means},
+    k8s::{Target, kind::NODE},
 };
 
 /// What a drill may leave changed on a node, without the times that always differ.
@@ -75,7 +72,7 @@ impl Page<'_> {
     }
 
     fn backup(&self) -> Vec<String> {
-        let is_saved = |(action, _): &(&Action, _)| !action.creates || !self.names.varies(&action.description);
+        let is_saved = |(action, _): &(&Instruction, _)| !action.creates || !self.names.varies(&action.description);
         let edited = self.actions().filter(is_saved).filter_map(|(action, _)| action.target.as_ref());
         // An empty file says that the object was not there, so a failed command must leave none.
         let save = |target: &Target| {
@@ -129,7 +126,7 @@ impl Page<'_> {
         document.shell("- [ ] Every node is Ready.", &["kubectl get nodes".into()]);
         let lead = "- [ ] The nodes' labels, taints and cordons differ from the backup only where you mean them to.";
         document.shell(lead, &[format!("{NODE_STATE} | diff \"$BACKUP\"/nodes.txt -")]);
-        let health = sorted(self.procedure.health.iter().map(|probe| self.names.shell(&probe.command)));
+        let health = sorted(self.procedure.health.iter().map(|inspection| self.names.shell(&inspection.command)));
         document.shell("- [ ] The workloads are ready.", &health);
         document.shell("- [ ] No pod is stuck Pending or Terminating.", &self.in_each_namespace("get pods -o wide"));
         let left: Vec<_> = self.undoing(false).into_iter().filter(|reversal| reversal.done_by.is_none()).collect();

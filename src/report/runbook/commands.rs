@@ -10,13 +10,13 @@ use super::{
     names::{Names, UNFILLED},
 };
 use crate::{
+    base::text::shell_line,
     cluster::manifest,
-    model::{
-        Target,
-        procedure::{Action, Means, OLD_SECRET_GAP, SECRET_GAP},
+    event::{
+        procedure::{Instruction, Means, OLD_SECRET_GAP, SECRET_GAP},
         secrets::HIDDEN,
-        text::shell_line,
     },
+    k8s::Target,
 };
 
 const APPLY: &str = "apply --server-side --force-conflicts";
@@ -26,7 +26,7 @@ const MOST_INLINE_LINES: usize = 30;
 /// What to do, and to which object.
 pub type Deed<'a> = (&'a Means, Option<&'a Target>);
 
-impl Action {
+impl Instruction {
     pub(super) fn deed(&self) -> Deed<'_> {
         (&self.means, self.target.as_ref())
     }
@@ -157,7 +157,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::Json;
+    use crate::k8s::Json;
 
     #[test]
     fn a_manifest_reads_back_as_it_was() {

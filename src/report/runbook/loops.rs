@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::names::Names;
-use crate::model::procedure::{Act, Entry, Means, NodeList, Procedure, Variable, name_runs};
+use crate::event::procedure::{Act, Entry, Means, NodeList, Procedure, Variable, name_runs};
 
 /// How many later entries like the first are tried as the start of the second round.
 const PERIODS_TRIED: usize = 8;

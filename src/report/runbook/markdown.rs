@@ -1,7 +1,6 @@
 //! Markdown in which anyone's text stays text.
 
-use crate::model::text::ticks;
-use crate::report::printable;
+use crate::{base::text::ticks, report::printable};
 
 /// On one line, with no character left that Markdown or HTML would act on.
 pub fn escape(text: &str) -> String {

@@ -17,12 +17,12 @@ mod waits;
 
 use std::{sync::Arc, time::Duration};
 
-pub use index::{INDEX, index};
-
-use crate::model::{
-    event::{Event, Outcome},
+use crate::event::{
+    Event, Outcome,
     procedure::{MOST_ENTRIES, Procedure},
 };
+
+pub use index::{INDEX, index};
 
 /// The first line of a page. Only a file that starts with one of these marks is ever replaced.
 const PAGE_MARK: &str = "<!-- kubedrill runbook, format 1. Edit the scenario, not this page. -->";

@@ -3,11 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{attachments::Attachments, markdown};
-use crate::model::{
-    Target,
-    procedure::{Procedure, name_runs},
-    secrets::HIDDEN,
-    text::shell_line,
+use crate::{
+    base::text::shell_line,
+    event::{
+        procedure::{Procedure, name_runs},
+        secrets::HIDDEN,
+    },
+    k8s::Target,
 };
 
 pub const NAMESPACE: &str = "NAMESPACE";
@@ -18,7 +20,7 @@ pub const UNFILLED: &str = "${SECRET_VALUE:?put it in here}";
 #[derive(Clone, Default)]
 pub struct Names<'a> {
     variables: HashMap<&'a str, &'a str>,
-    stand_ins: HashMap<&'a str, &'a str>,
+    paraphrases: HashMap<&'a str, &'a str>,
     namespace: &'a str,
     /// Present on a page, which has files beside it and a backup.
     pub attachments: Option<&'a Attachments>,
@@ -38,7 +40,7 @@ impl<'a> Names<'a> {
     pub fn of(procedure: &'a Procedure) -> Self {
         Self {
             variables: procedure.variables.iter().map(|variable| (&*variable.value, &*variable.name)).collect(),
-            stand_ins: procedure.stand_ins.iter().map(|(name, words)| (&**name, &**words)).collect(),
+            paraphrases: procedure.paraphrases.iter().map(|(name, words)| (&**name, &**words)).collect(),
             namespace: &procedure.setting.namespace,
             attachments: None,
         }
@@ -95,7 +97,7 @@ impl<'a> Names<'a> {
 
     /// With `$NAME`, for reading.
     pub fn plain(&self, text: &str) -> String {
-        self.map(text, |run| self.stand_ins.get(run).unwrap_or(&run).to_string(), |name| format!("${name}"))
+        self.map(text, |run| self.paraphrases.get(run).unwrap_or(&run).to_string(), |name| format!("${name}"))
     }
 
     fn map(&self, text: &str, literal: impl Fn(&str) -> String, variable: impl Fn(&str) -> String) -> String {
@@ -108,7 +110,7 @@ impl<'a> Names<'a> {
 
     /// As Markdown.
     pub fn prose(&self, text: &str) -> String {
-        let escaped = |run: &str| markdown::escape(self.stand_ins.get(run).unwrap_or(&run));
+        let escaped = |run: &str| markdown::escape(self.paraphrases.get(run).unwrap_or(&run));
         // The variable's name says what kind of thing it is.
         let text = self.map(text, escaped, |name| format!("`${name}`"));
         text.replace("node/`$NODE", "`$NODE").replace("pod/`$POD", "`$POD")

@@ -10,11 +10,15 @@ use super::{
     steps::{self, Step},
     waits::Waits,
 };
-use crate::model::{
-    duration,
-    metadata::CONTROL_PLANE_LABELS,
-    procedure::{Act, Action, Check, Entry, Means, Pick, Procedure, Setting, Timing, Variable, WORKERS, name_runs},
-    text::{count, shell_line},
+use crate::{
+    base::{
+        duration,
+        text::{count, shell_line},
+    },
+    event::procedure::{
+        Act, Check, Entry, Instruction, Means, Pick, Procedure, Setting, Timing, Variable, WORKERS, name_runs,
+    },
+    k8s::metadata::CONTROL_PLANE_LABELS,
 };
 
 pub(super) struct Page<'a> {
@@ -33,7 +37,7 @@ fn uses(text: &str, name: &str) -> bool {
     text.match_indices(name).any(is_whole)
 }
 
-fn action(entry: &Entry) -> Option<&Action> {
+fn action(entry: &Entry) -> Option<&Instruction> {
     if let Act::Do(action) = &entry.act { Some(action) } else { None }
 }
 
@@ -88,7 +92,7 @@ impl<'a> Page<'a> {
     }
 
     /// Those of the steps, not of the set-up. Of a loop, those of its first round.
-    pub(super) fn actions(&self) -> impl Iterator<Item = (&'a Action, Option<&Loop<'a>>)> {
+    pub(super) fn actions(&self) -> impl Iterator<Item = (&'a Instruction, Option<&Loop<'a>>)> {
         let entries = self.procedure.entries.iter().enumerate().skip(self.procedure.fixture);
         entries.filter_map(|(index, entry)| {
             let (action, looped) = (action(entry).filter(|action| !action.is_setup)?, self.loop_at(index));
@@ -169,9 +173,9 @@ impl<'a> Page<'a> {
         let Procedure { variables, entries, fixture, .. } = self.procedure;
         let setup = entries[..*fixture].iter().flat_map(|entry| match &entry.act {
             Act::Do(action) if action.refusal.is_none() => vec![(action.means.clone(), action.target.as_ref())],
-            Act::Verify(Check { timing: Timing::Blocking, probes, .. }) => {
-                let steady = probes.iter().filter(|probe| !self.names.varies(&probe.command));
-                steady.map(|probe| (Means::Command(probe.command.clone()), None)).collect()
+            Act::Verify(Check { timing: Timing::Blocking, inspections, .. }) => {
+                let steady = inspections.iter().filter(|inspection| !self.names.varies(&inspection.command));
+                steady.map(|inspection| (Means::Command(inspection.command.clone()), None)).collect()
             }
             _ => vec![],
         });

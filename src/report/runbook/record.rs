@@ -7,10 +7,12 @@ use super::{
     markdown::{Document, code, escape},
     names::Names,
 };
-use crate::model::{
-    ErrorKind, duration,
-    event::Status,
-    procedure::{Act, Check, Entry, MOST_ENTRIES, Output, Procedure, Timing},
+use crate::{
+    base::{ErrorKind, duration},
+    event::{
+        Status,
+        procedure::{Act, Check, Entry, MOST_ENTRIES, Output, Procedure, Timing},
+    },
 };
 
 fn verified(check: &Check) -> String {
@@ -20,9 +22,11 @@ fn verified(check: &Check) -> String {
         Timing::Throughout(period) => format!("Verified for {}", duration::format(*period)),
         Timing::Now | Timing::Blocking => "Verified".into(),
     };
-    let seen = check.probes.iter().map(|probe| match &probe.output {
-        Output::Lines(lines) if !lines.is_empty() => format!("{}: {}", escape(&probe.subject), code(&lines.join(" "))),
-        _ => escape(&probe.subject),
+    let seen = check.inspections.iter().map(|inspection| match &inspection.output {
+        Output::Lines(lines) if !lines.is_empty() => {
+            format!("{}: {}", escape(&inspection.subject), code(&lines.join(" ")))
+        }
+        _ => escape(&inspection.subject),
     });
     let criterion = (!check.criterion.is_empty()).then(|| code(&check.criterion));
     format!("{how}: {}", criterion.into_iter().chain(seen).collect::<Vec<_>>().join("; "))
@@ -120,10 +124,10 @@ mod tests {
 
     use super::*;
     use crate::{
-        model::{
-            Error,
-            event::{Event, Outcome},
-            procedure::{Action, Means, Pick, Setting, Variable},
+        base::Error,
+        event::{
+            Event, Outcome,
+            procedure::{Instruction, Means, Pick, Setting, Variable},
         },
         report::runbook::Rehearsals,
     };
@@ -139,9 +143,9 @@ mod tests {
             user: Some("ada@example.com".into()),
             started: "2030-01-02T03:04:05Z".parse().unwrap(),
         };
-        let drain = Action {
+        let drain = Instruction {
             lasting: Some("Pods are replaced.".into()),
-            ..Action::new("drain node/ip-10".into(), Means::Command("kubectl drain ip-10".into()))
+            ..Instruction::new("drain node/ip-10".into(), Means::Command("kubectl drain ip-10".into()))
         };
         let acts = [
             (0, Act::Step("Drain <it>".into())),
@@ -162,7 +166,7 @@ mod tests {
             purpose: vec![],
             setting,
             variables: vec![node],
-            stand_ins: vec![],
+            paraphrases: vec![],
             entries: acts.map(|(at, act)| Entry { at: Duration::from_secs(at), act }).into(),
             fixture: 0,
             reversals: vec![],

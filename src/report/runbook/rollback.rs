@@ -9,7 +9,7 @@ use super::{
     page::Page,
     shell_loop,
 };
-use crate::model::procedure::{Action, Means, Reversal};
+use crate::event::procedure::{Instruction, Means, RollbackStep};
 
 impl<'a> Page<'a> {
     /// Counted from 1.
@@ -17,23 +17,24 @@ impl<'a> Page<'a> {
         self.steps.partition_point(|step| step.entries.start <= entry).max(1)
     }
 
-    pub(super) fn undoing(&self, is_setup: bool) -> Vec<&'a Reversal> {
+    pub(super) fn undoing(&self, is_setup: bool) -> Vec<&'a RollbackStep> {
         self.procedure.reversals.iter().filter(|reversal| reversal.is_setup == is_setup).collect()
     }
 
     /// The loop that `reversal` is part of, if each of its rounds is undone in the same way.
-    fn uniform_loop(&self, reversal: &Reversal) -> Option<&Loop<'a>> {
+    fn uniform_loop(&self, reversal: &RollbackStep) -> Option<&Loop<'a>> {
         let looped = self.loop_at(reversal.entry)?;
         let undoing = |round: &Round| {
             let own = self.procedure.reversals.iter().filter(|own| round.entries.contains(&own.entry));
-            let end = |own: &Reversal| own.done_by.map(|entry| (round.entries.contains(&entry), self.step_of(entry)));
+            let end =
+                |own: &RollbackStep| own.done_by.map(|entry| (round.entries.contains(&entry), self.step_of(entry)));
             own.map(|own| (round.neutral(own.means.text().unwrap_or_default()), end(own))).collect::<BTreeSet<_>>()
         };
         looped.rounds.iter().all(|round| undoing(round) == undoing(&looped.rounds[0])).then_some(looped)
     }
 
     /// A round that undoes its own change leaves only the node at which the loop stopped.
-    fn write_for_loop(&self, document: &mut Document, reversal: &Reversal, looped: &Loop<'a>) {
+    fn write_for_loop(&self, document: &mut Document, reversal: &RollbackStep, looped: &Loop<'a>) {
         let deed = (&reversal.means, None);
         if reversal.done_by.is_some_and(|entry| looped.rounds[0].entries.contains(&entry)) {
             return commands::write(
@@ -70,10 +71,10 @@ impl<'a> Page<'a> {
              remove does no harm."
         });
         let scope =
-            |reversal: &Reversal| (self.step_of(reversal.entry), reversal.done_by.map(|entry| self.step_of(entry)));
+            |reversal: &RollbackStep| (self.step_of(reversal.entry), reversal.done_by.map(|entry| self.step_of(entry)));
         // The order in which several nodes got the same change is chance, and must not decide the parts.
         let outline =
-            |reversal: &Reversal| (scope(reversal).0, reversal.means.text().map(|text| self.names.outline(text)));
+            |reversal: &RollbackStep| (scope(reversal).0, reversal.means.text().map(|text| self.names.outline(text)));
         for run in reversals.chunk_by_mut(|a, b| outline(a) == outline(b)) {
             run.sort_by_key(|reversal| scope(reversal));
         }
@@ -94,7 +95,7 @@ impl<'a> Page<'a> {
             }
         }
         document.add("### What cannot be undone");
-        let told = |(action, looped): (&Action, Option<&Loop<'a>>)| {
+        let told = |(action, looped): (&Instruction, Option<&Loop<'a>>)| {
             let text = action.lasting.as_ref()?;
             Some(looped.map_or_else(|| self.names.prose(text), |own| self.names_in(own, "NODE").prose(text)))
         };

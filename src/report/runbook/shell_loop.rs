@@ -8,9 +8,9 @@ use super::{
     page::Page,
     verify,
 };
-use crate::model::{
-    procedure::{Act, Check, Means, Output, Probe, Timing},
-    text::shell_line,
+use crate::{
+    base::text::shell_line,
+    event::procedure::{Act, Check, Inspection, Means, Output, Timing},
 };
 
 /// A controller's status can lag behind what the scenario saw at once.
@@ -35,10 +35,10 @@ fn comment(text: &str, names: &Names) -> String {
     format!("echo {}", word(&text.replace(char::is_control, " "), names))
 }
 
-/// The shell's test of whether the probe prints what it must.
-fn test(probe: &Probe, names: &Names) -> Option<String> {
-    let command = names.shell(&probe.command);
-    Some(match &probe.output {
+/// The shell's test of whether the inspection prints what it must.
+fn test(inspection: &Inspection, names: &Names) -> Option<String> {
+    let command = names.shell(&inspection.command);
+    Some(match &inspection.output {
         Output::Lines(lines) => match &lines[..] {
             [] => format!(r#"OUT=$({command}) && [ -z "$OUT" ]"#),
             [line] => format!(r#"[ "$({command})" = {} ]"#, word(line, names)),
@@ -62,19 +62,22 @@ fn test(probe: &Probe, names: &Names) -> Option<String> {
     })
 }
 
-fn verification(check: &Check, probes: &[&Probe], names: &Names) -> Vec<String> {
+fn verification(check: &Check, inspections: &[&Inspection], names: &Names) -> Vec<String> {
     let mut lines = vec![];
-    let tests: Vec<String> = probes.iter().filter_map(|probe| test(probe, names)).collect();
+    let tests: Vec<String> = inspections.iter().filter_map(|inspection| test(inspection, names)).collect();
     if check.timing == Timing::Blocking {
-        return probes.iter().map(|probe| format!("{} || return", names.shell(&probe.command))).collect();
+        return inspections
+            .iter()
+            .map(|inspection| format!("{} || return", names.shell(&inspection.command)))
+            .collect();
     }
     if tests.is_empty() {
-        lines.extend(probes.iter().map(|probe| names.shell(&probe.command)));
+        lines.extend(inspections.iter().map(|inspection| names.shell(&inspection.command)));
         let question = format!("The scenario requires {}.", check.criterion);
         lines.extend((!check.criterion.is_empty()).then(|| format!("confirm {} || return", word(&question, names))));
         return lines;
     }
-    let subjects: Vec<&str> = probes.iter().map(|probe| &*probe.subject).collect();
+    let subjects: Vec<&str> = inspections.iter().map(|inspection| &*inspection.subject).collect();
     lines.push(comment(&format!("verifying {}", subjects.join(", ")), names));
     let all = tests.join(" && ");
     lines.push(match check.timing {
@@ -105,9 +108,10 @@ impl<'a> Page<'a> {
 
     fn loop_body(&self, looped: &Loop<'a>, names: &Names) -> Vec<String> {
         let (first, mut lines) = (&looped.rounds[0], vec![]);
-        let promise = |probe: &Probe| format!("{} {:?}", probe.command, probe.output);
-        let promises =
-            |act: &Act| if let Act::Verify(check) = act { check.probes.iter().map(promise).collect() } else { vec![] };
+        let promise = |inspection: &Inspection| format!("{} {:?}", inspection.command, inspection.output);
+        let promises = |act: &Act| {
+            if let Act::Verify(check) = act { check.inspections.iter().map(promise).collect() } else { vec![] }
+        };
         let notes = |act: &Act| if let Act::Note(text) = act { vec![text.clone()] } else { vec![] };
         for index in first.entries.clone() {
             let due = first.locals.iter().filter(|variable| variable.moment == index);
@@ -131,10 +135,10 @@ impl<'a> Page<'a> {
                 }),
                 Act::Verify(check) => {
                     // What one round saw by chance is no promise for the others.
-                    let mut probes = verify::telling(check);
-                    probes.retain(|probe| self.is_in_every_round(looped, &promise(probe), promises));
-                    if !probes.is_empty() || check.timing != Timing::Now {
-                        lines.extend(verification(check, &probes, names));
+                    let mut inspections = verify::telling(check);
+                    inspections.retain(|inspection| self.is_in_every_round(looped, &promise(inspection), promises));
+                    if !inspections.is_empty() || check.timing != Timing::Now {
+                        lines.extend(verification(check, &inspections, names));
                     }
                 }
                 Act::Note(text) if self.is_in_every_round(looped, text, notes) => lines.push(comment(text, names)),

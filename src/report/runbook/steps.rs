@@ -10,9 +10,9 @@ use super::{
     verify,
     waits::Waits,
 };
-use crate::model::{
-    duration,
-    procedure::{Act, Action, Check, Entry, Probe, Procedure, Timing, Variable},
+use crate::{
+    base::duration,
+    event::procedure::{Act, Check, Entry, Inspection, Instruction, Procedure, Timing, Variable},
 };
 
 pub struct Step {
@@ -81,7 +81,7 @@ fn loop_title(procedure: &Procedure, looped: Option<&Loop>) -> String {
 
 /// Whether two neighbours are told as one. A pasted block runs on after a failure, so a drain is the end of its block.
 fn go_together(a: &Entry, b: &Entry) -> bool {
-    let is_drain = |action: &Action| action.description.starts_with("drain ");
+    let is_drain = |action: &Instruction| action.description.starts_with("drain ");
     match (&a.act, &b.act) {
         (Act::Verify(a), Act::Verify(b)) => a.timing == Timing::Now && b.timing == Timing::Now,
         (Act::Do(a), Act::Do(b)) if a.is_setup || b.is_setup => a.is_setup == b.is_setup,
@@ -116,8 +116,9 @@ impl Page<'_> {
             document.add(waits.sentence(self.time_of(step) / whole.map_or(1, |own| own.rounds.len() as u32)));
             document.add(whole.map_or("", |_| "That is for each node."));
             let entries = &self.procedure.entries[step.entries.clone()];
-            let shows = |entry: &Entry| matches!(&entry.act, Act::Verify(check) if !check.probes.is_empty());
-            let mut writer = StepWriter { page: self, document, shown: vec![], has_probes: entries.iter().any(shows) };
+            let shows = |entry: &Entry| matches!(&entry.act, Act::Verify(check) if !check.inspections.is_empty());
+            let mut writer =
+                StepWriter { page: self, document, shown: vec![], has_inspections: entries.iter().any(shows) };
             let mut start = 0;
             while start < entries.len() {
                 let here = step.entries.start + start;
@@ -162,8 +163,8 @@ struct StepWriter<'a> {
     page: &'a Page<'a>,
     document: &'a mut Document,
     /// What has been verified since the last change.
-    shown: Vec<&'a Probe>,
-    has_probes: bool,
+    shown: Vec<&'a Inspection>,
+    has_inspections: bool,
 }
 
 impl<'a> StepWriter<'a> {
@@ -196,7 +197,7 @@ impl<'a> StepWriter<'a> {
             Act::Verify(Check { timing: Timing::Now, .. }) => self.write_assertions(run),
             Act::Verify(check) => {
                 verify::write(self.document, check, names);
-                self.shown = check.probes.iter().collect();
+                self.shown = check.inspections.iter().collect();
             }
             Act::State { name, facts, .. } => {
                 let listing = format!("kubectl --namespace {} get pods -o wide", self.page.procedure.setting.namespace);
@@ -213,20 +214,20 @@ impl<'a> StepWriter<'a> {
 
     /// An assertion that kubectl cannot show is only worth telling in a step that has nothing else.
     fn write_assertions(&mut self, run: &'a [Entry]) {
-        let (mut probes, mut unshown) = (vec![], vec![]);
+        let (mut inspections, mut unshown) = (vec![], vec![]);
         for entry in run {
             let Act::Verify(check) = &entry.act else { continue };
-            if check.probes.is_empty() && !self.has_probes && !check.criterion.is_empty() {
+            if check.inspections.is_empty() && !self.has_inspections && !check.criterion.is_empty() {
                 unshown.push(self.page.names.code(&check.criterion));
             }
-            for probe in verify::telling(check) {
-                if !self.shown.contains(&probe) {
-                    self.shown.push(probe);
-                    probes.push((check, probe));
+            for inspection in verify::telling(check) {
+                if !self.shown.contains(&inspection) {
+                    self.shown.push(inspection);
+                    inspections.push((check, inspection));
                 }
             }
         }
-        verify::write_probes(self.document, probes, &self.page.names);
+        verify::write_probes(self.document, inspections, &self.page.names);
         unshown.sort_by_cached_key(|criterion| by_variable(criterion));
         unshown.dedup();
         if !unshown.is_empty() {

@@ -1,15 +1,16 @@
 //! A check, as commands with what they must print.
 
 use super::{commands::by_variable, markdown::Document, names::Names};
-use crate::model::{
-    duration,
-    procedure::{Check, Output, Probe, Timing},
+use crate::{
+    base::duration,
+    event::procedure::{Check, Inspection, Output, Timing},
 };
 
-/// The probes worth a reader's time. One that promises nothing is mostly just the way to one that does.
-pub fn telling(check: &Check) -> Vec<&Probe> {
-    let stated: Vec<&Probe> = check.probes.iter().filter(|probe| probe.output != Output::Unstated).collect();
-    if stated.is_empty() { check.probes.iter().collect() } else { stated }
+/// The inspections worth a reader's time. One that promises nothing is mostly just the way to one that does.
+pub fn telling(check: &Check) -> Vec<&Inspection> {
+    let stated: Vec<&Inspection> =
+        check.inspections.iter().filter(|inspection| inspection.output != Output::Unstated).collect();
+    if stated.is_empty() { check.inspections.iter().collect() } else { stated }
 }
 
 fn when(timing: &Timing) -> String {
@@ -32,21 +33,23 @@ fn requirement(check: &Check, names: &Names) -> String {
     format!("The scenario requires {what}{timing}.")
 }
 
-/// Each probe with the check that it is part of.
-pub fn write_probes(document: &mut Document, mut probes: Vec<(&Check, &Probe)>, names: &Names) {
-    probes.sort_by_cached_key(|(_, probe)| (names.outline(&probe.subject), by_variable(&names.plain(&probe.subject))));
+/// Each inspection with the check that it is part of.
+pub fn write_probes(document: &mut Document, mut inspections: Vec<(&Check, &Inspection)>, names: &Names) {
+    inspections.sort_by_cached_key(|(_, inspection)| {
+        (names.outline(&inspection.subject), by_variable(&names.plain(&inspection.subject)))
+    });
     // Several nodes that must all print nothing share a block.
-    let are_alike = |(check, a): &(&Check, &Probe), (other, b): &(&Check, &Probe)| {
-        let is_silent = |probe: &Probe| probe.output == Output::Lines(vec![]);
+    let are_alike = |(check, a): &(&Check, &Inspection), (other, b): &(&Check, &Inspection)| {
+        let is_silent = |inspection: &Inspection| inspection.output == Output::Lines(vec![]);
         check.timing == other.timing
             && is_silent(a)
             && is_silent(b)
             && names.outline(&a.command) == names.outline(&b.command)
     };
-    for group in probes.chunk_by(are_alike) {
-        let (check, probe) = group[0];
+    for group in inspections.chunk_by(are_alike) {
+        let (check, inspection) = group[0];
         let (when, mut below) = (when(&check.timing), vec![]);
-        let promise = match &probe.output {
+        let promise = match &inspection.output {
             Output::Lines(lines) => match &lines[..] {
                 [] => format!("{when} nothing."),
                 [line] => format!("{when} {}.", names.code(line)),
@@ -64,16 +67,16 @@ pub fn write_probes(document: &mut Document, mut probes: Vec<(&Check, &Probe)>, 
             Output::Something => "This waits, and ends without an error.".into(),
             Output::Unstated => requirement(check, names),
         };
-        let subjects: Vec<String> = group.iter().map(|(_, probe)| names.prose(&probe.subject)).collect();
-        let commands: Vec<String> = group.iter().map(|(_, probe)| names.shell(&probe.command)).collect();
+        let subjects: Vec<String> = group.iter().map(|(_, inspection)| names.prose(&inspection.subject)).collect();
+        let commands: Vec<String> = group.iter().map(|(_, inspection)| names.shell(&inspection.command)).collect();
         document.shell(format!("**Verify** {}. {promise}", subjects.join(", ")), &commands);
         document.block("text", &below);
     }
 }
 
 pub fn write(document: &mut Document, check: &Check, names: &Names) {
-    if check.probes.is_empty() {
+    if check.inspections.is_empty() {
         document.add(format!("{} No single kubectl command shows that.", requirement(check, names)));
     }
-    write_probes(document, telling(check).into_iter().map(|probe| (check, probe)).collect(), names);
+    write_probes(document, telling(check).into_iter().map(|inspection| (check, inspection)).collect(), names);
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Band, BandKind, Lane, Sample, Span, Stay, Timeline};
-use crate::{model::event::Event, report::record::Run};
+use crate::{event::Event, report::record::Run};
 
 /// The end of a span that has not ended yet.
 const OPEN: Duration = Duration::MAX;
@@ -57,7 +57,9 @@ impl Lane {
 
 impl Stay {
     fn end(&mut self, at: Duration) {
-        self.states.last_mut().into_iter().for_each(|state| state.to = state.to.min(at));
+        if let Some(state) = self.states.last_mut() {
+            state.to = state.to.min(at);
+        }
     }
 
     fn ready_for(&self) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, time::Duration};
 
 use super::{Band, BandKind, Lane, Span, Stay, Timeline, samples_from};
-use crate::model::{duration, text::count};
+use crate::base::{duration, text::count};
 
 /// The same thing done to several nodes within this time is one disruption.
 const TOGETHER: Duration = Duration::from_secs(2);

@@ -5,9 +5,9 @@ mod disruptions;
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
-pub use disruptions::{Disruption, Measure};
+use crate::event::NodeAtStart;
 
-use crate::model::event::NodeAtStart;
+pub use disruptions::{Disruption, Measure};
 
 pub struct Timeline {
     /// When the script ended. The last rollback is not watched.

@@ -7,12 +7,9 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use crate::{
+    base::Result,
     cluster::manifest::{self, Manifest},
     drill::{HelmOptions, Mention},
-    model::{
-        Result,
-        behaviour::{Behaviour, ContainerFate},
-    },
     script::{
         arguments::{Form, must_exist, resolve},
         binder::Binder,
@@ -21,6 +18,7 @@ use crate::{
         types::Type,
         values,
     },
+    spec::behaviour::{Behaviour, ContainerFate},
 };
 
 checked_text!(ManifestPath, |path, folder| resolve(folder, &path.0)

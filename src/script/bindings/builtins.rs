@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rhai::{Array, Dynamic, Engine, FnPtr, Map, NativeCallContext};
 
 use crate::{
-    model::{Error, Result},
+    base::{Error, Result},
     script::{
         binder::Binder,
         host::{Call, Host},

@@ -7,15 +7,15 @@ use serde_json::json;
 
 use super::{ANY, NODE, POD, ROLLS_OUT, WORKLOAD};
 use crate::{
+    base::{Error, Result},
     change::Edit,
     cluster::PatchType,
     drill::{DrainOptions, Handle, Mark, Mention},
-    model::{
-        Error, Result,
-        event::Event,
-        fault::{Fault, Pressure},
+    event::Event,
+    k8s::{
         kind,
         metadata::{MetadataEdit, Section},
+        node::Pressure,
         selector::Selector,
         taint::{Taint, TaintPattern},
     },
@@ -27,6 +27,7 @@ use crate::{
         options::Options,
         values,
     },
+    sim::failure::Fault,
 };
 
 const READY_TIMEOUT: Duration = Duration::from_secs(300);
@@ -73,7 +74,7 @@ pub fn bind(binder: &mut Binder) {
     function!(binder, "rollback", |call, mark: Mark| call.drill().rollback(Some(mark)));
     function!(binder, "changes_since", |call, mark: Mark| Ok(json!(call.drill().changes_since(mark)?)));
     function!(binder, "save", |call, name: String, value: Dynamic| {
-        let value = crate::model::object::without_secrets(values::to_json(&value)?);
+        let value = crate::event::secrets::without_secrets(values::to_json(&value)?);
         call.drill().emit(Event::Saved { name, value });
         Ok(())
     });
@@ -94,9 +95,9 @@ fn every_handle(binder: &mut Binder) {
 
 fn patch_type(word: &Dynamic) -> Result<PatchType> {
     let (word, styles) = (values::string(word)?, [PatchType::Strategic, PatchType::Merge, PatchType::Json]);
-    let known = styles.into_iter().find(|style| style.word() == word);
+    let known = styles.into_iter().find(|style| style.to_string() == word);
     known.ok_or_else(|| {
-        Error::usage(format!("{word:?} is not a type of patch")).suggest(&word, styles.map(PatchType::word))
+        Error::usage(format!("{word:?} is not a type of patch")).suggest(&word, ["strategic", "merge", "json"])
     })
 }
 

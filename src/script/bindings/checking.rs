@@ -6,8 +6,10 @@ use rhai::{Array, Dynamic, FnPtr, Map};
 use serde_json::Value;
 
 use crate::{
+    base::{Error, Result, error::Detail, matching},
     drill::Handle,
-    model::{Error, Result, error::Detail, event::Event, matching, object::without_secrets, schema::Step},
+    event::{Event, secrets::without_secrets},
+    k8s::schema::Step,
     script::{
         binder::Binder,
         compare::equal,

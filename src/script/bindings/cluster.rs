@@ -4,13 +4,8 @@ use rhai::{Array, Dynamic};
 use serde_json::json;
 
 use crate::{
-    model::{
-        Error, Result,
-        capture::Capture,
-        spec::{ClusterSpec, Pool},
-        taint::Taint,
-        version::Version,
-    },
+    base::{Error, Result},
+    k8s::{taint::Taint, version::Version},
     script::{
         arguments::{self, Form},
         binder::Binder,
@@ -19,6 +14,7 @@ use crate::{
         options::Options,
         values,
     },
+    spec::{ClusterSpec, Pool, capture::Capture},
 };
 
 /// A capture is still a path here, since only the caller knows what it is relative to.

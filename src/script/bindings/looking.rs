@@ -3,12 +3,12 @@
 use rhai::Dynamic;
 use serde_json::{Value, json};
 
-use super::{ANY, BUDGET, NODE, POD, ROLLS_OUT, SERVICE, WORKLOAD};
+use super::{ANY, NODE, PDB, POD, ROLLS_OUT, SERVICE, WORKLOAD};
 use crate::{
-    clock::lock,
+    base::Result,
     drill::{Handle, Mention},
-    model::{
-        Json, Object, Result, jsonpath, kind,
+    k8s::{
+        Json, Object, jsonpath, kind,
         metadata::{self, ZONE_LABEL},
         pod, rollout,
         selector::Selector,
@@ -39,9 +39,9 @@ pub fn bind(binder: &mut Binder) {
     pods(binder);
     workloads(binder);
     binder.property(SERVICE, "ready_endpoints", Handle::ready_endpoints);
-    binder.property(BUDGET, "disruptions_allowed", |budget| budget.budget_count("disruptionsAllowed"));
-    binder.property(BUDGET, "current_healthy", |budget| budget.budget_count("currentHealthy"));
-    binder.property(BUDGET, "desired_healthy", |budget| budget.budget_count("desiredHealthy"));
+    binder.property(PDB, "disruptions_allowed", |budget| budget.budget_count("disruptionsAllowed"));
+    binder.property(PDB, "current_healthy", |budget| budget.budget_count("currentHealthy"));
+    binder.property(PDB, "desired_healthy", |budget| budget.budget_count("desiredHealthy"));
     reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle| handle.logs(None));
     reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle, container: String| handle.logs(Some(&container)));
     reader!(binder, SERVICE, "http_get", |service, path: String| Ok(json!(service.http_get(&path)?)));
@@ -56,7 +56,7 @@ fn lookups(binder: &mut Binder) {
         ("daemonset", &kind::DAEMON_SET),
         ("job", &kind::JOB),
         ("service", &kind::SERVICE),
-        ("pdb", &kind::BUDGET),
+        ("pdb", &kind::PDB),
         ("namespace", &kind::NAMESPACE),
     ] {
         function!(binder, function, |call, name: String| named(call, kind, &name));
@@ -128,7 +128,7 @@ fn every_handle(binder: &mut Binder) {
 
     // Rhai tries the indexer for a property that has no getter, which lets us make a suggestion.
     native!(binder, "index$get$", |call, handle: Handle, member: String| {
-        Err::<(), _>(lock(&call.host.catalogue).no_member(Some(handle.kind()), &member))
+        Err::<(), _>(call.host.catalogue.lock().no_member(Some(handle.kind()), &member))
     });
 }
 

@@ -10,13 +10,13 @@ mod looking;
 pub use builtins::{disabled_exit, register_comparers};
 
 use super::{binder::Binder, catalogue::Applies, compare};
-use crate::model::{Kind, kind};
+use crate::k8s::{Kind, kind};
 
 const ANY: Applies = |_| true;
 const NODE: Applies = |own| *own == kind::NODE;
 const POD: Applies = |own| *own == kind::POD;
 const SERVICE: Applies = |own| *own == kind::SERVICE;
-const BUDGET: Applies = |own| *own == kind::BUDGET;
+const PDB: Applies = |own| *own == kind::PDB;
 const WORKLOAD: Applies = Kind::is_workload;
 const ROLLS_OUT: Applies = Kind::rolls_out;
 

@@ -9,7 +9,7 @@ use super::{
     walk::{Walk, is_closure},
 };
 use crate::{
-    model::{Error, Result, text},
+    base::{Error, Result, text},
     script::{
         bindings,
         catalogue::{Signature, Style},

@@ -9,8 +9,7 @@ use rhai::{Dynamic, Expr, FnCallExpr, ImmutableString, Map};
 
 use super::walk::Walk;
 use crate::{
-    cluster::files,
-    model::Error,
+    base::{Error, files},
     script::{
         arguments::Form,
         catalogue::{Parameter, Signature},

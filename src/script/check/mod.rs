@@ -10,13 +10,14 @@ mod walk;
 
 use std::{any::TypeId, collections::HashMap, path::PathBuf};
 
-pub(super) use calls::COMPARISONS;
-pub(super) use facts::body_of;
 use rhai::Engine;
-pub(super) use walk::closure_in;
 
 use super::{bindings, catalogue::Catalogue, engine, fields::Fields, reference, types::Type};
-use crate::model::{Error, Result};
+use crate::base::{Error, Result};
+
+pub(super) use calls::COMPARISONS;
+pub(super) use facts::body_of;
+pub(super) use walk::closure_in;
 
 pub struct Checked {
     /// How many files were read, imported ones included.

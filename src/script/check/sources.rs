@@ -9,7 +9,7 @@ use rhai::{AST, Engine, ImmutableString, Position};
 
 use super::facts::Facts;
 use crate::{
-    model::{Error, Location},
+    base::{Error, Location},
     script::{
         self, discarded,
         engine::module_file,

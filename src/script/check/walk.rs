@@ -11,7 +11,7 @@ use super::{
     sources::{self, Script},
 };
 use crate::{
-    model::{Error, text},
+    base::{Error, text},
     script::{errors, types::Type},
 };
 
@@ -118,7 +118,9 @@ impl Walk<'_> {
                 let ((item, counter, flow), outer) = (&**parts, self.scope.len());
                 let items = self.expression(&flow.expr);
                 self.declare(&item.name, items.item(), None);
-                counter.iter().for_each(|counter| self.declare(&counter.name, Type::Int, None));
+                if let Some(counter) = counter {
+                    self.declare(&counter.name, Type::Int, None);
+                }
                 self.block(flow.body.statements());
                 self.scope.truncate(outer);
             }

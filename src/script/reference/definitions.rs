@@ -2,7 +2,7 @@
 
 use super::{Entry, matched, owners, parameters, receiver, sections};
 use crate::{
-    model::Result,
+    base::Result,
     script::{bindings, catalogue::Signature},
 };
 

@@ -5,15 +5,19 @@ mod page;
 
 use std::collections::HashMap;
 
-pub use definitions::{of_bindings as binding_definitions, of_rhai as standard_definitions};
-pub use page::render as page;
 use serde::Deserialize;
 
 use super::{
     catalogue::{Catalogue, Signature, Style},
     types::{KINDS, Type},
 };
-use crate::model::{Error, Kind, Result};
+use crate::{
+    base::{Error, Result},
+    k8s::Kind,
+};
+
+pub use definitions::{of_bindings as binding_definitions, of_rhai as standard_definitions};
+pub use page::render as page;
 
 const SOURCES: [&str; 4] = [
     include_str!("cluster.yaml"),
@@ -89,7 +93,7 @@ fn kinds(signature: &Signature) -> Vec<&'static Kind> {
 fn receiver(signature: &Signature) -> Option<String> {
     match &kinds(signature)[..] {
         [] => None,
-        [only] if **only == crate::model::kind::BUDGET => Some("pdb".into()),
+        [only] if **only == crate::k8s::kind::PDB => Some("pdb".into()),
         [only] => Some(only.to_string()),
         several if several.iter().all(|kind| kind.is_workload()) => Some("workload".into()),
         _ => Some("handle".into()),

@@ -9,7 +9,7 @@ use super::RETRY_DELAY;
 use crate::{
     clock::{Busy, Punctuality},
     cluster::{Api, Reply, Request},
-    model::{Object, kind::LEASE},
+    k8s::{Object, kind::LEASE},
     sim::node::{self, LEASE_NAMESPACE},
 };
 

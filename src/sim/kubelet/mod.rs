@@ -13,18 +13,15 @@ use serde_json::json;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 use super::{
+    failure::Fault,
     node::{self, Health, Machine},
     pressure,
 };
 use crate::{
     clock::{Busy, Punctuality},
     cluster::{Api, PatchType, Request},
-    model::{
-        Json, Object,
-        behaviour::Behaviour,
-        fault::{Fault, Pressure},
-        kind::NODE,
-    },
+    k8s::{Json, Object, kind::NODE, node::Pressure},
+    spec::behaviour::Behaviour,
 };
 
 const STATUS_PERIOD: Duration = Duration::from_secs(300);

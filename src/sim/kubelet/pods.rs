@@ -7,12 +7,13 @@ use serde_json::json;
 use super::{Kubelet, RETRY_DELAY};
 use crate::{
     cluster::{Api, ApiError, PatchType, Request},
-    model::{
-        Json, Object, capture,
-        fault::Pressure,
+    k8s::{
+        Json, Object,
         kind::{EVENT, POD},
+        node::Pressure,
     },
     sim::{admission, node::Health, pod::PodRun, pressure, stamp, status::Report},
+    spec::capture,
 };
 
 /// Between the final status and the removal of the object.

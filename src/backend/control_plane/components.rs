@@ -1,0 +1,154 @@
+//! How the four upstream programs are configured. Paths are relative to their working folder.
+
+use serde_json::json;
+
+use super::credentials::Credentials;
+use crate::{k8s::version::Version, spec::ClusterSpec};
+
+pub const ETCD: &str = "etcd";
+pub const API_SERVER: &str = "kube-apiserver";
+pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
+pub const SCHEDULER: &str = "kube-scheduler";
+pub const ALL: [&str; 4] = [ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER];
+
+/// etcd names a Unix socket after the host and port of its URL. Nobody else can enter the folder.
+pub const ETCD_SOCKET: &str = "localhost:2379";
+pub const ETCD_FOLDER: &str = "etcd-data";
+const ETCD_PEER: &str = "localhost:2380";
+
+/// The files that the flags refer to.
+pub fn files(credentials: &Credentials, port: u16) -> Vec<(&'static str, String)> {
+    // Given a webhook or an APIService, the API server would dial that address from this machine.
+    // Sending such traffic to a socket that does not exist makes it fail with nothing sent.
+    let nowhere = |traffic| json!({ "name": traffic, "connection": { "proxyProtocol": "HTTPConnect", "transport": { "uds": { "udsName": "sealed-by-kubedrill" } } } });
+    let egress = json!({
+        "apiVersion": "apiserver.k8s.io/v1beta1",
+        "kind": "EgressSelectorConfiguration",
+        "egressSelections": [nowhere("cluster"), nowhere("controlplane")],
+    });
+    vec![
+        ("ca.crt", credentials.authority.clone()),
+        ("server.crt", credentials.server_certificate.clone()),
+        ("server.key", credentials.server_key.clone()),
+        ("accounts.key", credentials.account_key.clone()),
+        ("accounts.pub", credentials.account_public_key.clone()),
+        ("users.csv", format!("{},kubedrill,kubedrill,system:masters\n", credentials.admin_token)),
+        ("egress.json", egress.to_string()),
+        ("admin.conf", credentials.kubeconfig(&format!("https://127.0.0.1:{port}")).to_string()),
+    ]
+}
+
+fn flags(fixed: &[&str], more: impl IntoIterator<Item = String>) -> Vec<String> {
+    fixed.iter().map(|flag| (*flag).to_owned()).chain(more).collect()
+}
+
+/// `scheme` is `unix`, or `http` where the loopback interface is the control plane's alone.
+pub fn etcd_flags(scheme: &str) -> Vec<String> {
+    let fixed = [
+        "--unsafe-no-fsync",
+        "--heartbeat-interval=50",
+        "--election-timeout=250",
+        // Once time runs fast the API server pings often, and etcd would drop it for that.
+        "--grpc-keepalive-min-time=1ns",
+    ];
+    let places = [
+        format!("--data-dir={ETCD_FOLDER}"),
+        format!("--listen-client-urls={scheme}://{ETCD_SOCKET}"),
+        format!("--advertise-client-urls={scheme}://{ETCD_SOCKET}"),
+        format!("--listen-peer-urls={scheme}://{ETCD_PEER}"),
+        format!("--initial-advertise-peer-urls={scheme}://{ETCD_PEER}"),
+        format!("--initial-cluster=default={scheme}://{ETCD_PEER}"),
+    ];
+    flags(&fixed, places)
+}
+
+pub fn api_server_flags(spec: &ClusterSpec, address: &str, port: u16, etcd_scheme: &str) -> Vec<String> {
+    let fixed = [
+        "--advertise-address=127.0.0.1",
+        "--endpoint-reconciler-type=none",
+        "--tls-cert-file=server.crt",
+        "--tls-private-key-file=server.key",
+        "--token-auth-file=users.csv",
+        "--anonymous-auth=false",
+        "--authorization-mode=RBAC",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        "--service-account-key-file=accounts.pub",
+        "--service-account-signing-key-file=accounts.key",
+        "--service-cluster-ip-range=10.96.0.0/16",
+        "--allow-privileged",
+        "--egress-selector-config-file=egress.json",
+        // Every client is an administrator and exempt, so this would only cost start-up time.
+        "--enable-priority-and-fairness=false",
+        "--profiling=false",
+        // These polls only feed metrics, and would run all the time once minutes pass in moments.
+        "--etcd-count-metric-poll-period=0",
+        "--etcd-db-metric-poll-interval=0",
+    ];
+    let places = [
+        format!("--bind-address={address}"),
+        format!("--secure-port={port}"),
+        format!("--etcd-servers={etcd_scheme}://{ETCD_SOCKET}"),
+    ];
+    flags(&fixed, places.into_iter().chain(timing_flags(spec, API_SERVER)))
+}
+
+pub fn controller_manager_flags(spec: &ClusterSpec) -> Vec<String> {
+    let fixed = [
+        "--kubeconfig=admin.conf",
+        "--leader-elect=false",
+        "--secure-port=0",
+        "--root-ca-file=ca.crt",
+        "--service-account-private-key-file=accounts.key",
+        // Otherwise it creates a folder under /usr.
+        "--flex-volume-plugin-dir=flex-volumes",
+    ];
+    flags(&fixed, request_rates(spec).into_iter().chain(timing_flags(spec, CONTROLLER_MANAGER)))
+}
+
+pub fn scheduler_flags(spec: &ClusterSpec) -> Vec<String> {
+    flags(&["--kubeconfig=admin.conf", "--leader-elect=false", "--secure-port=0"], request_rates(spec))
+}
+
+/// Turns off work that decides nothing here. A program refuses a gate that it does not know, so `version` must be sure.
+pub fn feature_gates(component: &str, version: Version) -> Option<String> {
+    let gate = match (component, version.minor) {
+        // Lists every kind once a minute, for priority and fairness, which is off.
+        (API_SERVER, 34) => "SizeBasedListCostEstimate",
+        // With an older etcd each informer would ask for a watch-list, be refused, and then list.
+        (CONTROLLER_MANAGER, 32..=34) => "WatchListClient",
+        _ => return None,
+    };
+    Some(format!("--feature-gates={gate}=false"))
+}
+
+/// Whether `spec` needs the same flags and environment as the default one.
+pub fn is_stock(spec: &ClusterSpec) -> bool {
+    !spec.is_large() && ALL.iter().all(|component| timing_flags(spec, component).is_empty())
+}
+
+/// Go's collector otherwise runs all through start-up, and again for every two minutes of cluster time.
+pub fn environment(spec: &ClusterSpec, component: &str) -> Vec<(&'static str, &'static str)> {
+    match component {
+        _ if spec.is_large() => vec![("GOGC", "200")],
+        API_SERVER => vec![("GOGC", "off"), ("GOMEMLIMIT", "768MiB")],
+        // The others have little to do in parallel, and waking more threads costs more than it gains.
+        // An etcd built with Go 1.18 or older knows no memory limit, and would never collect.
+        ETCD => vec![("GOGC", "400"), ("GOMAXPROCS", "1")],
+        _ => vec![("GOGC", "off"), ("GOMEMLIMIT", "384MiB"), ("GOMAXPROCS", "1")],
+    }
+}
+
+fn request_rates(spec: &ClusterSpec) -> Vec<String> {
+    flags(if spec.is_large() { &["--kube-api-qps=1000", "--kube-api-burst=2000"] } else { &[] }, [])
+}
+
+/// The flags for the timings that the scenario itself asked for. Without those there are none.
+pub fn timing_flags(spec: &ClusterSpec, component: &str) -> Vec<String> {
+    match (component, spec.default_toleration, spec.node_grace) {
+        (API_SERVER, Some(toleration), _) => ["not-ready", "unreachable"]
+            .map(|taint| format!("--default-{taint}-toleration-seconds={}", toleration.as_secs()))
+            .into(),
+        (CONTROLLER_MANAGER, _, Some(grace)) => vec![format!("--node-monitor-grace-period={}ms", grace.as_millis())],
+        _ => vec![],
+    }
+}

@@ -1,0 +1,58 @@
+//! Fresh keys, a certificate and a token for one control plane.
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
+use ring::rand::SystemRandom;
+use serde_json::{Value, json};
+
+use crate::base::{Error, Result, text};
+
+pub const CONTEXT: &str = "kubedrill";
+
+/// Keys and certificates are in PEM. The latter keep rcgen's validity of two millennia, which virtual time
+/// cannot outrun.
+pub struct Credentials {
+    pub authority: String,
+    pub server_certificate: String,
+    pub server_key: String,
+    pub account_key: String,
+    pub account_public_key: String,
+    /// Not a client certificate, which the API server would verify anew on every request.
+    pub admin_token: String,
+}
+
+impl Credentials {
+    pub fn generate() -> Result<Self> {
+        generate().map_err(|error| Error::cluster(format!("cannot make credentials: {error}")))
+    }
+
+    pub fn kubeconfig(&self, server: &str) -> Value {
+        let authority = k8s_openapi::ByteString(self.authority.clone().into());
+        json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{ "name": CONTEXT, "cluster": { "server": server, "certificate-authority-data": authority } }],
+            "users": [{ "name": CONTEXT, "user": { "token": self.admin_token } }],
+            "contexts": [{ "name": CONTEXT, "context": { "cluster": CONTEXT, "user": CONTEXT } }],
+            "current-context": CONTEXT,
+        })
+    }
+}
+
+fn generate() -> Result<Credentials, rcgen::Error> {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, "kubedrill-ca");
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
+    let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+    let (server_key, account_key) = (KeyPair::generate()?, KeyPair::generate()?);
+    let server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
+    let token = ring::rand::generate::<[u8; 32]>(&SystemRandom::new()).map_err(|_| rcgen::Error::RingUnspecified)?;
+    Ok(Credentials {
+        authority: authority.pem(),
+        server_certificate: server.signed_by(&server_key, &authority)?.pem(),
+        server_key: server_key.serialize_pem(),
+        account_key: account_key.serialize_pem(),
+        account_public_key: account_key.public_key_pem(),
+        admin_token: text::hex(&token.expose()),
+    })
+}

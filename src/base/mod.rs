@@ -1,0 +1,16 @@
+//! What every other folder needs: errors, text, files, processes and signals. It knows nothing of Kubernetes.
+
+pub mod duration;
+pub mod error;
+pub mod files;
+pub mod matching;
+pub mod process;
+mod stop;
+pub mod suspend;
+pub mod text;
+pub mod tokens;
+pub mod workspace;
+
+pub use error::{Error, ErrorKind, Location, Result};
+pub use stop::Stop;
+pub use suspend::Stopwatch;

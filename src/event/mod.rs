@@ -1,0 +1,203 @@
+//! What happens during a run. Every report is a function of this stream.
+
+pub mod finding;
+pub mod procedure;
+pub mod secrets;
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use procedure::Procedure;
+use secrets::Secrets;
+
+use crate::base::{Error, ErrorKind, Location};
+
+/// Receives each event with its cluster time, counted from when the cluster was ready.
+pub type Sink = Arc<dyn Fn(Duration, &Event) + Send + Sync>;
+
+/// Writes a duration as seconds, to the millisecond.
+pub fn as_seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(duration.as_millis() as f64 / 1000.0)
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Event {
+    Started {
+        path: String,
+        title: String,
+        tags: Vec<String>,
+        backend: String,
+        kubernetes: String,
+        seed: u64,
+    },
+    /// The text of the scenario, or of a module that it imports.
+    Script {
+        path: String,
+        text: String,
+    },
+    /// What is going on just now, for a live display. Not part of the record.
+    Progress {
+        activity: String,
+    },
+    ClusterReady {
+        kubernetes: String,
+        namespace: String,
+        nodes: usize,
+        virtual_clock: bool,
+    },
+    StepStarted {
+        title: String,
+    },
+    StepFinished {
+        title: String,
+        passed: bool,
+        #[serde(serialize_with = "as_seconds")]
+        seconds: Duration,
+    },
+    /// The script changed something. `command` does the same by hand, where a command can.
+    Change {
+        description: String,
+        command: Option<String>,
+        reversible: bool,
+    },
+    /// A check held.
+    Check {
+        description: String,
+    },
+    Note {
+        text: String,
+    },
+    Print {
+        text: String,
+    },
+    Warning {
+        text: String,
+    },
+    /// A reason to think that a check passed by accident.
+    Doubt {
+        text: String,
+        location: Option<Location>,
+    },
+    /// What simulated nodes made up or left out for one of the scenario's objects.
+    Assumption {
+        object: String,
+        text: String,
+    },
+    /// Something of someone else's that no rollback brings back.
+    Loss {
+        object: String,
+        text: String,
+    },
+    Saved {
+        name: String,
+        value: Value,
+    },
+    /// A node's readiness, cordon or taints changed.
+    Node {
+        name: String,
+        ready: String,
+        cordoned: bool,
+        taints: Vec<String>,
+    },
+    /// A pod changed its state or its node.
+    Pod {
+        namespace: String,
+        name: String,
+        node: Option<String>,
+        state: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        workload: Option<String>,
+    },
+    /// A workload appeared, or wants another number of replicas. A deleted one wants none.
+    Workload {
+        name: String,
+        desired: usize,
+    },
+    /// A fault of a node began or ended.
+    Fault {
+        node: String,
+        fault: String,
+        active: bool,
+    },
+    SnapshotWritten {
+        path: String,
+    },
+    RolledBack {
+        undone: Vec<String>,
+        irreversible: Vec<String>,
+        /// What does the same by hand.
+        #[serde(skip)]
+        commands: Vec<String>,
+    },
+    /// The nodes as the scenario found them. It comes last, when their aliases are known.
+    #[serde(skip)]
+    Inventory(Vec<NodeAtStart>),
+    /// Every secret value that the scenario met. Each event has those hidden that were known by its time, so
+    /// whoever keeps events can now hide the rest.
+    #[serde(skip)]
+    Secrets(Secrets),
+    /// The whole run as a person would do it, for runbooks.
+    #[serde(skip)]
+    Procedure(Arc<Procedure>),
+    Finished(Outcome),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct NodeAtStart {
+    pub name: String,
+    pub alias: Option<String>,
+    pub zone: Option<String>,
+    pub ready: String,
+    pub cordoned: bool,
+    pub taints: Vec<String>,
+}
+
+/// How a scenario ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Status {
+    /// Every check held and the rollback is complete.
+    Passed,
+    /// A check did not hold, or an operation was refused.
+    Failed,
+    /// The script is broken, or the run could not be completed.
+    Error,
+    /// The backend cannot run it.
+    Skipped,
+}
+
+/// The result of one scenario.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The worst of what `errors` amount to.
+    pub status: Status,
+    /// Empty for a pass; for a skip, the reason.
+    pub errors: Vec<Error>,
+    /// Real time taken, start-up included.
+    #[serde(rename = "wall_seconds", serialize_with = "as_seconds")]
+    pub wall_time: Duration,
+    /// Cluster time covered.
+    #[serde(rename = "cluster_seconds", serialize_with = "as_seconds")]
+    pub cluster_time: Duration,
+}
+
+impl Outcome {
+    pub(crate) fn new(errors: Vec<Error>, wall_time: Duration, cluster_time: Duration) -> Self {
+        let each = errors.iter().map(|error| match error.kind {
+            ErrorKind::Skipped => Status::Skipped,
+            ErrorKind::Assertion | ErrorKind::Refused | ErrorKind::Violation => Status::Failed,
+            _ => Status::Error,
+        });
+        let each: Vec<Status> = each.collect();
+        let worst = [Status::Error, Status::Failed, Status::Skipped].into_iter().find(|status| each.contains(status));
+        Self { status: worst.unwrap_or(Status::Passed), errors, wall_time, cluster_time }
+    }
+}
+
+/// Tells the user what is going on, outside any scenario.
+pub type Notify<'a> = &'a (dyn Fn(Event) + Sync);

@@ -1,0 +1,187 @@
+//! What a pod's fields mean.
+
+use serde_json::Value;
+
+use super::{
+    Json, Object,
+    metadata::CAPTURED_CONTROLLER,
+    quantity::{self, Resources},
+};
+
+impl Object {
+    /// Empty while the pod is unbound.
+    pub fn node_name(&self) -> &str {
+        &self.gist().node_name
+    }
+
+    pub fn phase(&self) -> &str {
+        &self.gist().phase
+    }
+
+    pub fn priority(&self) -> i64 {
+        self.gist().priority
+    }
+
+    /// Whether no controller would replace it. In a twin, a note and an owner stand for what the original had.
+    pub fn is_bare(&self) -> bool {
+        let is_owned = !self.controller().is_null() && self.controller()["kind"] != "Namespace";
+        !is_owned && self.annotations()[CAPTURED_CONTROLLER].is_null() && !self.belongs_to_its_node()
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase(), "Succeeded" | "Failed")
+    }
+
+    /// Ready and staying: what counts as a ready replica.
+    pub fn is_serving(&self) -> bool {
+        self.is_ready() && !self.is_terminating()
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.phase() == "Pending" && !self.is_terminating()
+    }
+
+    /// A static pod or a DaemonSet's: part of its node, and never moved to another.
+    pub fn belongs_to_its_node(&self) -> bool {
+        self.controller()["kind"] == "DaemonSet" || !self.annotations()["kubernetes.io/config.mirror"].is_null()
+    }
+
+    pub fn is_unschedulable(&self) -> bool {
+        self.node_name().is_empty() && self.condition("PodScheduled")["reason"] == "Unschedulable"
+    }
+}
+
+/// The one word for a pod in snapshots and timelines.
+pub fn state(pod: &Object) -> &'static str {
+    match pod.phase() {
+        _ if pod.is_terminating() => "terminating",
+        "Succeeded" => "succeeded",
+        "Failed" => "failed",
+        "Running" if pod.is_ready() => "ready",
+        "Running" => "unready",
+        _ => "pending",
+    }
+}
+
+/// Why the pod is not simply running: its own reason, else a container's, else the scheduler's.
+pub fn reason(pod: &Object) -> Option<&str> {
+    let status = &pod["status"];
+    let containers = || status["containerStatuses"].items().iter();
+    let waiting = status["initContainerStatuses"].items().iter().chain(containers());
+    let mut waiting = waiting.filter_map(|container| container["state"]["waiting"]["reason"].as_str());
+    let mut ended = containers().filter_map(|container| container["state"]["terminated"]["reason"].as_str());
+    let scheduling = || pod.condition("PodScheduled")["reason"].as_str();
+    status["reason"].as_str().or_else(|| waiting.next()).or_else(|| ended.next()).or_else(scheduling)
+}
+
+/// Of a pod's spec: the init containers, then the others.
+pub fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
+    spec["initContainers"].items().iter().chain(spec["containers"].items())
+}
+
+pub fn is_sidecar(init_container: &Value) -> bool {
+    init_container["restartPolicy"] == "Always"
+}
+
+/// What the pod takes from its node, itself counted as one of `pods`.
+pub fn requests(pod: &Object) -> Resources {
+    let spec = &pod["spec"];
+    let asked = |container: &Value| quantity::resources(&container["resources"]["requests"]);
+    let (mut total, mut peak) = (Resources::new(), Resources::new());
+    for container in spec["initContainers"].items() {
+        // An init container runs beside the sidecars that started before it.
+        let mut meanwhile = total.clone();
+        add(&mut meanwhile, asked(container));
+        if is_sidecar(container) {
+            total.clone_from(&meanwhile);
+        }
+        raise(&mut peak, meanwhile);
+    }
+    for container in spec["containers"].items() {
+        add(&mut total, asked(container));
+    }
+    raise(&mut total, peak);
+    total.extend(asked(spec));
+    add(&mut total, quantity::resources(&spec["overhead"]));
+    total.insert("pods".into(), 1000);
+    total
+}
+
+fn add(total: &mut Resources, more: Resources) {
+    for (name, amount) in more {
+        *total.entry(name).or_default() += amount;
+    }
+}
+
+fn raise(total: &mut Resources, floor: Resources) {
+    for (name, amount) in floor {
+        let held = total.entry(name).or_default();
+        *held = amount.max(*held);
+    }
+}
+
+/// The sum of requests of those pods that still hold resources.
+pub fn total_requests<'a>(pods: impl IntoIterator<Item = &'a Object>) -> Resources {
+    let mut total = Resources::new();
+    for pod in pods.into_iter().filter(|pod| !pod.is_finished()) {
+        add(&mut total, requests(pod));
+    }
+    total
+}
+
+/// A resource of which a node has too little left, in thousandths.
+pub struct Shortage {
+    pub resource: String,
+    pub requested: i128,
+    pub used: i128,
+    pub capacity: i128,
+}
+
+pub fn shortages(pod: &Object, node: &Object, neighbours: &[&Object]) -> Vec<Shortage> {
+    let used = total_requests(neighbours.iter().copied());
+    let allocatable = quantity::resources(&node["status"]["allocatable"]);
+    let amount = |list: &Resources, name: &str| list.get(name).copied().unwrap_or_default();
+    requests(pod)
+        .into_iter()
+        .map(|(resource, requested)| {
+            let (used, capacity) = (amount(&used, &resource), amount(&allocatable, &resource));
+            Shortage { resource, requested, used, capacity }
+        })
+        .filter(|need| need.requested > 0 && need.requested > need.capacity - need.used)
+        .collect()
+}
+
+/// A host port that `pod` wants and one of `neighbours` holds.
+pub fn host_port_conflict(pod: &Object, neighbours: &[&Object]) -> Option<i64> {
+    fn host_ports(pod: &Object) -> impl Iterator<Item = &Value> {
+        let sidecars = pod["spec"]["initContainers"].items().iter().filter(|init| is_sidecar(init));
+        let containers = sidecars.chain(pod["spec"]["containers"].items());
+        containers.flat_map(|container| container["ports"].items()).filter(|port| port["hostPort"].int() > 0)
+    }
+    let anywhere = |port: &Value| matches!(port["hostIP"].text(), "" | "0.0.0.0");
+    let clash = |a: &Value, b: &Value| {
+        a["hostPort"] == b["hostPort"]
+            && a["protocol"] == b["protocol"]
+            && (anywhere(a) || anywhere(b) || a["hostIP"] == b["hostIP"])
+    };
+    let held = || neighbours.iter().filter(|pod| !pod.is_finished()).flat_map(|pod| host_ports(pod));
+    host_ports(pod).find(|wanted| held().any(|port| clash(wanted, port))).map(|port| port["hostPort"].int())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_init_container_counts_beside_earlier_sidecars() {
+        let cpu = |amount| json!({ "resources": { "requests": { "cpu": amount } } });
+        let mut sidecar = cpu("1");
+        sidecar["restartPolicy"] = json!("Always");
+        let pod = |init| Object::new(json!({ "spec": { "initContainers": init, "containers": [cpu("500m")] } }));
+        assert_eq!(requests(&pod(json!([sidecar, cpu("2")])))["cpu"], 3000);
+        assert_eq!(requests(&pod(json!([cpu("2"), sidecar])))["cpu"], 2000);
+        assert_eq!(requests(&pod(json!([cpu("1"), sidecar])))["cpu"], 1500);
+    }
+}

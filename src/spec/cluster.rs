@@ -1,0 +1,172 @@
+//! The cluster that a scenario asks for.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use super::capture::{self, Capture};
+use crate::{
+    base::{Error, Result},
+    k8s::{
+        kind::NODE,
+        metadata::{self, CONTROL_PLANE_LABEL, ZONE_LABEL},
+        quantity,
+        taint::{self, Taint},
+        version::Version,
+    },
+};
+
+/// The name of the control-plane Node, and of its pool.
+pub const CONTROL_PLANE: &str = "control-plane";
+const MOST_NODES: usize = 5000;
+/// Below this a healthy kubelet, which reports every 10 s, would be declared unreachable.
+const SHORTEST_GRACE: Duration = Duration::from_secs(15);
+
+/// Up to this many nodes, or objects of a capture, the controllers and kubelets keep upstream's request rates.
+const SMALL_CLUSTER: usize = 20;
+const SMALL_CAPTURE: usize = 500;
+
+/// A captured pool's name may hold capitals and underscores, which a node's may not.
+pub fn node_name(pool: &str, number: usize) -> String {
+    format!("{}-{number}", pool.to_lowercase().replace('_', "-"))
+}
+
+/// Nodes that are alike.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pool {
+    pub count: usize,
+    pub zones: Vec<String>,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+    /// Quantities by resource name.
+    pub capacity: BTreeMap<String, String>,
+}
+
+impl Pool {
+    pub fn of(count: usize) -> Self {
+        let capacity = [("cpu", "8"), ("memory", "32Gi"), ("pods", "110"), ("ephemeral-storage", "256Gi")];
+        let capacity = capacity.into_iter().map(|(name, amount)| (name.into(), amount.into())).collect();
+        Self { count, zones: vec![], labels: BTreeMap::new(), taints: vec![], capacity }
+    }
+
+    /// The node `NAME-number`, counting from 1.
+    pub fn node(&self, pool: &str, number: usize) -> NodeSpec {
+        let mut labels = self.labels.clone();
+        if !self.zones.is_empty() {
+            labels.insert(ZONE_LABEL.into(), self.zones[(number - 1) % self.zones.len()].clone());
+        }
+        NodeSpec {
+            name: node_name(pool, number),
+            pool: pool.into(),
+            labels,
+            taints: self.taints.clone(),
+            capacity: self.capacity.clone(),
+        }
+    }
+
+    fn validate(&self) -> Result<()> {
+        self.zones.iter().try_for_each(|zone| metadata::check_value(zone))?;
+        for (key, value) in &self.labels {
+            metadata::check_key(key).and_then(|()| metadata::check_value(value))?;
+        }
+        for (resource, amount) in &self.capacity {
+            metadata::check_key(resource)?;
+            quantity::parse(amount).ok_or_else(|| {
+                Error::usage(format!("{amount:?} is not a quantity of {resource}"))
+                    .help(r#"write it like 4, "500m" or "16Gi""#)
+            })?;
+        }
+        let mut seen = std::collections::BTreeSet::new();
+        match self.taints.iter().find(|taint| !seen.insert(taint.identity())) {
+            Some(taint) => Err(Error::usage(format!("the taint {} stands twice", taint.identity()))),
+            None => Ok(()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeSpec {
+    pub name: String,
+    pub pool: String,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
+    pub capacity: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClusterSpec {
+    pub pools: BTreeMap<String, Pool>,
+    pub control_plane: bool,
+    pub node_grace: Option<Duration>,
+    pub default_toleration: Option<Duration>,
+    /// What to start from. Its nodes replace those of `pools` and `control_plane`.
+    pub capture: Option<Arc<Capture>>,
+}
+
+impl Default for ClusterSpec {
+    fn default() -> Self {
+        let pools = [("worker".to_owned(), Pool::of(3))].into();
+        Self { pools, control_plane: true, node_grace: None, default_toleration: None, capture: None }
+    }
+}
+
+impl ClusterSpec {
+    /// With the capture's pools, from which `add_node` makes more nodes.
+    pub fn twin_of(capture: Arc<Capture>) -> Self {
+        Self { pools: capture.pools(), capture: Some(capture), ..Self::default() }
+    }
+
+    /// The namespaces that a scenario sees from the start, besides its own.
+    pub fn captured_namespaces(&self) -> impl Iterator<Item = String> {
+        self.capture.iter().flat_map(|capture| capture.user_namespaces())
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.pools.values().map(|pool| pool.count).sum::<usize>() > SMALL_CLUSTER
+            || self.capture.as_ref().is_some_and(|capture| capture.objects.len() > SMALL_CAPTURE)
+    }
+
+    /// For how long a node may be silent.
+    pub fn grace(&self, version: Version) -> Duration {
+        self.node_grace.unwrap_or(Duration::from_secs(if version.minor >= 32 { 50 } else { 40 }))
+    }
+
+    pub fn validate(&self) -> Result<()> {
+        // A cloud's names for its pools need not follow our rules.
+        for (name, pool) in self.pools.iter().filter(|_| self.capture.is_none()) {
+            if !metadata::is_dns_word(name) || name.len() > 50 || name == CONTROL_PLANE {
+                return Err(Error::usage(format!("{name:?} cannot name a pool"))
+                    .help("use up to 50 lower-case letters, digits and dashes, other than `control-plane`"));
+            }
+            pool.validate().map_err(|error| error.context(format_args!("pool {name}")))?;
+        }
+        if self.pools.values().fold(0, |sum, pool| pool.count.saturating_add(sum)) > MOST_NODES {
+            return Err(Error::usage(format!("a cluster has at most {MOST_NODES} nodes")));
+        }
+        if self.node_grace.is_some_and(|grace| grace < SHORTEST_GRACE) {
+            return Err(Error::usage("node_grace must be at least 15s")
+                .help("kubelets report every 10 s, so healthy nodes would be marked unreachable"));
+        }
+        if self.default_toleration.is_some_and(|toleration| toleration.subsec_nanos() != 0) {
+            return Err(Error::usage("default_toleration must be a whole number of seconds"));
+        }
+        Ok(())
+    }
+
+    pub fn nodes(&self) -> Vec<NodeSpec> {
+        if let Some(capture) = &self.capture {
+            return capture.all(&NODE).map(capture::node_spec).collect();
+        }
+        let control_plane = self.control_plane.then(|| NodeSpec {
+            name: CONTROL_PLANE.into(),
+            pool: CONTROL_PLANE.into(),
+            labels: [(CONTROL_PLANE_LABEL.into(), String::new())].into(),
+            taints: vec![Taint {
+                key: CONTROL_PLANE_LABEL.into(),
+                value: String::new(),
+                effect: taint::NO_SCHEDULE.into(),
+            }],
+            capacity: Pool::of(1).capacity,
+        });
+        let workers = self.pools.iter().flat_map(|(name, pool)| (1..=pool.count).map(|number| pool.node(name, number)));
+        control_plane.into_iter().chain(workers).collect()
+    }
+}
