@@ -8,9 +8,11 @@
 
 #![warn(missing_docs)]
 
+mod action;
 mod audit;
 mod backend;
 mod change;
+mod trial;
 // For `main.rs` alone.
 mod base;
 mod capture;

@@ -9,15 +9,17 @@ use std::{
 
 use serde_json::Value;
 
-use super::{stubs, wording::some_of};
+use super::stubs;
 use crate::{
     base::{Error, Location, Result, files},
     cluster::manifest::{self, Manifest},
     k8s::{
-        Json, Target,
+        Json, Object, Target,
         kind::{DEPLOYMENT, POD},
+        metadata::CAPTURED_CONTROLLER,
     },
     spec::capture::{Capture, POD_OWNERS},
+    trial::{state::Subjects, wording::some_of},
 };
 
 const STANDARD_INPUT: &str = "<stdin>";
@@ -191,8 +193,19 @@ impl Input {
         self.remarks.extend((!about.is_empty()).then(|| format!("{text}: {}", some_of(&about))));
     }
 
-    /// An object as reports name it, and which of the manifests it is. `home` took the objects that have no namespace.
-    pub(super) fn identify(&self, target: &Target, home: &str) -> (String, Option<usize>) {
+    /// This parses the file again, so it is for findings only.
+    pub(super) fn place_of(&self, manifest: usize) -> Option<Location> {
+        self.manifests[manifest].locate(Error::usage("")).locations.pop()
+    }
+}
+
+impl Subjects for Input {
+    fn is_audited(&self, object: &Object) -> bool {
+        self.capture.is_none()
+            || (!object.namespace().starts_with("kube-") && object.annotations()[CAPTURED_CONTROLLER].is_null())
+    }
+
+    fn identify(&self, target: &Target, home: &str) -> (String, Option<usize>) {
         let find = |namespace: &str| {
             self.written.get(&(target.kind.name.to_string(), namespace.to_owned(), target.name.clone()))
         };
@@ -202,10 +215,5 @@ impl Input {
             (index, _) => (target.relative_to(home), index),
         };
         (name, index.copied())
-    }
-
-    /// This parses the file again, so it is for findings only.
-    pub(super) fn place_of(&self, manifest: usize) -> Option<Location> {
-        self.manifests[manifest].locate(Error::usage("")).locations.pop()
     }
 }

@@ -1,18 +1,12 @@
 //! Drills that nobody wrote: every node and zone failure and every restart, and what each did to the workloads.
 
 mod emit;
+mod findings;
 mod input;
-mod judge;
-mod motion;
+
 mod plan;
-mod restore;
-mod settle;
-mod sighting;
-mod state;
+
 mod stubs;
-mod trial;
-mod watch;
-mod wording;
 
 use std::{
     collections::BTreeSet,
@@ -21,11 +15,11 @@ use std::{
     time::{Duration, Instant},
 };
 
+use findings::Observations;
 use plan::Plan;
-use sighting::{Sighting, Sightings};
-use state::State;
 
 use crate::{
+    action::cluster::apply::apply,
     backend::Launcher,
     base::{Error, ErrorKind, Result, Stop, text::count},
     cluster::manifest,
@@ -34,14 +28,23 @@ use crate::{
         Event, Sink,
         finding::{Attempt, Audit, Stage},
     },
-    k8s::{kind::JOB, metadata::CAPTURED_CONTROLLER, rollout},
+    k8s::{
+        kind::{CRON_JOB, JOB},
+        metadata::CAPTURED_CONTROLLER,
+        rollout,
+    },
     snapshot::Store,
     spec::ClusterSpec,
     suite,
+    trial::{
+        self, Observation, Sandbox, judge,
+        state::{self, State},
+        wording,
+    },
 };
 
+pub use findings::Acceptance;
 pub use input::Input;
-pub use sighting::Acceptance;
 
 /// Every wait of an audit has a limit in cluster time, and a large capture may take its time.
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
@@ -80,7 +83,7 @@ pub struct Auditor<'a> {
 struct Notes {
     audit: Audit,
     plan: Plan,
-    sightings: Sightings,
+    observations: Observations,
 }
 
 fn describe(state: &State) -> String {
@@ -98,9 +101,12 @@ impl Auditor<'_> {
         while errors.is_empty() && !notes.audit.is_complete {
             let settings = self.settings(notes.audit.cluster_time);
             let outcome = suite::on_own_thread(|| {
-                Drill::run(settings, |drill| {
-                    let result = self.use_cluster(drill, &mut notes);
-                    drill.checked(|| "the audit ran".into(), drill.forget_changes().and(result))
+                Drill::run(settings, None, |drill| {
+                    drill
+                        .start(self.input.capture.clone().map_or_else(|| self.cluster.clone(), ClusterSpec::twin_of))?;
+                    let sandbox = Sandbox::new(drill)?;
+                    let result = self.use_cluster(&sandbox, &mut notes);
+                    drill.checks().checked(|| "the audit ran".into(), sandbox.forget_changes().and(result))
                 })
             });
             notes.audit.cluster_time += outcome.cluster_time;
@@ -110,15 +116,15 @@ impl Auditor<'_> {
         for error in errors.iter_mut().filter(|error| error.kind.is_catchable() || error.kind == ErrorKind::Violation) {
             *error = error.clone().context("the audit could not go on").into_kind(ErrorKind::Cluster);
         }
-        let Notes { mut audit, plan, sightings } = notes;
+        let Notes { mut audit, plan, observations } = notes;
         for (name, stages) in &mut audit.workloads {
             stages.extend(Stage::ALL.into_iter().filter(|stage| plan.has_reached(*stage, name)));
         }
-        let mut found = sightings.merge(self.accepted);
+        let mut found = observations.merge(self.accepted);
         if let Some(folder) = self.emit {
             errors.extend(emit::write(folder, self.input, &self.cluster, &mut found).err());
         }
-        for Sighting { mut finding, about, .. } in found {
+        for Observation { mut finding, about, .. } in found {
             let place = about.manifest.and_then(|manifest| self.input.place_of(manifest));
             (finding.file, finding.line) = place.map(|place| (place.file, place.line)).unzip();
             audit.findings.push(finding);
@@ -152,7 +158,7 @@ impl Auditor<'_> {
         }
     }
 
-    fn use_cluster(&self, drill: &Drill, notes: &mut Notes) -> Result<()> {
+    fn use_cluster(&self, drill: &Sandbox, notes: &mut Notes) -> Result<()> {
         let doing = |activity: String| drill.emit(Event::Progress { activity });
         self.build(drill)?;
         doing("waiting for the workloads".into());
@@ -160,37 +166,40 @@ impl Auditor<'_> {
         if applied.audited().next().is_none() {
             return Err(Error::usage("the capture has no workload outside the kube-* namespaces"));
         }
-        let loops = settle::settle(drill, &applied)?;
+        let loops = trial::settle(drill, &applied)?;
         let mut state = Arc::new(State::take(drill, self.input)?);
         if notes.audit.attempts.is_empty() {
-            notes.sightings.add(judge::at_rest(drill, &applied, &state, &loops)?);
-            notes.audit.kubernetes = drill.server_version()?.to_string();
+            let cron_jobs = drill.session()?.api.list(&CRON_JOB, "")?;
+            notes
+                .observations
+                .add(drill.judge(true, |scene| judge::at_rest(scene, &applied, &state, &cron_jobs, &loops))?);
+            notes.audit.kubernetes = drill.session()?.version.to_string();
             self.take_stock(&applied, &state, &mut notes.audit);
         }
         loop {
             let remaining = notes.plan.remaining(&state);
             let (number, total) = (notes.audit.attempts.len() + 1, notes.audit.attempts.len() + remaining.len());
-            let Some(fault) = remaining.into_iter().next() else { break };
-            doing(format!("{number}/{total} {fault}"));
-            let trial = trial::run(drill, &state, fault)?;
-            let seen = judge::after(drill, &state, &trial)?;
-            let problems = sighting::tally(&seen);
-            let stands_for = trial.fault.stands_for.clone();
+            let Some(experiment) = remaining.into_iter().next() else { break };
+            doing(format!("{number}/{total} {experiment}"));
+            let trial = trial::run(drill, &state, experiment)?;
+            let seen = drill.judge(!trial.has_ended_well(), |scene| judge::after(scene, &state, &trial))?;
+            let problems = findings::tally(&seen);
+            let stands_for = trial.experiment.stands_for.clone();
             let attempt = Attempt {
-                fault: trial.fault.to_string(),
+                fault: trial.experiment.to_string(),
                 stands_for,
                 cluster_seconds: wording::seconds(trial.length()),
             };
             (self.on_progress)(Progress::Tried { number, total, attempt: &attempt, problems });
             notes.audit.attempts.push(attempt);
-            notes.sightings.add(seen);
-            notes.sightings.note_recoveries(&state, &trial);
-            notes.plan.note(&trial.fault, &state);
+            notes.observations.add(seen);
+            notes.observations.note_recoveries(&state, &trial);
+            notes.plan.note(&trial.experiment, &state);
             if number == total {
                 break;
             }
-            if !restore::restore(drill, &state, &trial)? {
-                let text = format!("the cluster did not get well after `{}`, so a new one takes over", trial.fault);
+            if !trial::reset(drill, &state, &trial)? {
+                let text = format!("the cluster did not recover after `{}`, so a new one takes over", trial.experiment);
                 drill.emit(Event::Warning { text });
                 return Ok(());
             }
@@ -201,21 +210,19 @@ impl Auditor<'_> {
     }
 
     fn build(&self, drill: &Drill) -> Result<()> {
-        if let Some(capture) = &self.input.capture {
-            return drill.start(ClusterSpec::twin_of(capture.clone()));
+        if self.input.capture.is_some() {
+            return Ok(());
         }
-        drill.start(self.cluster.clone())?;
         drill.emit(Event::Progress { activity: "applying the manifests".into() });
         let stubs = self.input.stubs.iter().map(|object| manifest::from_value(object.clone()));
         let stubs = stubs.collect::<Result<Vec<_>>>()?.concat();
         // A name that no stub can have is wrong where the manifests use it, and is best refused there.
         for stub in stubs {
-            drill
-                .apply(vec![stub])
+            apply(drill, vec![stub])
                 .map(drop)
                 .or_else(|error| if error.kind.is_catchable() { Ok(()) } else { Err(error) })?;
         }
-        drill.apply(self.input.manifests.clone()).map(drop).map_err(|error| match error.kind {
+        apply(drill, self.input.manifests.clone()).map(drop).map_err(|error| match error.kind {
             kind if kind.is_catchable() => error.into_kind(ErrorKind::Usage),
             _ => error,
         })

@@ -1,70 +1,15 @@
 //! Which faults to try, and which of them would only repeat another.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::state::{Named, State, Workload, zone_of};
 use crate::{
     event::finding::Stage,
     k8s::{Json, Object, kind::STATEFUL_SET, metadata::HOSTNAME_LABEL, rollout, selector, taint::Taint},
+    trial::{
+        Experiment,
+        state::{State, Workload, zone_of},
+    },
 };
-
-#[derive(Clone)]
-pub struct Fault {
-    pub stage: Stage,
-    /// The node, the zone or the workload.
-    pub subject: String,
-    pub nodes: Vec<String>,
-    /// The one that is restarted.
-    pub workload: Option<Named>,
-    /// The nodes or zones that are interchangeable with it.
-    pub stands_for: Vec<String>,
-}
-
-impl Fault {
-    pub fn none() -> Self {
-        Self { stage: Stage::AtRest, subject: String::new(), nodes: vec![], workload: None, stands_for: vec![] }
-    }
-
-    /// Whether its nodes stop answering.
-    pub fn cuts_off(&self) -> bool {
-        matches!(self.stage, Stage::NodeLost | Stage::ZoneLost)
-    }
-
-    pub fn has(&self, node: &str) -> bool {
-        self.nodes.iter().any(|own| own == node)
-    }
-
-    pub fn reaches(&self, workload: &Workload) -> bool {
-        workload.is_on(&self.nodes) || self.workload.as_ref().is_some_and(|own| own.target == workload.is.target)
-    }
-
-    /// To end a sentence about its effect.
-    pub fn occasion(&self) -> String {
-        match self.stage {
-            Stage::AtRest => "before any fault".into(),
-            Stage::Drain => format!("when {} was drained", self.subject),
-            Stage::NodeLost => format!("when {} was cut off", self.subject),
-            Stage::ZoneLost => format!("when zone {} was cut off", self.subject),
-            Stage::Restart => "when it was restarted".into(),
-        }
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verb = match self.stage {
-            Stage::AtRest => "none",
-            Stage::Drain => "drain ",
-            Stage::NodeLost => "cut off ",
-            Stage::ZoneLost => "cut off zone ",
-            Stage::Restart => "restart ",
-        };
-        write!(f, "{verb}{}", self.subject)
-    }
-}
 
 /// All that can make the loss of this node differ from that of another in its zone.
 fn likeness(state: &State, node: &Object) -> String {
@@ -87,18 +32,18 @@ fn likeness(state: &State, node: &Object) -> String {
 }
 
 /// One fault for each class of the `(likeness, name, nodes)` given.
-fn one_of_each(stage: Stage, candidates: impl Iterator<Item = (String, String, Vec<String>)>) -> Vec<Fault> {
-    let mut classes: Vec<(String, Fault)> = vec![];
+fn one_of_each(stage: Stage, candidates: impl Iterator<Item = (String, String, Vec<String>)>) -> Vec<Experiment> {
+    let mut classes: Vec<(String, Experiment)> = vec![];
     for (likeness, subject, nodes) in candidates {
         match classes.iter_mut().find(|(own, _)| *own == likeness) {
-            Some((_, fault)) => fault.stands_for.push(subject),
-            None => classes.push((likeness, Fault { stage, subject, nodes, ..Fault::none() })),
+            Some((_, experiment)) => experiment.stands_for.push(subject),
+            None => classes.push((likeness, Experiment::on_nodes(stage, subject, nodes))),
         }
     }
-    classes.into_iter().map(|(_, fault)| fault).collect()
+    classes.into_iter().map(|(_, experiment)| experiment).collect()
 }
 
-fn node_faults(state: &State) -> Vec<Fault> {
+fn node_faults(state: &State) -> Vec<Experiment> {
     let holds_any = |node: &Object| {
         let holds = |workload: &Workload| workload.is_movable() && workload.is_on(&[node.name().into()]);
         state.audited().any(holds)
@@ -146,32 +91,32 @@ pub struct Plan {
 
 impl Plan {
     /// Restarts come last, since they leave pods wherever the scheduler puts them.
-    pub fn remaining(&self, state: &State) -> Vec<Fault> {
+    pub fn remaining(&self, state: &State) -> Vec<Experiment> {
         let is_restarting = self.tried.iter().any(|(stage, _)| *stage == Stage::Restart);
         let mut faults = if is_restarting { vec![] } else { node_faults(state) };
-        let restart = |workload: &Workload| Fault {
-            stage: Stage::Restart,
-            subject: workload.is.name.clone(),
-            workload: Some(workload.is.clone()),
-            ..Fault::none()
-        };
-        faults.extend(state.audited().filter(|workload| can_restart(workload)).map(restart));
-        faults.retain(|fault| {
+        faults.extend(
+            state.audited().filter(|workload| can_restart(workload)).map(|workload| Experiment::restart(&workload.is)),
+        );
+        faults.retain(|experiment| {
             // A pod that could not be put back may now be on a node that has had its turn.
             let has_escaped = |workload: &Workload| {
-                workload.is_followed() && fault.reaches(workload) && !self.has_reached(fault.stage, &workload.is.name)
+                workload.is_followed()
+                    && experiment.reaches(workload)
+                    && !self.has_reached(experiment.stage, &workload.is.name)
             };
-            !self.tried.contains(&(fault.stage, fault.subject.clone())) || state.audited().any(has_escaped)
+            !self.tried.contains(&(experiment.stage, experiment.subject.clone())) || state.audited().any(has_escaped)
         });
         faults
     }
 
-    pub fn note(&mut self, fault: &Fault, state: &State) {
-        self.tried.extend(fault.stands_for.iter().chain([&fault.subject]).map(|name| (fault.stage, name.clone())));
+    pub fn note(&mut self, experiment: &Experiment, state: &State) {
+        self.tried.extend(
+            experiment.stands_for.iter().chain([&experiment.subject]).map(|name| (experiment.stage, name.clone())),
+        );
         // A DaemonSet's pods on nodes that are alike fare alike.
-        let nodes = [&fault.nodes[..], &fault.stands_for].concat();
-        let reached = state.audited().filter(|workload| fault.reaches(workload) || workload.is_on(&nodes));
-        self.reached.extend(reached.map(|workload| (fault.stage, workload.is.name.clone())));
+        let nodes = [&experiment.nodes[..], &experiment.stands_for].concat();
+        let reached = state.audited().filter(|workload| experiment.reaches(workload) || workload.is_on(&nodes));
+        self.reached.extend(reached.map(|workload| (experiment.stage, workload.is.name.clone())));
     }
 
     pub fn has_reached(&self, stage: Stage, workload: &str) -> bool {

@@ -8,19 +8,13 @@ pub mod docker;
 pub mod existing;
 pub mod kind;
 pub mod local;
-
-use std::path::PathBuf;
+pub mod machines;
 
 use crate::{
     base::{Result, Stop},
-    change::access::AccessPolicy,
-    cluster::Api,
+    change::{access::ClusterAccess, fault::FaultKind},
     event::Notify,
     k8s::version::Version,
-    sim::{
-        Fleet,
-        failure::{Fault, FaultCommands},
-    },
     spec::ClusterSpec,
 };
 
@@ -31,7 +25,7 @@ pub trait Launcher: Send + Sync {
     /// Whether pods run real containers.
     fn has_real_pods(&self) -> bool;
     /// Skips, with the reason, if its nodes cannot be given this fault.
-    fn supports(&self, _fault: Fault) -> Result<()> {
+    fn supports(&self, _fault: &FaultKind) -> Result<()> {
         Ok(())
     }
     /// The cluster of a scenario that does not call `cluster()`.
@@ -57,28 +51,9 @@ pub trait Launcher: Send + Sync {
 }
 
 /// One running cluster.
-pub trait Backend: Send + Sync {
-    fn api(&self) -> &Api;
+pub trait Backend: ClusterAccess {
     /// The name of the kubeconfig's context.
     fn context(&self) -> String;
-    /// Fails if a part of the cluster has died, or if it is no longer ours to change.
-    fn check(&self) -> Result<()>;
-    /// Writes a private kubeconfig for this cluster, with `namespace` as its default.
-    fn write_kubeconfig(&self, namespace: &str) -> Result<PathBuf>;
-    /// The simulated machines, unless the nodes are real.
-    fn fleet(&self) -> Option<&Fleet>;
-    /// What causes and cures a fault on the real machine, if there is one.
-    fn fault_commands(&self, _node: &str, _fault: Fault) -> Result<Option<FaultCommands>> {
-        Ok(None)
-    }
-    /// How it may be used, if it is someone else's.
-    fn policy(&self) -> Option<&AccessPolicy> {
-        None
-    }
-    /// Whether it goes on after the scenario, so that the scenario's namespace must be removed from it.
-    fn outlives_scenario(&self) -> bool {
-        false
-    }
     /// Says that the rollback was verified and left no mark, so that another scenario may have the cluster.
     fn left_clean(&self) {}
     /// The log of each part of the control plane, by its name, where we have them.

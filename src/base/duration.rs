@@ -41,6 +41,11 @@ pub fn from_seconds(seconds: f64) -> Result<Duration> {
     }
 }
 
+/// Rounded up, as the API takes a grace period.
+pub fn whole_seconds(duration: Duration) -> i64 {
+    duration.as_secs_f64().ceil() as i64
+}
+
 /// `0.4s`, `52s`, `5m01s`, `1h30m`.
 pub fn format(duration: Duration) -> String {
     let tenths = (duration.as_secs_f64() * 10.0).round() as u64;

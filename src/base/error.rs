@@ -89,30 +89,36 @@ pub struct Error {
     /// What was seen.
     pub details: Vec<Detail>,
     #[serde(skip)]
-    pub(crate) accident: Option<Accident>,
+    pub(crate) cause: Option<Cause>,
 }
 
-/// A cause of failure that a typo or a wrong account brings about as readily as what a scenario means to test.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Accident {
+/// Why an error arose, for the code that treats some causes specially.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
     MissingObject,
     UnknownField,
     MissingPermission,
+    MissingFile(std::path::PathBuf),
+    UnknownOption(String),
+    MissingOption,
+    NoVirtualClock,
 }
 
-impl Accident {
-    pub(crate) fn words(self) -> &'static str {
+impl Cause {
+    /// In words, if a typo or a wrong account brings it about as readily as what a scenario means to test.
+    pub(crate) fn as_accident(&self) -> Option<&'static str> {
         match self {
-            Self::MissingObject => "an object does not exist",
-            Self::UnknownField => "the server does not know a field or a kind",
-            Self::MissingPermission => "the account lacks a permission",
+            Self::MissingObject => Some("an object does not exist"),
+            Self::UnknownField => Some("the server does not know a field or a kind"),
+            Self::MissingPermission => Some("the account lacks a permission"),
+            _ => None,
         }
     }
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), help: None, locations: vec![], details: vec![], accident: None }
+        Self { kind, message: message.into(), help: None, locations: vec![], details: vec![], cause: None }
     }
 
     pub(crate) fn assertion(message: impl Into<String>) -> Self {
@@ -154,8 +160,8 @@ impl Error {
         }
     }
 
-    pub(crate) fn by(mut self, accident: Accident) -> Self {
-        self.accident = Some(accident);
+    pub(crate) fn because(mut self, cause: Cause) -> Self {
+        self.cause = Some(cause);
         self
     }
 

@@ -8,7 +8,7 @@ use std::{
 
 use tempfile::NamedTempFile;
 
-use super::{Error, Result, text};
+use super::{Error, Result, error::Cause, text};
 
 const MEBIBYTE: u64 = 1 << 20;
 
@@ -45,7 +45,7 @@ pub fn unreadable(path: &Path, cause: &io::Error) -> Error {
     let neighbours = fs::read_dir(folder_of(path)).into_iter().flatten().flatten();
     let neighbours: Vec<String> = neighbours.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
     let typed = path.file_name().unwrap_or_default().to_string_lossy();
-    let error = Error::usage(format!("{} does not exist", path.display()));
+    let error = Error::usage(format!("{} does not exist", path.display())).because(Cause::MissingFile(path.into()));
     match text::closest(&typed, &neighbours.iter().map(String::as_str).collect::<Vec<_>>()) {
         Some(name) => error.help(format!("did you mean `{name}`?")),
         None => error,

@@ -115,6 +115,11 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
     lines
 }
 
+pub fn indent(text: &str, columns: usize) -> String {
+    let lines = text.lines().map(|line| if line.is_empty() { String::new() } else { format!("{:columns$}{line}", "") });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
 /// `a, b, c`, or past `most` names `a, b and 4 more`.
 pub fn first_few(names: &[impl AsRef<str>], most: usize) -> String {
     let shown = names.iter().take(most).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");

@@ -1,10 +1,46 @@
-//! What a scenario may touch on a cluster that others use too. Whatever is not listed is denied.
+//! What changes need of a cluster, and what a scenario may touch on one that others use too.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-use super::store::JournalStore;
-use crate::spec::node_mapping::NodeMapping;
+use super::{
+    fault::{Fault, FaultCommands},
+    store::JournalStore,
+};
+use crate::{
+    base::{Error, Result},
+    cluster::Api,
+    sim::Fleet,
+    spec::node_mapping::NodeMapping,
+};
 
+/// One running cluster, as far as changing it goes.
+pub trait ClusterAccess: Send + Sync {
+    fn api(&self) -> &Api;
+    /// Fails if a part of the cluster has died, or if it is no longer ours to change.
+    fn check(&self) -> Result<()>;
+    /// Writes a private kubeconfig for this cluster, with `namespace` as its default.
+    fn write_kubeconfig(&self, namespace: &str) -> Result<PathBuf>;
+    /// The simulated machines, unless the nodes are real.
+    fn fleet(&self) -> Option<&Fleet>;
+    /// Kills a component of a control plane that we run, and starts it again.
+    fn restart_component(&self, name: &str) -> Result<()> {
+        Err(Error::usage(format!("the {name} of this cluster is restarted only by a command")))
+    }
+    /// What causes and cures a fault on the real cluster, if there is one.
+    fn fault_commands(&self, _fault: &Fault) -> Result<Option<FaultCommands>> {
+        Ok(None)
+    }
+    /// Whether it goes on after the scenario, so that the scenario's namespace must be removed from it.
+    fn outlives_scenario(&self) -> bool {
+        false
+    }
+    /// How it may be used, if it is someone else's.
+    fn policy(&self) -> Option<&AccessPolicy> {
+        None
+    }
+}
+
+/// Whatever is not listed is denied.
 #[derive(Clone, Debug, Default)]
 pub struct Guards {
     /// The workers that matched `--allow-nodes` when the user was asked, if it was given. Not the selector

@@ -3,9 +3,11 @@
 pub mod access;
 mod cleanup;
 mod consequences;
-mod edit;
+#[cfg(test)]
+mod fake;
+pub mod fault;
 mod guard;
-mod history;
+mod inject;
 mod journal;
 mod perform;
 mod recover;
@@ -20,25 +22,31 @@ mod write;
 
 pub use cleanup::Round;
 pub use consequences::{Consequence, Harm, Reader};
-pub use edit::Edit;
+
 pub use journal::{Journal, Reversal};
 pub use perform::{Effect, Eviction, Executor, Trace};
 pub use recover::UNKNOWN_NAMESPACE;
 pub use residue::Comparison;
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use fault::Fault;
+
 use crate::{
-    k8s::{Object, Target},
-    sim::failure::Fault,
+    base::Result,
+    cluster::{Api, PatchType},
+    event::Reach,
+    k8s::{Object, Target, kind::NODE},
     spec::{NodeSpec, behaviour::Behaviour},
 };
 
 pub use trail::Trail;
 pub use undo::Undo;
 pub use verify::{Complaint, VERIFY_TIMEOUT, is_hopeless};
-pub use wording::{kubectl, qualified};
+pub use wording::{ByHand, Wording, kubectl, qualified};
 
 /// The object to change. With a UID, a namesake is not it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,40 +66,108 @@ impl Subject {
     }
 }
 
-#[derive(Clone, Debug)]
-pub enum Change {
-    Apply { target: Target, object: Value, file: Option<String> },
-    Edit(Subject, Edit),
-    Delete { subject: Subject, grace_seconds: Option<i64> },
-    Evict { subject: Subject, grace_seconds: Option<i64> },
-    Fault { node: String, fault: Fault },
-    Heal { node: String },
+/// Works out a patch from the object as it is just before the write.
+pub type Plan = Box<dyn Fn(&Object, &Api) -> Result<(PatchType, Value)>>;
+
+pub enum Patch {
+    Fixed(PatchType, Value),
+    Planned(Plan),
+}
+
+/// The primitives that actions are made of.
+pub enum Operation {
+    Apply {
+        target: Target,
+        object: Value,
+        file: Option<String>,
+    },
+    Edit(Subject, Patch),
+    Delete {
+        subject: Subject,
+        grace_seconds: Option<i64>,
+    },
+    Evict {
+        subject: Subject,
+        grace_seconds: Option<i64>,
+    },
+    Inject(Fault),
+    /// Ends the faults of a node, or those of a pod's containers.
+    Heal(Target),
     AddNode(NodeSpec),
     Simulate(Behaviour),
-    Exec { command: Vec<String>, undo: Option<Vec<String>> },
+    Exec {
+        command: Vec<String>,
+        undo: Option<Vec<String>>,
+    },
+}
+
+/// An operation, with what the guards and the reports must know of it.
+pub struct Change {
+    pub operation: Operation,
+    pub reach: Reach,
+    pub wording: Wording,
 }
 
 impl Change {
+    /// Applies an object, which came from `file` if there is one.
+    pub fn apply(target: Target, object: Value, file: Option<String>) -> Self {
+        let command = |file| ByHand::kubectl(&["apply", "--server-side", "--force-conflicts", "--filename", file]);
+        let wording = Wording::new("apply", &target, file.as_deref().map_or(ByHand::Nothing, command));
+        Self { operation: Operation::Apply { target, object, file }, reach: Reach::Objects, wording }
+    }
+
     /// The object that it writes.
     pub fn target(&self) -> Option<&Target> {
-        match self {
-            Self::Apply { target, .. } => Some(target),
-            Self::Edit(subject, _) | Self::Delete { subject, .. } | Self::Evict { subject, .. } => {
+        match &self.operation {
+            Operation::Apply { target, .. } => Some(target),
+            Operation::Edit(subject, _) | Operation::Delete { subject, .. } | Operation::Evict { subject, .. } => {
                 Some(&subject.target)
             }
-            _ => None,
+            Operation::Inject(_)
+            | Operation::Heal(_)
+            | Operation::AddNode(_)
+            | Operation::Simulate(_)
+            | Operation::Exec { .. } => None,
+        }
+    }
+
+    /// The object that it writes, makes fail or heals.
+    pub fn object(&self) -> Option<Target> {
+        match &self.operation {
+            Operation::Inject(fault) => fault.target.object(),
+            Operation::Heal(target) => Some(target.clone()),
+            _ => self.target().cloned(),
         }
     }
 
     /// The node that it makes different from the rest of its pool.
     pub fn node(&self) -> Option<&str> {
-        match self {
-            Self::Fault { node, .. } => Some(node),
-            _ => self.target().filter(|target| target.kind == crate::k8s::kind::NODE).map(|target| &*target.name),
+        match &self.operation {
+            Operation::Inject(fault) => fault.target.as_node(),
+            _ => self.target().filter(|target| target.kind == NODE).map(|target| &*target.name),
         }
     }
 
     pub fn is_reversible(&self) -> bool {
-        !matches!(self, Self::Delete { .. } | Self::Evict { .. } | Self::Exec { undo: None, .. })
+        match &self.operation {
+            Operation::Inject(fault) => !fault.kind.is_momentary(),
+            Operation::Delete { .. } | Operation::Evict { .. } | Operation::Exec { undo: None, .. } => false,
+            _ => true,
+        }
+    }
+
+    /// For a shell whose default namespace is `home`.
+    pub fn command(&self, home: &str) -> Option<String> {
+        match &self.wording.by_hand {
+            ByHand::Kubectl(words) => Some(kubectl(self.target()?, home, words)),
+            ByHand::Shell(line) => Some(line.clone()),
+            ByHand::Instruction(_) | ByHand::Nothing => None,
+        }
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.wording.description)
     }
 }

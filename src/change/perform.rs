@@ -1,25 +1,22 @@
 //! Making a change, with its undo recorded first.
 
-use std::{path::Path, process::Command, time::Duration};
+use std::{path::Path, process::Command};
 
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::{Change, Journal, Subject, UNKNOWN_NAMESPACE, Undo, store::JournalStore};
+use super::{
+    Change, Journal, Operation, Patch, Subject, UNKNOWN_NAMESPACE, Undo, access::ClusterAccess, guard::Guard,
+    store::JournalStore,
+};
 use crate::{
-    backend::Backend,
     base::{
         Error, ErrorKind, Result, files,
         process::{self, Output},
-        text::shell_line,
     },
     cluster::PatchType,
     k8s::{Object, Target, kind::NODE},
-    sim::failure::{Fault, FaultCommand},
 };
-
-/// Real time for a command that causes or cures a fault.
-const FAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// What a watch must have seen for a write to be visible.
 #[derive(Clone, Debug)]
@@ -56,7 +53,7 @@ pub struct Effect {
 
 /// Performs and undoes changes for one scenario.
 pub struct Executor<'a> {
-    pub backend: &'a dyn Backend,
+    pub backend: &'a dyn ClusterAccess,
     pub journal: &'a Mutex<Journal>,
     pub namespace: &'a str,
     /// Where commands run.
@@ -67,24 +64,26 @@ pub struct Executor<'a> {
 
 impl Executor<'_> {
     pub fn perform(&self, change: &Change) -> Result<Effect> {
-        self.guard(change)?;
+        if let Some(guard) = self.guard() {
+            guard.check(change)?;
+        }
         let api = self.backend.api();
-        match change {
-            Change::Apply { target, object, .. } => match api.get(target)? {
+        match &change.operation {
+            Operation::Apply { target, object, .. } => match api.get(target)? {
                 None => self.create(change, target, object),
                 Some(_) => self.edit(change, &Subject { target: target.clone(), uid: None }, |_| {
                     Ok((PatchType::Apply, object.clone()))
                 }),
             },
-            Change::Edit(subject, edit) => self.edit(change, subject, |current| edit.patch(current, api)),
-            Change::Delete { subject, grace_seconds } => self.delete(change, subject, *grace_seconds),
-            Change::Evict { subject, grace_seconds } => self.evict(change, subject, *grace_seconds),
-            Change::Fault { node, fault } => self.inject(change, node, *fault).map(|()| Effect::default()),
-            Change::Heal { node } => {
-                self.cures(node).iter().try_for_each(|cure| self.reverse(cure).map(drop))?;
-                self.store().map(|()| Effect::default())
-            }
-            Change::AddNode(node) => {
+            Operation::Edit(subject, patch) => self.edit(change, subject, |current| match patch {
+                Patch::Fixed(style, patch) => Ok((*style, patch.clone())),
+                Patch::Planned(plan) => plan(current, api),
+            }),
+            Operation::Delete { subject, grace_seconds } => self.delete(change, subject, *grace_seconds),
+            Operation::Evict { subject, grace_seconds } => self.evict(change, subject, *grace_seconds),
+            Operation::Inject(fault) => self.inject(change, fault).map(|()| Effect::default()),
+            Operation::Heal(target) => self.heal(target).map(|()| Effect::default()),
+            Operation::AddNode(node) => {
                 let fleet = self.backend.fleet().filter(|_| self.backend.policy().is_none());
                 let fleet =
                     fleet.ok_or_else(|| Error::skipped("it adds a node, and only simulated ones can be added"))?;
@@ -92,7 +91,7 @@ impl Executor<'_> {
                 let target = NODE.named("", &node.name);
                 Ok(Effect { trace: api.get(&target)?.map(|object| Trace::of(&target, &object)), ..Effect::default() })
             }
-            Change::Simulate(behaviour) => {
+            Operation::Simulate(behaviour) => {
                 if let Some(fleet) = self.backend.fleet() {
                     let before = fleet.behaviours();
                     self.record(change, Undo::Behave(before.clone()), None)?;
@@ -100,7 +99,7 @@ impl Executor<'_> {
                 }
                 Ok(Effect::default())
             }
-            Change::Exec { command, undo } => {
+            Operation::Exec { command, undo } => {
                 let mut command = self.command(command)?;
                 let serial = self.record(change, undo.clone().map_or(Undo::Impossible, Undo::Run), None)?;
                 self.note(|trail| trail.has_run_commands = true);
@@ -111,31 +110,10 @@ impl Executor<'_> {
         }
     }
 
-    /// What ends the faults that are in force on a node.
-    fn cures(&self, node: &str) -> Vec<Undo> {
-        let undos = self.journal.lock().reversals(0).into_iter().map(|reversal| reversal.undo);
-        undos
-            .filter(|undo| matches!(undo, Undo::Cure { node: own, .. } if own == node) && !self.is_done(undo))
-            .collect()
-    }
-
-    /// Whether it is the cure of a fault that has been healed, whose entry remains only to be verified.
-    pub fn is_done(&self, undo: &Undo) -> bool {
-        matches!(undo, Undo::Cure { node, fault, .. } if !self.journal.lock().faults.contains(&(node.clone(), *fault)))
-    }
-
-    /// The shell command that makes the change by hand, if there is one.
-    pub fn command_for(&self, change: &Change) -> Option<String> {
-        match change {
-            Change::Fault { node, fault } => {
-                Some(shell_line(&self.backend.fault_commands(node, *fault).ok()??.inject.words))
-            }
-            Change::Heal { node } => {
-                let commands: Vec<String> = self.cures(node).iter().flat_map(|cure| cure.commands("")).collect();
-                (!commands.is_empty()).then(|| commands.join(" && "))
-            }
-            _ => change.command(self.namespace),
-        }
+    /// Absent on a cluster that is ours alone.
+    pub fn guard(&self) -> Option<Guard<'_>> {
+        let policy = self.backend.policy()?;
+        Some(Guard { policy, cluster: self.backend.api(), journal: self.journal, home: self.namespace })
     }
 
     pub(super) fn journal_store(&self) -> Option<&JournalStore> {
@@ -170,7 +148,7 @@ impl Executor<'_> {
     }
 
     /// Records, then acts. The entry stays unless the act certainly did nothing.
-    fn attempt(&self, change: &Change, undo: Undo, act: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub(super) fn attempt(&self, change: &Change, undo: Undo, act: impl FnOnce() -> Result<()>) -> Result<()> {
         let serial = self.record(change, undo, None)?;
         act().inspect_err(|error| {
             if error.kind != ErrorKind::Cluster {
@@ -179,57 +157,12 @@ impl Executor<'_> {
         })
     }
 
-    fn inject(&self, change: &Change, node: &str, fault: Fault) -> Result<()> {
-        let in_force = |fault| self.journal.lock().faults.contains(&(node.into(), fault));
-        if in_force(fault) {
-            return Ok(());
-        }
-        let commands = self.backend.fault_commands(node, fault)?;
-        if commands.is_some() && in_force(Fault::PowerOff) {
-            return Err(Error::skipped(format!("it needs a {fault} on a real machine that is switched off")));
-        }
-        let undo = Undo::Cure { node: node.into(), fault, command: commands.as_ref().map(|own| own.cure.clone()) };
-        self.foresee_fault_taints(node)?;
-        // In force from now, since a command that fails may have done half its work.
-        let position = self.journal.lock().position();
-        self.journal.lock().faults.insert((node.into(), fault));
-        let result =
-            self.attempt(change, undo, || self.set_fault(node, fault, true, commands.as_ref().map(|own| &own.inject)));
-        let mut journal = self.journal.lock();
-        if !journal.entries.iter().any(|entry| entry.serial == position) {
-            journal.faults.remove(&(node.into(), fault));
-        }
-        result
-    }
-
-    /// On the simulated machine if there is one, and else with `command`.
-    pub(super) fn set_fault(
-        &self,
-        node: &str,
-        fault: Fault,
-        present: bool,
-        command: Option<&FaultCommand>,
-    ) -> Result<()> {
-        if let Some(fleet) = self.backend.fleet() {
-            return fleet.set_fault(node, fault, present);
-        }
-        let command =
-            command.ok_or_else(|| Error::usage(format!("there is no command for the {fault} of node/{node}")))?;
-        let (line, folder) = (shell_line(&command.words), command.folder.as_deref().unwrap_or(Path::new(".")));
-        let running = process::start(&mut Executor { folder, ..*self }.command(&command.words)?)?;
-        // Not even a signal cuts it short: a cure must not overtake its fault.
-        let output = running
-            .finish(&process::within(FAULT_TIMEOUT, &line))
-            .map_err(|error| error.into_kind(ErrorKind::Cluster))?;
-        output.succeeded(&line).map_err(|error| error.into_kind(ErrorKind::Cluster))
-    }
-
     /// Runs a command without a shell, pointed at this cluster.
     pub fn run(&self, words: &[String]) -> Result<Output> {
         process::run(&mut self.command(words)?, self.meanwhile)
     }
 
-    fn command(&self, words: &[String]) -> Result<Command> {
+    pub(super) fn command(&self, words: &[String]) -> Result<Command> {
         let (program, arguments) = words.split_first().ok_or_else(|| Error::usage("cannot run an empty command"))?;
         let kubeconfig = self.backend.write_kubeconfig(self.namespace)?;
         let mut command = match std::path::absolute(self.folder.join(program)) {

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{
     Effect, Executor, Reversal, Subject, Trace,
     cleanup::Cleanup,
+    fault::Cure,
     write::{has_stamp, look_again},
 };
 use crate::{
@@ -19,7 +20,6 @@ use crate::{
         revert::Reverted,
         taint::Taint,
     },
-    sim::failure::{Fault, FaultCommand},
     spec::behaviour::Behaviour,
 };
 
@@ -33,12 +33,7 @@ pub enum Undo {
     },
     /// Deletes an object that we created. It has no UID only if the server's answer was lost.
     Remove(Subject),
-    /// A simulated machine needs no command.
-    Cure {
-        node: String,
-        fault: Fault,
-        command: Option<FaultCommand>,
-    },
+    Cure(Cure),
     Run(Vec<String>),
     Clean(Cleanup),
     #[serde(skip)]
@@ -47,6 +42,13 @@ pub enum Undo {
     Behave(Vec<Behaviour>),
     #[serde(skip)]
     Impossible,
+}
+
+impl Undo {
+    /// Undos with a lower rank go first. Faults lead, and a machine must be on before anything in it can be cured.
+    pub fn rank(&self) -> u8 {
+        if let Self::Cure(cure) = self { u8::from(!cure.switches_on()) } else { 2 }
+    }
 }
 
 impl Executor<'_> {
@@ -112,18 +114,19 @@ impl Executor<'_> {
             Undo::Restore { subject, edits } if !edits.is_empty() => return self.restore(subject, edits),
             Undo::Remove(subject) => return self.remove(subject),
             Undo::RemoveNode(node) => {
-                self.backend.fleet().iter().for_each(|fleet| fleet.remove(node));
+                if let Some(fleet) = self.backend.fleet() {
+                    fleet.remove(node);
+                }
                 return self.remove(&Subject { target: NODE.named("", node), uid: None });
             }
-            Undo::Cure { node, fault, command } if !self.is_done(undo) => {
-                self.set_fault(node, *fault, false, command.as_ref())?;
-                self.journal.lock().faults.remove(&(node.clone(), *fault));
-            }
+            Undo::Cure(cure) => self.cure(cure)?,
             Undo::Behave(behaviours) => {
-                self.backend.fleet().iter().for_each(|fleet| fleet.set_behaviours(behaviours.clone()))
+                if let Some(fleet) = self.backend.fleet() {
+                    fleet.set_behaviours(behaviours.clone());
+                }
             }
             Undo::Run(command) => self.run(command)?.succeeded(&shell_line(command))?,
-            Undo::Restore { .. } | Undo::Cure { .. } | Undo::Clean(_) | Undo::Impossible => {}
+            Undo::Restore { .. } | Undo::Clean(_) | Undo::Impossible => {}
         }
         Ok(Effect::default())
     }

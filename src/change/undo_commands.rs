@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Undo,
+    fault::Cure,
     wording::{kubectl, qualified},
 };
 use crate::{
@@ -35,7 +36,7 @@ impl Undo {
             Self::Remove(subject) => delete(&subject.target),
             Self::RemoveNode(node) => delete(&NODE.named("", node)),
             Self::Run(command) => vec![shell_line(command)],
-            Self::Cure { command: Some(command), .. } => vec![shell_line(&command.words)],
+            Self::Cure(Cure { command: Some(command), .. }) => vec![shell_line(&command.words)],
             _ => vec![],
         }
     }

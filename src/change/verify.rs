@@ -52,7 +52,7 @@ impl Undo {
     pub fn shows_in(&self) -> Option<Target> {
         match self {
             Self::Remove(subject) => Some(subject.target.clone()),
-            Self::Cure { node, .. } => Some(NODE.named("", node)),
+            Self::Cure(cure) => cure.target.as_node().map(|node| NODE.named("", node)),
             Self::Restore { subject, .. } => Some(subject.target.clone()).filter(|target| target.kind == NODE),
             _ => None,
         }
@@ -69,9 +69,13 @@ impl Undo {
         if was_ready && !now.is_ready() {
             return Some(format!("node/{} is not Ready", now.name()).into());
         }
-        let is_stale = |taint: &Taint| match taint.caused_by() {
-            Some("cordon()") => !now.is_cordoned(),
-            cause => cause.is_some() && was_ready && before.is_none_or(|before| !Taint::all_on(before).contains(taint)),
+        let is_stale = |taint: &Taint| {
+            if *taint == Taint::for_condition("unschedulable") {
+                return !now.is_cordoned();
+            }
+            taint.caused_by().is_some()
+                && was_ready
+                && before.is_none_or(|before| !Taint::all_on(before).contains(taint))
         };
         Taint::all_on(now)
             .into_iter()

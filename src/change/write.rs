@@ -7,9 +7,13 @@ use serde_json::{Value, json};
 
 use super::{Change, Effect, Eviction, Executor, Subject, Trace, Trail, Undo, cleanup::Write};
 use crate::{
-    base::{Error, Result, error::Accident},
+    base::{Error, Result, error::Cause},
     cluster::{ApiError, PatchType, Reply, Request, Setback, retry},
-    k8s::{Json, Object, Target, fields, metadata::STAMP_LABEL},
+    k8s::{
+        Json, Object, Target,
+        fields::{self, FieldEdit},
+        metadata::STAMP_LABEL,
+    },
 };
 
 impl Executor<'_> {
@@ -25,6 +29,11 @@ impl Executor<'_> {
         if self.backend.policy().is_some() {
             write(&mut self.journal.lock().trail);
         }
+    }
+
+    fn guard_write(&self, target: &Target, before: Option<&Object>, after: &Object, edits: &[FieldEdit]) -> Result<()> {
+        let lasting = |before: &Object| self.lasting_revision(target, before, after);
+        self.guard().map_or(Ok(()), |guard| guard.check_write(target, before, after, edits, lasting))
     }
 
     fn fresh_stamp(&self) -> Option<String> {
@@ -205,7 +214,7 @@ impl Executor<'_> {
 }
 
 fn missing() -> Error {
-    Error::refused("it does not exist").by(Accident::MissingObject)
+    Error::refused("it does not exist").because(Cause::MissingObject)
 }
 
 /// A 404 to a write proves nothing, since a proxy may have sent it. The next attempt's read finds out.

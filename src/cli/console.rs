@@ -15,12 +15,15 @@ use parking_lot::Mutex;
 
 use super::reports::is_on_github;
 use crate::{
-    base::{Error, Result, Stop, text::shell_line},
+    base::{
+        Error, Result, Stop,
+        text::{indent, shell_line},
+    },
     drill::{Announce, Held},
     event::Event,
     report::{
         self, Terminal, github, printable,
-        style::{NOTICE, indent, paint},
+        style::{NOTICE, paint},
     },
     suite::{Exit, Tally, signals},
 };

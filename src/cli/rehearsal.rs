@@ -6,16 +6,17 @@ use clap::Args;
 
 use super::{config::Config, consent, console::Console};
 use crate::{
+    action::ConfiguredFaults,
     backend::{
         Launcher,
-        existing::{self, Allowance, ConfiguredFaults, DryRun, Existing, Machines, Preflight},
+        existing::{self, Allowance, DryRun, Existing, Preflight},
+        machines::Machines,
     },
     base::{Error, Result, Stop, text::first_few},
     change::store::JournalStore,
     cluster::Site,
     k8s::{metadata, selector::Selector, version::Version},
     report::printable,
-    sim::failure::Fault,
 };
 
 const NODES_SHOWN: usize = 20;
@@ -122,7 +123,7 @@ impl Rehearsal {
             None => "none (see --allow-nodes)".into(),
         };
         let own = self.namespace.as_deref().unwrap_or("a fresh one for each scenario");
-        let configured = Fault::NAMED.iter().filter(|(_, fault)| faults.supports(*fault).is_ok());
+        let configured = crate::action::faults().filter(|fault| faults.supports(fault).is_ok());
         let lacking =
             preflight.lacks_vital.iter().chain(&preflight.lacks_optional).map(String::as_str).collect::<Vec<_>>();
         let mut rows = vec![
@@ -131,7 +132,7 @@ impl Rehearsal {
             ("version", preflight.version.to_string()),
             ("allowed nodes", nodes),
             ("namespaces", list([own].into_iter().chain(self.allow_namespace.iter().map(String::as_str)).collect())),
-            ("faults", list(configured.map(|(name, _)| *name).collect())),
+            ("faults", list(configured.map(|fault| fault.key).collect())),
             ("exec", if self.allow_exec { "allowed" } else { "not allowed" }.into()),
             ("loss", if self.allow_loss { "allowed in those namespaces" } else { "not allowed" }.into()),
         ];

@@ -120,6 +120,7 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
         timeout: arguments.timeout,
         fail_fast: arguments.fail_fast,
         strict: arguments.strict,
+        records_procedures: arguments.runbooks.are_wanted(),
         update_snapshots: arguments.update,
         snapshot_dir: arguments.snapshot_dir,
         stop,

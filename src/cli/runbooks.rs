@@ -51,6 +51,10 @@ struct RunbookFolder {
 }
 
 impl RunbookOptions {
+    pub fn are_wanted(&self) -> bool {
+        self.runbook.is_some()
+    }
+
     /// A folder that cannot serve shows now, and not after the run.
     pub fn open(&self) -> Result<Runbooks> {
         let Some(folder) = self.runbook.clone() else { return Ok(Runbooks(None)) };

@@ -78,9 +78,13 @@ impl Clock {
     }
 
     /// Programs that the warp starts later join the same time.
-    pub fn make_virtual(&self, warp: Warp) -> &Warp {
+    pub fn make_virtual(&self, warp: Warp) {
         suspend::enlist(Arc::<Inner>::downgrade(&self.0));
-        self.0.warp.get_or_init(|| warp)
+        self.0.warp.get_or_init(|| warp);
+    }
+
+    pub fn warp(&self) -> Option<&Warp> {
+        self.0.warp.get()
     }
 
     pub fn is_virtual(&self) -> bool {

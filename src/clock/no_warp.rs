@@ -25,6 +25,10 @@ impl Warp {
         match *self {}
     }
 
+    pub fn forget(&self, _pid: u32) {
+        match *self {}
+    }
+
     pub(super) fn offset_nanos(&self) -> i64 {
         match *self {}
     }

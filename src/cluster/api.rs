@@ -18,7 +18,7 @@ use tokio::{runtime::Handle, sync::Semaphore};
 
 use super::{Request, retry::backoff, session::Session};
 use crate::{
-    base::{Error, ErrorKind, Result, error::Accident, suspend},
+    base::{Error, ErrorKind, Result, error::Cause, suspend},
     clock::{self, Clock},
     k8s::{Json, Kind, Object, Target},
 };
@@ -116,12 +116,12 @@ impl ApiError {
         causes.iter().find(|cause| cause["reason"] == "DisruptionBudget").map(|cause| cause["message"].text())
     }
 
-    fn accident(&self) -> Option<Accident> {
+    fn reason(&self) -> Option<Cause> {
         let says = |words: &[&str]| words.iter().any(|own| self.to_string().contains(own));
         match self.code() {
-            Some(404) => Some(Accident::MissingObject),
-            Some(403) if says(&["is forbidden: User "]) => Some(Accident::MissingPermission),
-            _ => says(&["unknown field", "field not declared in schema"]).then_some(Accident::UnknownField),
+            Some(404) => Some(Cause::MissingObject),
+            Some(403) if says(&["is forbidden: User "]) => Some(Cause::MissingPermission),
+            _ => says(&["unknown field", "field not declared in schema"]).then_some(Cause::UnknownField),
         }
     }
 
@@ -141,7 +141,7 @@ impl From<ApiError> for Error {
             None | Some(401 | 409 | 429 | 500..) => ErrorKind::Cluster,
             Some(_) => ErrorKind::Refused,
         };
-        Error { accident: error.accident(), ..Error::new(kind, message) }
+        Error { cause: error.reason(), ..Error::new(kind, message) }
     }
 }
 

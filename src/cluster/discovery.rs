@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Api, Request};
 use crate::{
-    base::{Error, ErrorKind, Result, error::Accident},
+    base::{Error, ErrorKind, Result, error::Cause},
     k8s::{Json, Kind, metadata},
 };
 
@@ -45,7 +45,7 @@ impl Discovery {
         let served = self.ask(api_version)?;
         find(&served).ok_or_else(|| {
             let error = Error::new(ErrorKind::Rejected, format!("the cluster has no kind {name} in {api_version}"))
-                .by(Accident::UnknownField);
+                .because(Cause::UnknownField);
             match self.named(name) {
                 Ok(kind) => error.help(format!("it serves {} in {}", kind.name, kind.api_version())),
                 Err(_) if name == "Kustomization" => error.help("use kustomize() for this folder"),

@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use super::View;
 use crate::k8s::{
     Json, Object, Target,
-    kind::{DEPLOYMENT, ENDPOINT_SLICE, NODE, POD, REPLICA_SET, WORKLOADS},
+    explain::{self, Surroundings, Verdict},
+    kind::{DEPLOYMENT, ENDPOINT_SLICE, NODE, POD, PV, PVC, REPLICA_SET, WORKLOADS},
+    pod,
     rollout::{self, Rollout},
 };
 
@@ -35,21 +39,37 @@ impl View {
         self.pods_of(workload).iter().filter(|pod| pod.is_serving()).count() as i64
     }
 
+    /// Why the pod can or cannot go to each node. If it has claims, the view must follow PVCs and PVs.
+    pub fn verdicts(&self, pod: &Object) -> Vec<Verdict> {
+        let volume_of = |claim| {
+            self.get(&PV.named("", self.get(&PVC.named(pod.namespace(), claim))?["spec"]["volumeName"].as_str()?))
+        };
+        let volumes = pod::claims(pod).map(|claim| (claim.to_owned(), volume_of(claim))).collect();
+        explain::verdicts(pod, &Surroundings { nodes: self.all(&NODE), pods: self.all(&POD), volumes })
+    }
+
     pub fn rollout(&self, workload: &Object) -> Rollout {
         rollout::judge(workload, &self.owned_by(&REPLICA_SET, workload))
     }
 
     /// A Service's ready endpoints, each with its pod's name if it has one.
     pub fn ready_endpoints(&self, service: &Object) -> Vec<Option<String>> {
+        self.endpoints(service, |conditions| conditions["ready"] != false)
+    }
+
+    /// Terminating ones included. Where `serving` is not set, the API says to go by `ready`.
+    pub fn serving_endpoints(&self, service: &Object) -> Vec<Option<String>> {
+        self.endpoints(service, |conditions| conditions["serving"].as_bool().unwrap_or(conditions["ready"] != false))
+    }
+
+    fn endpoints(&self, service: &Object, counts: fn(&Value) -> bool) -> Vec<Option<String>> {
         // One pod can stand in several slices: one for each address family or set of ports.
         let mut distinct = BTreeMap::new();
         for slice in self.in_namespace(&ENDPOINT_SLICE, service.namespace()) {
             if slice.labels()["kubernetes.io/service-name"] != service.name() {
                 continue;
             }
-            for endpoint in
-                slice["endpoints"].items().iter().filter(|endpoint| endpoint["conditions"]["ready"] != false)
-            {
+            for endpoint in slice["endpoints"].items().iter().filter(|endpoint| counts(&endpoint["conditions"])) {
                 let pod = endpoint["targetRef"]["name"].as_str().map(str::to_owned);
                 distinct.insert(pod.clone().unwrap_or_else(|| endpoint["addresses"].to_string()), pod);
             }
@@ -74,5 +94,18 @@ impl View {
             }
         }
         spread
+    }
+}
+
+#[cfg(test)]
+impl View {
+    /// Of these objects, whose kinds must be among the core ones.
+    pub fn of(objects: &[Object]) -> Self {
+        let mut view = Self::default();
+        for kind in crate::k8s::kind::CORE_KINDS {
+            let objects = objects.iter().filter(|object| object["kind"] == *kind.name).cloned().collect();
+            view.reset(kind, super::api::Listing { objects, version: 1 });
+        }
+        view
     }
 }

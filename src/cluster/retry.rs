@@ -1,7 +1,8 @@
 //! Trying a write again through conflicts, throttling and lost answers.
 
-use backon::{BlockingRetryable, ExponentialBuilder};
 use std::time::Duration;
+
+use backon::{BlockingRetryable, ExponentialBuilder};
 
 use super::ApiError;
 use crate::base::{Error, Result, Stopwatch};

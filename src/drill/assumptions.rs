@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Drill, live::Live};
+use parking_lot::Mutex;
+
+use super::{Drill, session::Session};
 use crate::{
     event::Event,
     k8s::{
@@ -14,7 +16,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct Assumptions {
+pub struct State {
     /// The UIDs of the controllers, and of the pods without one, whose needs are known.
     examined: HashSet<String>,
     /// What pods need, each with the first workload that did. By name, so that they are told in one order.
@@ -54,55 +56,59 @@ fn needs(pod: &Object) -> Vec<Target> {
     found
 }
 
-impl Live {
+/// Collects assumptions, and tells each once.
+pub struct Assumptions<'a> {
+    pub(super) drill: &'a Drill,
+    pub(super) state: &'a Mutex<State>,
+}
+
+impl Assumptions<'_> {
     /// For a pod that has come to a simulated node.
-    pub(super) fn note_needs(&self, pod: &Object) {
-        let view = self.view();
+    pub(super) fn note_needs(&self, session: &Session, pod: &Object) {
+        let view = session.view();
         let owner = pod.controller()["uid"].as_str().unwrap_or(pod.uid());
-        if !self.covers(&view, pod) || !self.assumptions.lock().examined.insert(owner.into()) {
+        if !session.scope.covers(&view, pod) || !self.state.lock().examined.insert(owner.into()) {
             return;
         }
         let workload = view.workload_of(pod).map_or_else(|| crate::k8s::kind::POD.target(pod), |(target, _)| target);
         for target in needs(&pod.packed()) {
-            let name = target.relative_to(&self.namespace);
-            self.assumptions.lock().needs.entry(name).or_insert((target, workload.relative_to(&self.namespace)));
+            let name = target.relative_to(&session.namespace);
+            self.state.lock().needs.entry(name).or_insert((target, workload.relative_to(&session.namespace)));
         }
     }
 
-    pub(super) fn note_applied(&self, target: &Target) {
-        self.assumptions.lock().applied.insert(target.clone());
+    pub fn note_applied(&self, target: &Target) {
+        self.state.lock().applied.insert(target.clone());
     }
 
     /// What was assumed about an object that `workload` needs, and of which object.
-    fn assumption(&self, target: &Target, workload: &str) -> Option<(Target, String)> {
+    fn assumption(&self, session: &Session, target: &Target, workload: &str) -> Option<(Target, String)> {
         if target.kind != PVC {
-            let is_missing = !self.assumptions.lock().applied.contains(target) && self.api.get(target).ok()?.is_none();
+            let is_missing = !self.state.lock().applied.contains(target) && session.api.get(target).ok()?.is_none();
             let text =
                 format!("it does not exist. Simulated nodes ran {workload} as if it did; real ones would wait for it");
             return is_missing.then(|| (target.clone(), text));
         }
-        let claim = self.api.get(target).ok()??;
+        let claim = session.api.get(target).ok()??;
         let provisioner = claim.annotations()["volume.kubernetes.io/storage-provisioner"].as_str()?;
         let text = format!("its provisioner {provisioner} does not run here, so its volumes are made up");
         (provisioner != sim::PROVISIONER)
             .then(|| (STORAGE_CLASS.named("", claim["spec"]["storageClassName"].text()), text))
     }
-}
 
-impl Drill {
-    /// Each is told once.
-    pub(super) fn assume(&self, live: &Live, object: String, text: String) {
-        if live.assumptions.lock().told.insert((object.clone(), text.clone())) {
-            self.emit(Event::Assumption { object, text });
+    pub fn assume(&self, object: String, text: String) {
+        if self.state.lock().told.insert((object.clone(), text.clone())) {
+            self.drill.emit(Event::Assumption { object, text });
         }
     }
 
     /// At the script's end, since a manifest may bring a Secret after the pod that needs it.
-    pub(super) fn report_assumptions(&self) {
-        let Some(live) = self.0.live.get().filter(|live| live.backend.check().is_ok()) else { return };
-        let needs = std::mem::take(&mut live.assumptions.lock().needs);
-        for (object, text) in needs.values().filter_map(|(target, workload)| live.assumption(target, workload)) {
-            self.assume(live, object.relative_to(&live.namespace), text);
+    pub(super) fn report(&self) {
+        let Some(session) = self.drill.started().filter(|session| session.backend.check().is_ok()) else { return };
+        let needs = std::mem::take(&mut self.state.lock().needs);
+        for (object, text) in needs.values().filter_map(|(target, workload)| self.assumption(session, target, workload))
+        {
+            self.assume(object.relative_to(&session.namespace), text);
         }
     }
 }

@@ -8,11 +8,16 @@ use std::{
     time::Duration,
 };
 
-use super::{Drill, wait::Waited};
+use parking_lot::Mutex;
+
+use super::{
+    Drill,
+    activity::{Activity, Evidence},
+    wait::Waited,
+};
 use crate::{
-    base::{Error, ErrorKind, Location, Result, duration},
+    base::{Error, ErrorKind, Location, Result, duration, error::Cause},
     event::{Event, procedure::Timing},
-    k8s::kind::NODE,
 };
 
 /// Holds by returning `Ok`. An [`ErrorKind::Assertion`] means "not now"; any other error ends the check.
@@ -34,10 +39,7 @@ impl<C: Condition> Repeated<C> {
 
     /// The reason why it does not hold, if it does not.
     fn objection(&self, drill: &Drill) -> Result<Option<Error>> {
-        let reads = || {
-            let state = drill.state();
-            state.view_reads + state.polls
-        };
+        let reads = || drill.waiter().live_reads();
         let (before, result) = (reads(), (self.condition)());
         self.has_read_live.fetch_or(reads() != before, SeqCst);
         match result {
@@ -51,24 +53,91 @@ impl<C: Condition> Repeated<C> {
     fn doubt_if_constant(&self, drill: &Drill, check: &str) {
         if !self.has_read_live.load(SeqCst) {
             let text = format!("{check} reads nothing live, so its result cannot change; read from handles inside it");
-            drill.doubt(text, self.place.clone());
+            drill.doubts().raise(text, self.place.clone());
         }
     }
 }
 
-pub(super) struct Invariant {
+struct Invariant {
     name: String,
     check: Repeated<Box<dyn Condition + Send + Sync>>,
 }
 
-impl Drill {
+#[derive(Default)]
+pub struct State {
+    invariants: Vec<Arc<Invariant>>,
+    count: usize,
+    /// Failures that let the script go on.
+    deferred: Vec<Error>,
+    /// What the condition that held last had read.
+    evidence: Option<Box<dyn FnOnce() -> Evidence + Send>>,
+    is_in_setup: bool,
+}
+
+/// A scenario's steps and checks.
+pub struct Checks<'a> {
+    pub(super) drill: &'a Drill,
+    pub(super) state: &'a Mutex<State>,
+}
+
+impl Checks<'_> {
+    /// Returns the deferred failures, and how many checks there were. What it drops would keep the cluster alive.
+    pub(super) fn end(&self) -> (Vec<Error>, usize) {
+        let state = std::mem::take(&mut *self.state.lock());
+        (state.deferred, state.count)
+    }
+
+    pub(super) fn has_invariants(&self) -> bool {
+        !self.state.lock().invariants.is_empty()
+    }
+
+    /// Counts a check that has failed, and lets the script go on.
+    pub(super) fn defer(&self, failure: Error) {
+        let mut state = self.state.lock();
+        state.deferred.push(failure);
+        state.count += 1;
+    }
+
+    /// A condition has just held. `evidence` is asked for only if that ends a check.
+    pub fn offer_evidence(&self, evidence: impl FnOnce() -> Evidence + Send + 'static) {
+        self.state.lock().evidence = Some(Box::new(evidence));
+    }
+
+    /// For the check whose condition held last.
+    fn announce(&self, timing: Timing) {
+        let evidence = self.state.lock().evidence.take();
+        self.drill
+            .announce(Activity::Checked(timing, Box::new(|| evidence.map(|gather| gather()).unwrap_or_default())));
+    }
+
+    /// What `body` changes only builds the stage.
+    pub fn setup(&self, body: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.drill.waiter().forbid_in_condition("contain a setup")?;
+        let set = |is_in_setup| {
+            self.drill.announce(Activity::Setup(is_in_setup));
+            std::mem::replace(&mut self.state.lock().is_in_setup, is_in_setup)
+        };
+        let (outer, result) = (set(true), body());
+        set(outer);
+        result
+    }
+
+    /// A fault in force of which Kubernetes shows nothing yet, in words.
+    fn unnoticed_fault(&self) -> Option<String> {
+        let session = self.drill.started()?;
+        session
+            .breakage()
+            .unnoticed(&session.view())
+            .map(|fault| format!("the {} of {}", fault.kind.noun, fault.target))
+    }
+
     /// Notes that the scenario checked something, and reports it if it held.
     pub fn checked(&self, description: impl FnOnce() -> String, result: Result<()>) -> Result<()> {
         // Inside a condition it is the condition that counts.
-        if !self.state().evaluating {
-            self.state().checks += 1;
+        if !self.drill.waiter().is_in_condition() {
+            self.state.lock().count += 1;
             if result.is_ok() {
-                self.emit(Event::Check { description: description() });
+                self.drill.emit(Event::Check { description: description() });
             }
         }
         result
@@ -81,39 +150,39 @@ impl Drill {
         condition: &dyn Condition,
         place: Option<Location>,
     ) -> Result<Duration> {
-        self.live()?;
-        let (check, start, mut last) = (Repeated::new(condition, place), self.now(), None);
-        let waited = self.wait_within(timeout, &mut || {
-            last = check.objection(self)?;
+        self.drill.session()?;
+        let (check, start, mut last) = (Repeated::new(condition, place), self.drill.now(), None);
+        let waited = self.drill.waiter().within(timeout, &mut || {
+            last = check.objection(self.drill)?;
             Ok(last.is_none())
         })?;
-        check.doubt_if_constant(self, "this eventually");
-        let took = self.now() - start;
+        check.doubt_if_constant(self.drill, "this eventually");
+        let took = self.drill.now() - start;
         if let Waited::Late(words) = waited {
             last = Some(Error::assertion(words));
         }
         let result = last
             .map_or(Ok(()), |error| Err(error.context(format_args!("not true within {}", duration::format(timeout)))));
         self.checked(|| format!("true after {}", duration::format(took)), result)?;
-        self.note_verified(Timing::Within(timeout));
+        self.announce(Timing::Within(timeout));
         Ok(took.min(timeout))
     }
 
     pub fn consistently(&self, period: Duration, condition: &dyn Condition, place: Option<Location>) -> Result<()> {
-        self.live()?;
-        let (check, start, mut broken) = (Repeated::new(condition, place), self.now(), None);
-        self.missing_nothing(|| {
-            self.wait_until(period, &mut || {
-                broken = check.objection(self)?;
+        self.drill.session()?;
+        let (check, start, mut broken) = (Repeated::new(condition, place), self.drill.now(), None);
+        self.drill.waiter().missing_nothing(|| {
+            self.drill.waiter().until(period, &mut || {
+                broken = check.objection(self.drill)?;
                 Ok(broken.is_some())
             })
         })?;
-        check.doubt_if_constant(self, "this consistently");
+        check.doubt_if_constant(self.drill, "this consistently");
         let timing = Timing::Throughout(period);
-        let (held, period) = (duration::format(self.now() - start), duration::format(period));
+        let (held, period) = (duration::format(self.drill.now() - start), duration::format(period));
         let result =
             broken.map_or(Ok(()), |error| Err(error.context(format_args!("held for only {held} of {period}"))));
-        self.checked(|| format!("held for {period}"), result).map(|()| self.note_verified(timing))
+        self.checked(|| format!("held for {period}"), result).map(|()| self.announce(timing))
     }
 
     /// `condition` must hold from now to the end of the enclosing step.
@@ -123,81 +192,78 @@ impl Drill {
         condition: impl Condition + Send + Sync + 'static,
         place: Option<Location>,
     ) -> Result<()> {
-        self.forbid_in_condition("declare an invariant")?;
-        self.refresh()?;
-        self.state().checks += 1;
+        self.drill.waiter().forbid_in_condition("declare an invariant")?;
+        self.drill.waiter().refresh()?;
+        self.state.lock().count += 1;
         let invariant = Invariant { name: name.into(), check: Repeated::new(Box::new(condition), place) };
-        self.state().invariants.push(Arc::new(invariant));
-        self.check_invariants().map(|()| self.note_verified(Timing::Always(name.into())))
+        self.state.lock().invariants.push(Arc::new(invariant));
+        self.check_invariants().map(|()| self.announce(Timing::Always(name.into())))
     }
 
     pub(super) fn check_invariants(&self) -> Result<()> {
-        let invariants = self.state().invariants.clone();
+        let invariants = self.state.lock().invariants.clone();
         for invariant in invariants {
             // A `throw` or a refused read breaks it too, or `assert_fails` around the call in progress would catch that.
-            let error = match self.evaluate(|| invariant.check.objection(self)) {
+            let error = match self.drill.waiter().evaluate(|| invariant.check.objection(self.drill)) {
                 Ok(None) => continue,
                 Err(error) if !error.kind.is_catchable() => return Err(error),
                 Ok(Some(error)) | Err(error) => error,
             };
-            let context = format!("the invariant {:?} broke at {}", invariant.name, duration::format(self.now()));
+            let context = format!("the invariant {:?} broke at {}", invariant.name, duration::format(self.drill.now()));
             return Err(error.context(context).into_kind(ErrorKind::Violation));
         }
         Ok(())
     }
 
-    /// A fault in force of which its Node shows nothing yet, in words.
-    fn unnoticed_fault(&self) -> Option<String> {
-        let live = self.0.live.get()?;
-        let faults = live.journal.lock().faults.clone();
-        let view = live.view();
-        let (node, fault) = faults
-            .iter()
-            .find(|(name, fault)| view.get(&NODE.named("", name)).is_some_and(|node| !fault.shows_in(&node)))?;
-        Some(format!("the {fault} of node/{node}"))
-    }
-
     /// Runs `body`. Invariants that it declares end with it, once nothing is left unseen.
     pub(super) fn scoped(&self, body: impl FnOnce() -> Result<()>) -> Result<()> {
-        let outer = self.state().invariants.len();
+        let outer = self.state.lock().invariants.len();
         let mut result = body();
         // A failure that `assert_fails` will catch must not hide a broken invariant.
-        if result.as_ref().err().is_none_or(|error| error.kind.is_catchable()) && self.state().invariants.len() > outer
+        if result.as_ref().err().is_none_or(|error| error.kind.is_catchable())
+            && self.state.lock().invariants.len() > outer
         {
-            result = self.synchronize().and_then(|()| self.check_invariants()).and(result);
+            result = self.drill.waiter().synchronize().and_then(|()| self.check_invariants()).and(result);
         }
-        let ended: Vec<_> = self.state().invariants.drain(outer..).collect();
+        let ended: Vec<_> = self.state.lock().invariants.drain(outer..).collect();
         for invariant in ended.iter().filter(|_| result.is_ok()) {
             let called = format!("the invariant {:?}", invariant.name);
-            invariant.check.doubt_if_constant(self, &called);
+            invariant.check.doubt_if_constant(self.drill, &called);
             if let Some(fault) = self.unnoticed_fault() {
                 let text = format!("{called} ends before Kubernetes has noticed {fault}; wait for that first");
-                self.doubt(text, invariant.check.place.clone());
+                self.drill.doubts().raise(text, invariant.check.place.clone());
             }
-            self.emit(Event::Check { description: format!("{called} held") });
+            self.drill.emit(Event::Check { description: format!("{called} held") });
         }
         result
     }
 
     pub fn step(&self, title: &str, body: impl FnOnce() -> Result<()>) -> Result<()> {
-        self.forbid_in_condition("contain a step")?;
-        let start = self.now();
-        self.emit(Event::StepStarted { title: title.into() });
+        self.drill.waiter().forbid_in_condition("contain a step")?;
+        let start = self.drill.now();
+        self.drill.emit(Event::StepStarted { title: title.into() });
         let result = self.scoped(body);
-        self.emit(Event::StepFinished { title: title.into(), passed: result.is_ok(), seconds: self.now() - start });
+        self.drill.emit(Event::StepFinished {
+            title: title.into(),
+            passed: result.is_ok(),
+            seconds: self.drill.now() - start,
+        });
         result
     }
 
     /// `body` must be refused or fail an assertion, with `expected` in the message, which is returned.
     pub fn assert_fails(&self, expected: &str, body: impl FnOnce() -> Result<()>) -> Result<String> {
-        let start = self.next_entry();
+        let start = self.drill.moment();
         let (result, message) = match body() {
             Ok(()) => (Err(Error::assertion("this was expected to fail, and it succeeded")), String::new()),
             Err(error) if !error.kind.is_catchable() => return Err(error),
-            Err(error @ Error { accident: Some(accident), .. }) if expected.is_empty() => {
+            Err(error)
+                if expected.is_empty()
+                    && let Some(accident) = error.cause.as_ref().and_then(Cause::as_accident) =>
+            {
                 let advice = r#"if that is the failure you mean, give some of its text: assert_fails("text", || …)"#;
                 let help = error.help.as_ref().map_or(advice.into(), |help| format!("{help} Or, {advice}"));
-                let context = format!("this fails only because {}", accident.words());
+                let context = format!("this fails only because {accident}");
                 return Err(error.context(context).help(help).into_kind(ErrorKind::Usage));
             }
             Err(error) if error.message.contains(expected) => (Ok(()), error.message),
@@ -207,7 +273,7 @@ impl Drill {
             }
         };
         self.checked(|| format!("failed as expected: {message}"), result)?;
-        self.note_expected_failure(start, expected);
+        self.drill.announce(Activity::FailedAsExpected { since: start, words: expected });
         Ok(message)
     }
 }

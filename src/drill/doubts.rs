@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::{Drill, Handle, live::Live};
+use super::{Drill, Handle, session::Session};
 use crate::{
     base::{
         Error, Location,
@@ -42,7 +43,7 @@ pub enum Mention {
 
 impl Mention {
     pub fn name_of(handle: &Handle) -> Self {
-        Self::Name(handle.target.clone())
+        Self::Name(handle.target().clone())
     }
 
     /// What it means if nothing ever matches.
@@ -58,7 +59,7 @@ impl Mention {
 }
 
 #[derive(Default)]
-pub(super) struct Doubts {
+pub struct State {
     /// By their doubt. One that has matched is `None`.
     mentions: BTreeMap<String, Option<(Mention, Option<Location>)>>,
     /// The patterns of `simulate()` that no pod has matched yet, with their doubts.
@@ -74,8 +75,8 @@ fn runs_image(pod: &Object, pattern: &WildMatch) -> bool {
     pod::containers(&pod.packed()["spec"]).any(|container| pattern.matches(container["image"].text()))
 }
 
-impl Doubts {
-    pub fn observe(&mut self, kind: &Kind, before: Option<&Object>, after: Option<&Object>) {
+impl State {
+    fn observe(&mut self, kind: &Kind, before: Option<&Object>, after: Option<&Object>) {
         if let Some(before) = before {
             if after.is_none_or(|after| after.labels() != before.labels()) {
                 self.past_labels.insert((kind.clone(), before.namespace().into(), before.labels().clone()));
@@ -92,11 +93,12 @@ impl Doubts {
     }
 
     /// `None` if it has matched. Otherwise what may have been meant, perhaps nothing.
-    fn alternatives(&self, live: &Live, mention: &Mention) -> Option<(String, Vec<String>)> {
-        let view = live.view();
+    fn alternatives(&self, session: &Session, mention: &Mention) -> Option<(String, Vec<String>)> {
+        let view = session.view();
         match mention {
             Mention::Name(target) => {
-                let is_visible = view.has(&target.kind) && live.check_sight(&target.kind, &target.namespace).is_ok();
+                let is_visible =
+                    view.has(&target.kind) && session.observer.check_sight(&target.kind, &target.namespace).is_ok();
                 let siblings = view.in_namespace(&target.kind, &target.namespace);
                 (is_visible && view.slot(target).is_none())
                     .then(|| (target.name.clone(), siblings.iter().map(|own| own.name().into()).collect()))
@@ -106,7 +108,7 @@ impl Doubts {
                 let past = self.past_labels.iter().filter(|(own, ..)| own == kind);
                 let labels: Vec<&Value> = (present.iter().map(|own| (own.namespace(), own.labels())))
                     .chain(past.map(|(_, namespace, labels)| (&**namespace, labels)))
-                    .filter(|(namespace, _)| !kind.namespaced || live.lists_in(kind, namespace))
+                    .filter(|(namespace, _)| !kind.namespaced || session.scope.lists_in(kind, namespace))
                     .map(|(_, labels)| labels)
                     .collect();
                 let pairs =
@@ -134,17 +136,27 @@ impl Doubts {
     }
 }
 
-impl Drill {
+/// Collects doubts during the run, and reports those that remain at its end.
+pub struct Doubts<'a> {
+    pub(super) drill: &'a Drill,
+    pub(super) state: &'a Mutex<State>,
+}
+
+impl Doubts<'_> {
+    pub(super) fn observe(&self, kind: &Kind, before: Option<&Object>, after: Option<&Object>) {
+        self.state.lock().observe(kind, before, after);
+    }
+
     /// `has_matched` may be false where the caller does not know. `place` is asked for only at a first mention.
     pub fn mention(&self, mention: Mention, has_matched: bool, place: impl FnOnce() -> Option<Location>) {
-        let Some(live) = self.0.live.get() else { return };
+        let Some(session) = self.drill.started() else { return };
         let has_matched = has_matched
             || match &mention {
-                Mention::Name(target) => live.view().slot(target).is_some(),
-                Mention::Image(pattern) => live.view().all(&POD).iter().any(|pod| runs_image(pod, pattern)),
+                Mention::Name(target) => session.view().slot(target).is_some(),
+                Mention::Image(pattern) => session.view().all(&POD).iter().any(|pod| runs_image(pod, pattern)),
                 _ => false,
             };
-        let (doubt, mut doubts) = (mention.doubt(&live.namespace), live.doubts.lock());
+        let (doubt, mut doubts) = (mention.doubt(&session.namespace), self.state.lock());
         if has_matched {
             doubts.mentions.insert(doubt, None);
         } else if !doubts.mentions.contains_key(&doubt) {
@@ -155,31 +167,30 @@ impl Drill {
         }
     }
 
-    pub(super) fn doubt(&self, text: String, place: Option<Location>) {
-        let Some(live) = self.0.live.get() else { return };
-        let (doubt, mut doubts) = ((text, place), live.doubts.lock());
+    pub(super) fn raise(&self, text: String, place: Option<Location>) {
+        let (doubt, mut doubts) = ((text, place), self.state.lock());
         if !doubts.raised.contains(&doubt) {
             doubts.raised.push(doubt);
         }
     }
 
     /// For a script that has run to its end. Under `--strict`, any doubt fails it.
-    pub(super) fn report_doubts(&self) -> Option<Error> {
-        let live = self.0.live.get()?;
-        let mut doubts = std::mem::take(&mut *live.doubts.lock());
+    pub(super) fn report(&self) -> Option<Error> {
+        let session = self.drill.started()?;
+        let mut doubts = std::mem::take(&mut *self.state.lock());
         let mut all = std::mem::take(&mut doubts.raised);
         for (doubt, (mention, place)) in doubts.mentions.iter().filter_map(|(doubt, own)| Some((doubt, own.as_ref()?)))
         {
-            let Some((typed, known)) = doubts.alternatives(live, mention) else { continue };
+            let Some((typed, known)) = doubts.alternatives(session, mention) else { continue };
             let meant = closest(&typed, &known.iter().map(String::as_str).collect::<Vec<_>>());
             let hint = meant.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
             all.push((format!("{doubt}{hint}"), place.clone()));
         }
         all.sort_by_key(|(_, place)| place.as_ref().map(|at| (at.file.clone(), at.line, at.column)));
         for (text, location) in all.clone() {
-            self.emit(Event::Doubt { text, location });
+            self.drill.emit(Event::Doubt { text, location });
         }
-        if all.is_empty() || !self.settings().strict {
+        if all.is_empty() || !self.drill.settings().strict {
             return None;
         }
         let (texts, places): (Vec<_>, Vec<_>) = all.into_iter().unzip();

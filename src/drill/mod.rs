@@ -1,64 +1,73 @@
-//! One run of one scenario: its cluster, waits, checks, changes and rollback. It knows nothing of Rhai.
+//! One run of one scenario: its cluster, waits, checks, changes and rollback. It knows nothing of Rhai or of reports.
+//!
+//! A [`Drill`] only holds the parts together. Each part keeps its own state to itself.
 
-mod apply;
-mod artifacts;
+mod activity;
 mod assumptions;
+mod breakage;
 mod changes;
+mod checkpoints;
 mod checks;
-mod conceal;
-mod diagnose;
 mod doubts;
-mod drain;
-mod feed;
+mod failure;
 mod handle;
-mod inspect;
-mod live;
-mod lookup;
-mod marks;
+mod limits;
 mod names;
-mod observe;
-mod on_failure;
-mod pace;
-mod procedure;
-mod readiness;
-mod reads;
-mod real_pods;
-mod render;
+mod observer;
+mod pacer;
+mod redact;
 mod rollback;
+mod runaway;
+mod scope;
+mod session;
 mod snapshots;
+mod timeline;
 mod verification;
 mod wait;
 
 use std::{
-    collections::BTreeMap,
-    path::PathBuf,
-    sync::{Arc, OnceLock},
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::{Path, PathBuf},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
-use live::Live;
+use activity::Audience;
+use assumptions::Assumptions;
+use changes::Changes;
+use checks::Checks;
+use doubts::Doubts;
+use failure::FailureHandler;
+use handle::Lookup;
+use limits::Limits;
+use redact::Redactor;
+use snapshots::Snapshots;
+use verification::Verification;
+use wait::Waiter;
 
 use crate::{
     backend::Launcher,
-    base::{Error, ErrorKind, Result, Stop, Stopwatch, duration},
-    event::{Event, Outcome, Sink, secrets::Secrets},
+    base::{Error, ErrorKind, Result, Stop, Stopwatch},
+    event::{Event, Outcome, Sink},
     snapshot::Store,
+    spec::ClusterSpec,
 };
 
+pub use activity::{Activity, Evidence, Listener, Reading};
+pub use breakage::Breakage;
+pub use changes::NOTICE_TIMEOUT;
+pub use checkpoints::{Mark, changes_since, checkpoint};
 pub use doubts::Mention;
-pub use drain::DrainOptions;
-pub use handle::Handle;
-pub use marks::Mark;
-pub use on_failure::{Announce, Held, Hold, OnFailure};
-pub use procedure::{Evidence, Reading};
-pub use render::HelmOptions;
-
-const VIRTUAL_TIMEOUT: Duration = Duration::from_secs(600);
-const REAL_TIMEOUT: Duration = Duration::from_secs(7200);
-/// Simulated nodes miss one heartbeat in this time, and the node controller allows them three.
-const LONGEST_SUSPENSION: Duration = Duration::from_secs(10);
+pub use failure::{Announce, Held, Hold, OnFailure};
+pub use handle::{Handle, Origin, Source, http_get, logs, wait_ready};
+pub use pacer::Precision;
+pub use rollback::Rollback;
+pub use session::Session;
 
 pub struct Settings {
     pub launcher: Arc<dyn Launcher>,
@@ -77,161 +86,203 @@ pub struct Settings {
     pub on_failure: OnFailure,
 }
 
-#[derive(Default)]
-struct State {
-    invariants: Vec<Arc<checks::Invariant>>,
-    /// How many checks that take time are under way.
-    holding: usize,
-    /// How often the view was read, and how often something else that changes: a log, the time.
-    view_reads: u64,
-    polls: u64,
-    /// Grows while the scenario waits, and with every event.
-    turns: u64,
-    /// Inside a condition the view stands still and nothing may change or wait.
-    evaluating: bool,
-    /// The last rollback runs to its end, whatever asked us to stop.
-    finishing: bool,
-    /// Real time spent on getting the cluster, which the timeout does not count.
-    launch_time: Duration,
-    /// Real time spent waiting for a person, which is not the scenario's.
-    held_for: Duration,
-    has_artifacts: bool,
-    checks: usize,
-    /// Failures that let the script go on.
-    deferred: Vec<Error>,
-    snapshots_taken: BTreeMap<String, String>,
-    notes: procedure::SharedNotes,
-}
-
-struct Inner {
+struct Parts {
     settings: Settings,
-    started: Stopwatch,
-    live: OnceLock<Live>,
-    state: Mutex<State>,
+    session: OnceLock<Session>,
+    limits: Limits,
+    audience: Audience,
+    redactor: Redactor,
     random: Mutex<fastrand::Rng>,
-    secrets: Mutex<Secrets>,
+    is_finishing: AtomicBool,
+    waits: Mutex<wait::State>,
+    checks: Mutex<checks::State>,
+    doubts: Mutex<doubts::State>,
+    assumptions: Mutex<assumptions::State>,
+    snapshots: Mutex<snapshots::State>,
 }
 
 /// A scenario in progress. Its calls block, and belong on the thread that called [`Drill::run`].
 #[derive(Clone)]
-pub struct Drill(Arc<Inner>);
+pub struct Drill(Arc<Parts>);
 
 impl Drill {
     /// Runs `scenario` and then, however it ended, the rollback.
-    pub fn run(settings: Settings, scenario: impl FnOnce(&Self) -> Result<()>) -> Outcome {
+    pub fn run(
+        settings: Settings,
+        listener: Option<Box<dyn Listener>>,
+        scenario: impl FnOnce(&Self) -> Result<()>,
+    ) -> Outcome {
         let started = Stopwatch::start();
-        settings.on_failure.artifacts.iter().for_each(|folder| artifacts::clear(folder));
-        let random = Mutex::new(fastrand::Rng::with_seed(settings.seed));
-        let (state, secrets) = Default::default();
-        let drill = Self(Arc::new(Inner { settings, started, live: OnceLock::new(), state, random, secrets }));
-        let guarded = std::panic::AssertUnwindSafe(|| drill.scoped(|| scenario(&drill)));
-        let result = std::panic::catch_unwind(guarded)
-            .unwrap_or_else(|_| Err(Error::cluster("kubedrill itself crashed; please report this")));
+        let mut failure = FailureHandler::new(&settings.on_failure);
+        let (session, redactor, is_finishing, waits, checks, doubts, assumptions, snapshots) = Default::default();
+        let drill = Self(Arc::new(Parts {
+            limits: Limits::new(settings.stop.clone(), settings.timeout),
+            audience: Audience::new(listener),
+            random: Mutex::new(fastrand::Rng::with_seed(settings.seed)),
+            settings,
+            session,
+            redactor,
+            is_finishing,
+            waits,
+            checks,
+            doubts,
+            assumptions,
+            snapshots,
+        }));
+        let result = catch_unwind(AssertUnwindSafe(|| drill.checks().scoped(|| scenario(&drill))));
+        let result = result.unwrap_or_else(|_| Err(Error::cluster("kubedrill itself crashed; please report this")));
         let cluster_time = drill.now();
-        let mut errors = drill.conclude(result);
-        drill.publish_procedure();
-        drill.close_record(&mut errors);
-        let held_for = drill.state().held_for;
+        let mut errors = drill.conclude(result, &mut failure);
+        drill.0.audience.dismiss(&drill);
+        if let Some(session) = drill.started() {
+            drill.emit(Event::Inventory(timeline::nodes_at_start(session)));
+        }
+        let secrets = drill.redactor().secrets();
+        if !secrets.is_empty() {
+            errors.iter_mut().for_each(|error| secrets.hide_in_error(error));
+            drill.emit(Event::Secrets(secrets));
+        }
         drop(drill);
-        Outcome::new(errors, started.elapsed().saturating_sub(held_for), cluster_time)
+        Outcome::new(errors, started.elapsed().saturating_sub(failure.held_for()), cluster_time)
     }
 
-    fn conclude(&self, result: Result<()>) -> Vec<Error> {
-        let (mut errors, checks) = {
-            let mut state = self.state();
-            state.invariants.clear();
-            (state.finishing, state.evaluating, state.holding) = (true, false, 0);
-            (std::mem::take(&mut state.deferred), state.checks)
-        };
-        self.report_assumptions();
+    fn conclude(&self, result: Result<()>, failure: &mut FailureHandler) -> Vec<Error> {
+        self.0.is_finishing.store(true, SeqCst);
+        self.waiter().reset();
+        let (mut errors, checks) = self.checks().end();
+        self.assumptions().report();
         match result {
             Ok(()) if checks == 0 => errors.push(
                 Error::violation("the scenario checks nothing")
                     .help("add an assert, eventually, consistently, invariant or snapshot"),
             ),
-            Ok(()) => errors.extend(self.report_doubts()),
-            Err(error) => errors.push(self.diagnosed(error)),
+            Ok(()) => errors.extend(self.doubts().report()),
+            Err(error) => errors.push(failure::diagnosed(self.started(), error)),
         }
+        let Some(session) = self.started() else { return errors };
         // A crash in either must not cost the rollback.
-        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            self.keep_artifacts(&mut errors);
-            self.hold(&errors);
+        let _ = catch_unwind(AssertUnwindSafe(|| {
+            failure.keep_artifacts(self, session, &mut errors);
+            failure.hold(self, session, &errors);
         }));
-        let rolled_back = self.roll_back_everything().err();
+        let rolled_back = Rollback::everything(self, session).err();
         let is_complete = rolled_back.as_ref().is_none_or(|error| error.kind != ErrorKind::IncompleteRollback);
-        errors.extend(rolled_back.into_iter().chain(self.verify_the_end(is_complete).err()));
-        // Whatever else went wrong with a dead cluster only follows from its death.
-        if let Some(Err(mut death)) = self.0.live.get().map(|live| live.backend.check()) {
-            let followers = errors.extract_if(.., |error| error.kind == ErrorKind::Cluster);
-            for follower in followers {
-                death.locations.extend(follower.locations);
-                death
-                    .details
-                    .extend(follower.details.into_iter().filter(|detail| detail.title == on_failure::ARTIFACTS));
-            }
-            errors.push(death);
+        errors.extend(rolled_back.into_iter().chain(Verification::run(self, session, is_complete).err()));
+        if let Err(death) = session.backend.check() {
+            failure.blame(death, &mut errors);
         }
         // For a failure that came only with the rollback.
-        self.keep_artifacts(&mut errors);
+        failure.keep_artifacts(self, session, &mut errors);
         errors
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock()
+    /// Starts the cluster. Any other cluster call starts the default one, so this must come first.
+    pub fn start(&self, spec: ClusterSpec) -> Result<()> {
+        if self.started().is_some() {
+            return Err(Error::usage("the cluster is already running")
+                .help("call cluster() once, before any other cluster call"));
+        }
+        spec.validate()?;
+        let settings = self.settings();
+        let backend =
+            self.0.limits.excuse(|| settings.launcher.launch(&spec, &|event| self.emit(event), &settings.stop))?;
+        let session = Session::new(settings, spec, backend)?;
+        self.0.session.get_or_init(|| session).open(self)
     }
 
-    /// Fails after a signal, or once the scenario has used up its real time.
-    pub fn check_stop(&self) -> Result<()> {
-        let state = self.state();
-        if state.finishing {
-            return Ok(());
+    /// The cluster, which is started if need be.
+    pub fn session(&self) -> Result<&Session> {
+        if self.started().is_none() {
+            self.start(self.settings().launcher.default_spec())?;
         }
-        self.0.settings.stop.check()?;
-        let in_real_time = self.0.live.get().is_some_and(|live| !live.api.clock.is_virtual());
-        let is_simulated = self.0.live.get().is_some_and(|live| live.backend.fleet().is_some());
-        let suspended = self.0.started.suspended();
-        if in_real_time && is_simulated && suspended > LONGEST_SUSPENSION {
-            return Err(Error::cluster(format!(
-                "the run was suspended for {}, and in real time its simulated nodes then seem to have failed",
-                duration::format(suspended)
-            ))
-            .help("run it again; only the virtual clock stands still during Ctrl-Z"));
-        }
-        let timeout = self.0.settings.timeout.unwrap_or(if in_real_time { REAL_TIMEOUT } else { VIRTUAL_TIMEOUT });
-        if self.0.started.elapsed() <= timeout + state.launch_time {
-            return Ok(());
-        }
-        Err(Error::violation(format!("timed out after {} of real time", duration::format(timeout)))
-            .help("look for an endless loop, or raise --timeout"))
+        self.started().ok_or_else(|| Error::cluster("the cluster did not start"))
     }
 
-    /// The script has read something that can change without an event.
-    pub fn note_poll(&self) {
-        self.state().polls += 1;
-    }
-
-    /// A number that stays the same only while the script neither waits nor takes in events.
-    pub fn turns(&self) -> u64 {
-        self.state().turns
+    /// The cluster, if it has been started.
+    pub fn started(&self) -> Option<&Session> {
+        self.0.session.get()
     }
 
     pub fn settings(&self) -> &Settings {
         &self.0.settings
     }
 
+    pub fn waiter(&self) -> Waiter<'_> {
+        Waiter { drill: self, state: &self.0.waits }
+    }
+
+    pub fn checks(&self) -> Checks<'_> {
+        Checks { drill: self, state: &self.0.checks }
+    }
+
+    pub fn doubts(&self) -> Doubts<'_> {
+        Doubts { drill: self, state: &self.0.doubts }
+    }
+
+    pub fn assumptions(&self) -> Assumptions<'_> {
+        Assumptions { drill: self, state: &self.0.assumptions }
+    }
+
+    pub fn snapshots(&self) -> Snapshots<'_> {
+        Snapshots { drill: self, state: &self.0.snapshots }
+    }
+
+    pub fn changes(&self) -> Changes<'_> {
+        Changes { drill: self }
+    }
+
+    pub fn lookup(&self) -> Lookup<'_> {
+        Lookup { drill: self }
+    }
+
+    pub fn redactor(&self) -> &Redactor {
+        &self.0.redactor
+    }
+
+    /// Whether the script has ended. The last rollback runs to its end, whatever asked us to stop.
+    pub fn is_finishing(&self) -> bool {
+        self.0.is_finishing.load(SeqCst)
+    }
+
+    /// Fails after a signal, or once the scenario has used up its real time.
+    pub fn check_stop(&self) -> Result<()> {
+        if self.is_finishing() { Ok(()) } else { self.0.limits.check(self.started()) }
+    }
+
+    /// Also fails if the cluster has died.
+    fn check_alive(&self) -> Result<()> {
+        self.check_stop()?;
+        self.started().map_or(Ok(()), |session| session.backend.check())
+    }
+
     /// Cluster time since the cluster was ready.
     pub fn now(&self) -> Duration {
-        self.0.live.get().map_or(Duration::ZERO, |live| live.api.clock.now().saturating_sub(live.origin))
+        self.started().map_or(Duration::ZERO, |session| session.api.clock.now().saturating_sub(session.ready_at))
     }
 
     pub fn emit(&self, mut event: Event) {
-        self.note_event(&event);
-        self.secrets().hide_in_event(&mut event);
+        self.announce(Activity::Event(&event));
+        self.redactor().hide_in_event(&mut event);
         (self.0.settings.sink)(self.now(), &event);
     }
 
-    fn warn(&self, text: impl Into<String>) {
+    pub fn warn(&self, text: impl Into<String>) {
         self.emit(Event::Warning { text: text.into() });
+    }
+
+    pub fn announce(&self, activity: Activity) {
+        self.0.audience.announce(self, activity);
+    }
+
+    /// How many activities there have been. It serves to tell which came before a call, and which after.
+    pub fn moment(&self) -> usize {
+        self.0.audience.count()
+    }
+
+    /// A script's relative paths start from its folder.
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        let joined = self.settings().folder.join(path);
+        joined.strip_prefix(".").map_or(joined.clone(), Path::to_owned)
     }
 
     /// `count` different items, chosen by the run's seed.
@@ -242,5 +293,27 @@ impl Drill {
         self.0.random.lock().shuffle(&mut items);
         items.truncate(count);
         Ok(items)
+    }
+
+    /// Skips the scenario unless the backend meets `need`.
+    pub fn requires(&self, need: &str) -> Result<()> {
+        let launcher = &self.settings().launcher;
+        let version = self.started().map_or(launcher.version(), |session| session.version);
+        let (met, reason) = match (need, version.satisfies(need)) {
+            ("real-pods", _) => (
+                launcher.has_real_pods(),
+                format!("it needs real pods, and the nodes of {} are simulated", launcher.name()),
+            ),
+            ("simulated", _) => (
+                !launcher.has_real_pods(),
+                format!("it needs simulated nodes, and those of {} are real", launcher.name()),
+            ),
+            (_, Some(met)) => (met, format!("it needs Kubernetes {need}, not {version}")),
+            (_, None) => {
+                return Err(Error::usage(format!("{need:?} is not a requirement"))
+                    .help(r#"use "real-pods", "simulated", or a version bound like ">=1.31""#));
+            }
+        };
+        if met { Ok(()) } else { Err(Error::skipped(reason)) }
     }
 }

@@ -1,6 +1,6 @@
 //! What a scenario calls its nodes, and so the classes that snapshots sort them into.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     base::{Error, Result},
@@ -24,7 +24,7 @@ impl NodeNames {
         Self { pools, aliases: BTreeMap::new(), looked_up: BTreeMap::new(), real_nodes: None, changed: vec![] }
     }
 
-    pub fn cast(mapping: &NodeMapping) -> Self {
+    pub fn mapped(mapping: &NodeMapping) -> Self {
         let (pools, real_nodes) = (mapping.pools.clone(), Some(mapping.nodes.clone()));
         Self { pools, aliases: BTreeMap::new(), looked_up: BTreeMap::new(), real_nodes, changed: vec![] }
     }
@@ -38,6 +38,10 @@ impl NodeNames {
 
     pub fn pool(&self, node: &str) -> Option<&str> {
         self.pools.get(node).map(String::as_str)
+    }
+
+    pub fn pools(&self) -> BTreeSet<String> {
+        self.pools.values().cloned().collect()
     }
 
     /// The number for a new node of `pool`. Numbers are never used again.

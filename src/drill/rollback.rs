@@ -1,11 +1,12 @@
 //! Going back to a checkpoint, or to how the cluster was found.
 
-use std::{sync::atomic::Ordering::SeqCst, time::Duration};
+use std::time::Duration;
 
 use super::{
     Drill, Mark,
-    live::Live,
-    marks::{Baseline, is_healthy},
+    activity::Activity,
+    checkpoints::{Baseline, is_healthy},
+    session::Session,
 };
 use crate::{
     base::{Error, ErrorKind, Result, duration},
@@ -19,106 +20,130 @@ const ROUND_PERIOD: Duration = Duration::from_millis(500);
 /// For the cleanups of a rollback in mid-run. What is not done by then, the last rollback finishes.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(60);
 
-impl Live {
+/// One rollback, to `baseline`.
+pub struct Rollback<'a> {
+    drill: &'a Drill,
+    session: &'a Session,
+    baseline: Baseline,
+}
+
+impl Rollback<'_> {
     /// What of an undone step does not show in the cluster yet.
-    fn complaint(&self, reversal: &Reversal, baseline: &Baseline) -> Option<Complaint> {
+    fn complaint(&self, reversal: &Reversal) -> Option<Complaint> {
         let target = reversal.undo.shows_in()?;
-        let is_watched = self.view().has(&target.kind) && self.check_sight(&target.kind, &target.namespace).is_ok();
-        let now = match if is_watched { Ok(self.view().get(&target)) } else { self.api.get(&target) } {
+        let is_watched = self.session.view().has(&target.kind)
+            && self.session.observer.check_sight(&target.kind, &target.namespace).is_ok();
+        let now = match if is_watched { Ok(self.session.view().get(&target)) } else { self.session.api.get(&target) } {
             Ok(found) => found?,
             Err(error) => return Some(format!("cannot look at {target}: {error}").into()),
         };
         if matches!(reversal.undo, Undo::Remove(_)) {
-            return reversal.undo.complaint(&now, None, &self.namespace);
+            return reversal.undo.complaint(&now, None, &self.session.namespace);
         }
-        let before = baseline.objects.get(&NODE)?.iter().find(|own| own.name() == target.name)?;
-        let has_older_fault = self.journal.lock().faults.iter().any(|(node, _)| *node == target.name);
-        reversal.undo.complaint(&now, Some(before), &self.namespace).filter(|_| !has_older_fault)
+        let before = self.baseline.objects.get(&NODE)?.iter().find(|own| own.name() == target.name)?;
+        let has_older_fault =
+            self.session.breakage().faults().iter().any(|fault| fault.target.as_node() == Some(&target.name));
+        reversal.undo.complaint(&now, Some(before), &self.session.namespace).filter(|_| !has_older_fault)
     }
 
     fn is_own_namespace(&self, reversal: &Reversal) -> bool {
-        matches!(&reversal.undo, Undo::Remove(own) if own.target == NAMESPACE.named("", &self.namespace))
+        matches!(&reversal.undo, Undo::Remove(own) if own.target == NAMESPACE.named("", &self.session.namespace))
     }
 
     /// The workloads that were healthy at `baseline`, could have been hurt by the scenario, and are not now.
-    fn ailing(&self, baseline: &Baseline) -> Vec<String> {
-        let view = self.view();
+    fn unhealthy(&self) -> Vec<String> {
+        let view = self.session.view();
 
-        let ails = |subject: &&Subject| {
-            view.get(&subject.target)
-                .is_some_and(|now| subject.means(&now) && self.concerns(&view, &now) && !is_healthy(&view, &now))
+        let is_unhealthy = |subject: &&Subject| {
+            view.get(&subject.target).is_some_and(|now| {
+                subject.means(&now) && self.session.scope.concerns(&view, &now) && !is_healthy(&view, &now)
+            })
         };
-        baseline.healthy.iter().filter(ails).map(|subject| subject.target.relative_to(&self.namespace)).collect()
+        self.baseline
+            .healthy
+            .iter()
+            .filter(is_unhealthy)
+            .map(|subject| subject.target.relative_to(&self.session.namespace))
+            .collect()
     }
-}
 
-impl Drill {
     /// Undoes the changes since `mark`, or all, and waits for the workloads that were healthy then.
-    pub fn rollback(&self, mark: Option<Mark>) -> Result<()> {
-        self.forbid_in_condition("change the cluster")?;
-        let live = self.live()?;
-        let baseline = live.baseline(mark.unwrap_or(Mark::START))?;
-        let reversals = self.act(live, |executor| Ok(executor.reversals(baseline.position)))?;
-        self.undo_all(live, &reversals, &baseline)?;
-        self.note_rollback();
+    pub fn to(drill: &Drill, mark: Option<Mark>) -> Result<()> {
+        drill.changes().check_allowed()?;
+        let session = drill.session()?;
+        Rollback { drill, session, baseline: session.checkpoints.get(mark.unwrap_or(Mark::START))? }.in_mid_run()
+    }
+
+    /// The last rollback. There is nothing to do if the cluster never finished starting.
+    pub(super) fn everything(drill: &Drill, session: &Session) -> Result<()> {
+        session
+            .checkpoints
+            .get(Mark::START)
+            .map_or(Ok(()), |baseline| Rollback { drill, session, baseline }.at_the_end())
+    }
+
+    fn in_mid_run(&self) -> Result<()> {
+        let reversals =
+            self.drill.changes().with_executor(|executor| Ok(executor.reversals(self.baseline.position)))?;
+        self.undo_all(&reversals)?;
+        self.drill.announce(Activity::RolledBack);
         // With an older fault still in force, health is not the rollback's to restore.
-        let excused = !live.journal.lock().faults.is_empty();
+        let excused = !self.session.breakage().faults().is_empty();
         if excused {
             Ok(())
         } else {
-            self.await_health(live, &baseline).map(|()| self.note_recovered(&baseline.healthy))
+            self.await_health().map(|()| self.drill.announce(Activity::Recovered(&self.baseline.healthy)))
         }
     }
 
-    fn await_health(&self, live: &Live, baseline: &Baseline) -> Result<()> {
-        if self.wait_until(RECOVERY_TIMEOUT, &mut || Ok(live.ailing(baseline).is_empty()))? {
+    fn await_health(&self) -> Result<()> {
+        if self.drill.waiter().until(RECOVERY_TIMEOUT, &mut || Ok(self.unhealthy().is_empty()))? {
             return Ok(());
         }
-        let (ailing, waited) = (live.ailing(baseline).join(", "), duration::format(RECOVERY_TIMEOUT));
+        let (unhealthy, waited) = (self.unhealthy().join(", "), duration::format(RECOVERY_TIMEOUT));
         Err(Error::assertion(format!(
-            "the changes are undone, but {ailing} did not become ready again within {waited}"
+            "the changes are undone, but {unhealthy} did not become ready again within {waited}"
         )))
     }
 
-    pub(super) fn roll_back_everything(&self) -> Result<()> {
-        let Some(live) = self.0.live.get() else { return Ok(()) };
-        let Ok(baseline) = live.baseline(Mark::START) else { return Ok(()) };
-        self.emit(Event::Progress { activity: "rolling back".into() });
-        let lasts = live.backend.outlives_scenario();
-        let journal_store = live.backend.policy().and_then(|policy| policy.journal_store.as_ref());
-        if journal_store
-            .is_some_and(|journal_store| journal_store.standing(&live.journal.lock().to_store()) == Standing::Recovered)
-        {
-            self.emit(Event::Note { text: "`kubedrill recover` has taken over, and the rollback is done".into() });
+    fn at_the_end(&self) -> Result<()> {
+        self.drill.emit(Event::Progress { activity: "rolling back".into() });
+        let lasts = self.session.backend.outlives_scenario();
+        let journal_store = self.session.backend.policy().and_then(|policy| policy.journal_store.as_ref());
+        if journal_store.is_some_and(|journal_store| {
+            journal_store.standing(&self.session.journal().to_store()) == Standing::Recovered
+        }) {
+            self.drill
+                .emit(Event::Note { text: "`kubedrill recover` has taken over, and the rollback is done".into() });
             return Ok(());
         }
         if !lasts {
-            live.journal.lock().forget_traces();
+            self.session.journal().forget_traces();
         }
-        if live.backend.check().is_ok() {
-            let mut reversals = self.act(live, |executor| Ok(executor.reversals(0)))?;
-            reversals.retain(|reversal| lasts || !live.is_own_namespace(reversal));
-            let result = self.undo_all(live, &reversals, &baseline);
+        if self.session.backend.check().is_ok() {
+            let mut reversals = self.drill.changes().with_executor(|executor| Ok(executor.reversals(0)))?;
+            reversals.retain(|reversal| lasts || !self.is_own_namespace(reversal));
+            let result = self.undo_all(&reversals);
             if lasts && result.is_ok() {
-                self.await_health(live, &baseline)?;
-                if !live.is_dirty.load(SeqCst) {
-                    live.backend.left_clean();
+                self.await_health()?;
+                if !self.session.scope.is_dirty() {
+                    self.session.backend.left_clean();
                 }
             }
-            if lasts || live.backend.check().is_ok() {
+            if lasts || self.session.backend.check().is_ok() {
                 return result;
             }
         }
-        let mut remaining = live.journal.lock().reversals(0);
+        let mut remaining = self.session.journal().reversals(0);
         remaining.retain(|reversal| !matches!(reversal.undo, Undo::Impossible));
         if lasts {
-            let cleanups = live.journal.lock().cleanups(0).into_iter().map(|(_, cleanup)| cleanup.to_string());
+            let cleanups = self.session.journal().cleanups(0).into_iter().map(|(_, cleanup)| cleanup.to_string());
             let failures = remaining.iter().map(Reversal::description).chain(cleanups).collect();
-            return self.act(live, |executor| executor.incomplete(failures, 0));
+            return self.drill.changes().with_executor(|executor| executor.incomplete(failures, 0));
         }
         // The cluster has died with our changes in it. Only commands can have reached beyond it.
         let (commands, others): (Vec<_>, Vec<_>) = remaining.iter().partition(|own| matches!(own.undo, Undo::Run(_)));
-        self.act(live, |executor| {
+        self.drill.changes().with_executor(|executor| {
             executor.verified(others.into_iter());
             let executor = Executor { meanwhile: &|| Ok(()), ..*executor };
             let failure =
@@ -128,21 +153,22 @@ impl Drill {
     }
 
     /// Carries on past a failure, so that as little as possible is left.
-    fn undo_all(&self, live: &Live, reversals: &[Reversal], baseline: &Baseline) -> Result<()> {
-        let finishing = self.state().finishing;
+    fn undo_all(&self, reversals: &[Reversal]) -> Result<()> {
+        let finishing = self.drill.is_finishing();
         let (mut undone, mut irreversible, mut failures) = (vec![], vec![], vec![]);
         // Once the cluster is out of reach, each further wait for it would only delay the error.
         let mut blind = None;
         let (mut commands, mut descriptions) = (vec![], vec![]);
         for reversal in reversals {
-            if !self.act(live, |executor| Ok(executor.is_done(&reversal.undo)))? && !live.is_own_namespace(reversal) {
-                commands.extend(reversal.undo.commands(&live.namespace));
+            let has_ended = matches!(&reversal.undo, Undo::Cure(cure) if !self.session.journal().is_open(cure));
+            if !has_ended && !self.is_own_namespace(reversal) {
+                commands.extend(reversal.undo.commands(&self.session.namespace));
             }
-            match self.undo_one(live, reversal, &mut blind) {
+            match self.undo_one(reversal, &mut blind) {
                 Ok(_) if matches!(reversal.undo, Undo::Impossible) => irreversible.push(reversal.description()),
                 Ok(is_moot) => {
                     descriptions.extend(
-                        reversal.descriptions.iter().filter(|_| !is_moot && !live.is_own_namespace(reversal)).cloned(),
+                        reversal.descriptions.iter().filter(|_| !is_moot && !self.is_own_namespace(reversal)).cloned(),
                     );
                     undone.push(reversal);
                 }
@@ -154,15 +180,15 @@ impl Drill {
             }
         }
         let outstanding = || {
-            let mut all: Vec<Complaint> = undone.iter().filter_map(|own| live.complaint(own, baseline)).collect();
+            let mut all: Vec<Complaint> = undone.iter().filter_map(|own| self.complaint(own)).collect();
             all.sort();
             all.dedup();
             all
         };
-        let (start, position) = (self.now(), if finishing { 0 } else { baseline.position });
-        let verified = blind.map_or_else(|| self.await_undone(live, position, &outstanding), Err);
+        let (start, position) = (self.drill.now(), if finishing { 0 } else { self.baseline.position });
+        let verified = blind.map_or_else(|| self.await_undone(position, &outstanding), Err);
         if descriptions.len() + irreversible.len() + failures.len() > 0 {
-            self.emit(Event::RolledBack { undone: descriptions, irreversible, commands });
+            self.drill.emit(Event::RolledBack { undone: descriptions, irreversible, commands });
         }
         match verified {
             Err(error) if !finishing => return Err(error),
@@ -170,51 +196,54 @@ impl Drill {
             Ok(()) => {}
         }
         failures.extend(outstanding().into_iter().map(|complaint| complaint.text));
-        self.act(live, |executor| {
-            executor.verified(undone.iter().copied().filter(|reversal| live.complaint(reversal, baseline).is_none()));
-            let unfinished = executor.clean_up(&Round { position, waited: self.now() - start, is_last: true });
+        self.drill.changes().with_executor(|executor| {
+            executor.verified(undone.iter().copied().filter(|reversal| self.complaint(reversal).is_none()));
+            let unfinished = executor.clean_up(&Round { position, waited: self.drill.now() - start, is_last: true });
             failures.extend(unfinished.into_iter().filter(|_| finishing));
             failures.extend(executor.store().err().map(|error| error.message));
-            let from_start = finishing && live.backend.outlives_scenario();
-            executor.incomplete(failures, if from_start { 0 } else { baseline.position })
+            let from_start = finishing && self.session.backend.outlives_scenario();
+            executor.incomplete(failures, if from_start { 0 } else { self.baseline.position })
         })
     }
 
     /// Waits until nothing is `outstanding`, and meanwhile cleans up in rounds.
-    fn await_undone(&self, live: &Live, position: u64, outstanding: &dyn Fn() -> Vec<Complaint>) -> Result<()> {
-        let (start, mut next_round, mut is_clean) = (self.now(), Duration::ZERO, false);
-        let cleanup_timeout = if self.state().finishing { VERIFY_TIMEOUT } else { CLEANUP_TIMEOUT };
-        let waited = self.wait_until(VERIFY_TIMEOUT, &mut || {
-            let waited = self.now() - start;
+    fn await_undone(&self, position: u64, outstanding: &dyn Fn() -> Vec<Complaint>) -> Result<()> {
+        let (start, mut next_round, mut is_clean) = (self.drill.now(), Duration::ZERO, false);
+        let cleanup_timeout = if self.drill.is_finishing() { VERIFY_TIMEOUT } else { CLEANUP_TIMEOUT };
+        let waited = self.drill.waiter().until(VERIFY_TIMEOUT, &mut || {
+            let waited = self.drill.now() - start;
             let is_shown = is_hopeless(&outstanding(), waited);
-            if waited >= next_round && live.journal.lock().has_cleanups(position) {
+            if waited >= next_round && self.session.journal().has_cleanups(position) {
                 is_clean = self
-                    .act(live, |executor| Ok(executor.clean_up(&Round { position, waited, is_last: false })))?
+                    .drill
+                    .changes()
+                    .with_executor(|executor| Ok(executor.clean_up(&Round { position, waited, is_last: false })))?
                     .is_empty();
-                next_round = self.now() - start + ROUND_PERIOD;
+                next_round = self.drill.now() - start + ROUND_PERIOD;
             }
-            Ok(is_shown && (is_clean || waited > cleanup_timeout || !live.journal.lock().has_cleanups(position)))
+            Ok(is_shown && (is_clean || waited > cleanup_timeout || !self.session.journal().has_cleanups(position)))
         });
         waited.map(drop)
     }
 
     /// Returns whether there turned out to be nothing to undo.
-    fn undo_one(&self, live: &Live, reversal: &Reversal, blind: &mut Option<Error>) -> Result<bool> {
+    fn undo_one(&self, reversal: &Reversal, blind: &mut Option<Error>) -> Result<bool> {
         // Verifying a removal is cheapest with a watch. If there can be none, the object is polled.
         if let Undo::Remove(subject) = &reversal.undo {
-            let _ = live.watch(&subject.target.kind);
+            let _ = self.session.watch(&subject.target.kind);
         }
-        let finishing = self.state().finishing;
+        let finishing = self.drill.is_finishing();
         // In the last rollback nothing is judged, and trouble with a watch must not kill an undo's command.
-        let effect = self.act(live, |executor| {
+        let effect = self.drill.changes().with_executor(|executor| {
             Executor { meanwhile: if finishing { &|| Ok(()) } else { executor.meanwhile }, ..*executor }.undo(reversal)
         })?;
-        effect.warnings.iter().for_each(|warning| self.warn(warning));
+        effect.warnings.iter().for_each(|warning| self.drill.warn(warning));
         if blind.is_some() {
             return Ok(effect.is_moot);
         }
-        let synchronized = if matches!(reversal.undo, Undo::Run(_)) { self.synchronize() } else { Ok(()) };
-        match synchronized.and_then(|()| effect.trace.iter().try_for_each(|trace| self.read_back(live, trace))) {
+        let synchronized =
+            if matches!(reversal.undo, Undo::Run(_)) { self.drill.waiter().synchronize() } else { Ok(()) };
+        match synchronized.and_then(|()| self.drill.waiter().read_back(&effect)) {
             Err(error) if finishing => *blind = Some(error),
             seen => seen?,
         }

@@ -5,10 +5,13 @@ use std::{
     time::Duration,
 };
 
-use super::{Drill, live::Live};
+use parking_lot::Mutex;
+
+use super::{Drill, session::Session};
 use crate::{
     base::{Error, ErrorKind, Result, text::first_few},
     change::{Comparison, Consequence, Harm, Reader, Trail, store::JournalStore},
+    cluster::Api,
     event::Event,
     k8s::{
         Json, Kind, Object, Target,
@@ -40,7 +43,7 @@ const PAUSE: Duration = Duration::from_secs(1);
 const MOST_NAMED: usize = 10;
 
 #[derive(Default)]
-pub(super) struct Inventory {
+struct Seen {
     /// The namespaces that have been listed. The empty name stands for the cluster's volumes.
     namespaces: BTreeSet<String>,
     objects: HashMap<Target, Object>,
@@ -50,36 +53,39 @@ pub(super) struct Inventory {
     priorities: HashMap<String, i64>,
 }
 
-impl Live {
-    /// Kinds that the account may not list are left out.
-    fn list_all(&self, namespace: &str) -> Result<Vec<(Target, Object)>> {
-        let mut found = vec![];
-        for kind in if namespace.is_empty() { vec![&PV] } else { KINDS.to_vec() } {
-            let objects = Reader::list(&self.api, kind, namespace)?.into_iter().flatten();
-            found.extend(objects.map(|object| (kind.target(&object), object)));
-        }
-        // The journal is there, and comes and goes with the run.
-        found.retain(|(target, _)| !JournalStore::is_part(target));
-        Ok(found)
-    }
+/// How the cluster was found, and who has pushed out whom since.
+#[derive(Default)]
+pub(super) struct Inventory(Mutex<Seen>);
 
+/// Kinds that the account may not list are left out.
+fn list_all(api: &Api, namespace: &str) -> Result<Vec<(Target, Object)>> {
+    let mut found = vec![];
+    for kind in if namespace.is_empty() { vec![&PV] } else { KINDS.to_vec() } {
+        let objects = Reader::list(api, kind, namespace)?.into_iter().flatten();
+        found.extend(objects.map(|object| (kind.target(&object), object)));
+    }
+    // The journal is there, and comes and goes with the run.
+    found.retain(|(target, _)| !JournalStore::is_part(target));
+    Ok(found)
+}
+
+impl Inventory {
     /// Notes what a namespace holds, before the scenario can have changed it.
-    pub(super) fn take_inventory(&self, namespace: &str) -> Result<()> {
-        let is_shared = self.backend.policy().is_some() && self.backend.outlives_scenario();
-        let is_ours = self.journal.lock().trail.has_created_namespace(namespace);
-        if is_shared && !is_ours && !self.inventory.lock().namespaces.contains(namespace) {
-            let objects = self.list_all(namespace)?;
-            let mut inventory = self.inventory.lock();
-            inventory.objects.extend(objects);
-            inventory.namespaces.insert(namespace.into());
+    pub fn take(&self, session: &Session, namespace: &str) -> Result<()> {
+        let is_shared = session.backend.policy().is_some() && session.backend.outlives_scenario();
+        let is_ours = session.journal().trail.has_created_namespace(namespace);
+        let mut seen = self.0.lock();
+        if is_shared && !is_ours && !seen.namespaces.contains(namespace) {
+            seen.objects.extend(list_all(&session.api, namespace)?);
+            seen.namespaces.insert(namespace.into());
         }
         Ok(())
     }
 
     /// Follows who pushes out whom.
-    pub(super) fn note_pod(&self, before: Option<&Object>, pod: &Object) {
-        let is_scenarios = self.concerns(&self.view(), pod);
-        let mut inventory = self.inventory.lock();
+    pub fn note_pod(&self, session: &Session, before: Option<&Object>, pod: &Object) {
+        let is_scenarios = session.scope.concerns(&session.view(), pod);
+        let mut inventory = self.0.lock();
         let has_ended = |pod: &Object| pod.is_terminating() || pod.is_finished();
         if has_ended(pod) && !before.is_some_and(has_ended) {
             let reason = pod.packed().condition("DisruptionTarget")["reason"].as_str().map(String::from);
@@ -92,13 +98,22 @@ impl Live {
             *highest = pod.priority().max(*highest);
         }
     }
+}
 
+pub(super) struct Verification<'a> {
+    drill: &'a Drill,
+    session: &'a Session,
+    trail: Trail,
+}
+
+impl Verification<'_> {
     /// The pods that came to a node while a taint of its owner's was off, and that Kubernetes is about to evict.
-    fn stranded(&self, trail: &Trail) -> Result<Vec<Object>> {
+    fn stranded(&self) -> Result<Vec<Object>> {
+        let trail = &self.trail;
         let mut found = vec![];
         for node in trail.edited.iter().filter(|own| own.subject.target.kind == NODE) {
             let lifted = node.lifted_taints();
-            let pods = if lifted.is_empty() { vec![] } else { self.api.pods_on(&node.subject.target.name)? };
+            let pods = if lifted.is_empty() { vec![] } else { self.session.api.pods_on(&node.subject.target.name)? };
             found
                 .extend(pods.into_iter().filter(|pod| !trail.is_ours(pod) && lifted.iter().any(|own| own.evicts(pod))));
         }
@@ -106,15 +121,18 @@ impl Live {
     }
 
     /// Others' pods that were removed because of the scenario, and how.
-    fn casualties(&self, trail: &Trail) -> Vec<(Object, &'static str)> {
-        let inventory = self.inventory.lock();
+    fn casualties(&self) -> Vec<(Object, &'static str)> {
+        let trail = &self.trail;
+        let inventory = self.session.inventory.0.lock();
         let cause = |(pod, reason): &(Object, String)| {
             let is_outranked = inventory.priorities.get(pod.node_name()).is_some_and(|own| *own > pod.priority());
             match reason.as_str() {
                 "PreemptionByScheduler" if is_outranked => {
                     Some((pod.clone(), "a pod that the run caused preempted it"))
                 }
-                "DeletionByTaintManager" | "TerminationByKubelet" if self.names.lock().has_changed(pod.node_name()) => {
+                "DeletionByTaintManager" | "TerminationByKubelet"
+                    if self.session.names().has_changed(pod.node_name()) =>
+                {
                     Some((pod.clone(), "it was evicted from a node that the scenario changed"))
                 }
                 _ => None,
@@ -127,43 +145,50 @@ impl Live {
         let is_intact = |now: Object| {
             now.uid() == loss.uid && !now.is_terminating() && now.phase() != "Failed" && !now.has_condition("Failed")
         };
-        loss.harm == Harm::Altered || !self.api.get(&loss.target).is_ok_and(|found| found.is_some_and(is_intact))
+        loss.harm == Harm::Altered
+            || !self.session.api.get(&loss.target).is_ok_and(|found| found.is_some_and(is_intact))
     }
 
     /// What is left of ours, and the differences that nothing explains.
-    fn compare(&self, trail: &Trail, explained: &HashSet<&str>) -> Result<(Vec<String>, Vec<String>)> {
-        let namespaces = self.inventory.lock().namespaces.clone();
+    fn compare(&self, explained: &HashSet<&str>) -> Result<(Vec<String>, Vec<String>)> {
+        let trail = &self.trail;
+        let namespaces = self.session.inventory.0.lock().namespaces.clone();
         let mut end = HashMap::new();
         for namespace in &namespaces {
-            end.extend(self.list_all(namespace)?);
+            end.extend(list_all(&self.session.api, namespace)?);
         }
         let subjects = trail.created.iter().chain(trail.edited.iter().map(|own| &own.subject));
         let mut written = HashMap::new();
         for target in subjects.map(|own| &own.target).filter(|own| !trail.has_created_namespace(&own.namespace)) {
-            written.extend(self.api.get_whole(target)?.map(|whole| (target.clone(), whole)));
+            written.extend(self.session.api.get_whole(target)?.map(|whole| (target.clone(), whole)));
         }
-        let comparison = Comparison { trail, start: &self.inventory.lock().objects, end: &end, written: &written };
+        let comparison =
+            Comparison { trail, start: &self.session.inventory.0.lock().objects, end: &end, written: &written };
         Ok((comparison.left(), comparison.unexplained(explained)))
     }
-}
 
-impl Drill {
     /// `is_rolled_back` says that the rollback has found nothing amiss. Otherwise it has named what is left itself.
-    pub(super) fn verify_the_end(&self, is_rolled_back: bool) -> Result<()> {
-        let shared = self.0.live.get().filter(|live| live.backend.policy().is_some() && live.backend.check().is_ok());
-        let Some(live) = shared else { return Ok(()) };
-        let trail = live.journal.lock().trail.clone();
+    pub fn run(drill: &Drill, session: &Session, is_rolled_back: bool) -> Result<()> {
+        if session.backend.policy().is_none() || session.backend.check().is_err() {
+            return Ok(());
+        }
+        let trail = session.journal().trail.clone();
+        Verification { drill, session, trail }.verify(is_rolled_back)
+    }
+
+    fn verify(&self, is_rolled_back: bool) -> Result<()> {
+        let Self { session, trail, .. } = self;
         let mut explained: HashSet<&str> = trail.losses.iter().map(|loss| &*loss.uid).collect();
         let mut problems = vec![];
         let has_lifted_taint = trail.edited.iter().any(|edited| !edited.lifted_taints().is_empty());
         // A pod that is gone before the list shows in the events after it.
         let stranded = if is_rolled_back && has_lifted_taint {
-            live.stranded(&trail).and_then(|pods| self.synchronize().map(|()| pods))
+            self.stranded().and_then(|pods| self.drill.waiter().synchronize().map(|()| pods))
         } else {
             Ok(vec![])
         };
         let stranded = stranded.map_err(|error| problems.push(format!("its pods could not be checked: {error}")));
-        let mut casualties = live.casualties(&trail);
+        let mut casualties = self.casualties();
         casualties.extend(stranded.into_iter().flatten().map(|pod| (pod, "the restored taint of its node evicts it")));
         let mut losses = vec![];
         for (pod, how) in casualties.iter().filter(|(pod, _)| explained.insert(pod.uid())) {
@@ -171,20 +196,20 @@ impl Drill {
             if pod.is_bare() {
                 problems.push(format!("{name} is lost: {how}"));
                 losses.push((name, (*how).to_owned()));
-            } else if !live.concerns(&live.view(), pod) && !pod.belongs_to_its_node() {
-                self.warn(format!("{name} is outside the allowed namespaces, and {how}"));
+            } else if !session.scope.concerns(&session.view(), pod) && !pod.belongs_to_its_node() {
+                self.drill.warn(format!("{name} is outside the allowed namespaces, and {how}"));
             }
         }
-        if is_rolled_back && live.backend.outlives_scenario() {
-            self.emit(Event::Progress { activity: "comparing the cluster with how it was found".into() });
-            problems.extend(self.await_no_residue(live, &trail, &explained));
+        if is_rolled_back && session.backend.outlives_scenario() {
+            self.drill.emit(Event::Progress { activity: "comparing the cluster with how it was found".into() });
+            problems.extend(self.await_no_residue(&explained));
         }
-        let happened = trail.losses.iter().filter(|loss| live.has_happened(loss));
+        let happened = trail.losses.iter().filter(|loss| self.has_happened(loss));
         let mut told = HashSet::new();
         let happened =
             happened.filter(|loss| told.insert((&loss.uid, (loss.harm == Harm::Altered).then_some(&loss.why))));
         for (object, text) in happened.map(|loss| (loss.target.relative_to(""), loss.why.clone())).chain(losses) {
-            self.emit(Event::Loss { object, text });
+            self.drill.emit(Event::Loss { object, text });
         }
         if problems.is_empty() {
             return Ok(());
@@ -194,16 +219,17 @@ impl Drill {
             .help("the journal has no undo for these, so they need a person"))
     }
 
-    fn await_no_residue(&self, live: &Live, trail: &Trail, explained: &HashSet<&str>) -> Vec<String> {
-        let start = self.now();
+    fn await_no_residue(&self, explained: &HashSet<&str>) -> Vec<String> {
+        let start = self.drill.now();
         loop {
-            match live.compare(trail, explained) {
+            match self.compare(explained) {
                 Err(error) => return vec![format!("it could not be compared with how it was found: {error}")],
-                Ok((left, _)) if !left.is_empty() && self.now() < start + TIMEOUT => std::thread::sleep(PAUSE),
+                Ok((left, _)) if !left.is_empty() && self.drill.now() < start + TIMEOUT => std::thread::sleep(PAUSE),
                 Ok((left, others)) => {
                     if !others.is_empty() {
                         let list = first_few(&others, MOST_NAMED);
-                        self.warn(format!("there is no telling whether the run or someone else did this: {list}"));
+                        self.drill
+                            .warn(format!("there is no telling whether the run or someone else did this: {list}"));
                     }
                     return left;
                 }

@@ -5,17 +5,24 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Drill, live::Live};
+use parking_lot::Mutex;
+
+use super::{Drill, activity::Activity, pacer::Situation, session::Session};
 use crate::{
     base::{Error, Result, Stopwatch, duration},
-    change::Trace,
+    change::Effect,
+    clock::FINE_STEP,
     cluster::{Request, View, watch::Update},
     event::Event,
-    k8s::Kind,
+    k8s::{
+        Kind,
+        kind::{CRON_JOB, HPA},
+    },
+    sim::Fleet,
 };
 
 /// Asked after every event and as time passes. True ends the wait.
-pub(super) type Done<'a> = &'a mut dyn FnMut() -> Result<bool>;
+pub type Done<'a> = &'a mut dyn FnMut() -> Result<bool>;
 
 /// Real time between two looks at a cluster that gives no sign.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -27,29 +34,77 @@ const FIRST_STEP: Duration = Duration::from_millis(40);
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// How a wait with a deadline ended.
-pub(super) enum Waited {
+pub enum Waited {
     /// Either in time or never.
     Plainly,
     /// What was waited for showed only after the deadline, as these words say.
     Late(String),
 }
 
-impl Drill {
+#[derive(Default)]
+pub struct State {
+    /// Inside a condition the view stands still, and nothing may change or wait.
+    evaluating: bool,
+    /// How many checks that take time are under way.
+    holding: usize,
+    /// How often the view was read, and how often something else that changes: a log, the time.
+    view_reads: u64,
+    polls: u64,
+    turns: u64,
+}
+
+/// Lets cluster time pass, and moves the view.
+pub struct Waiter<'a> {
+    pub(super) drill: &'a Drill,
+    pub(super) state: &'a Mutex<State>,
+}
+
+impl<'a> Waiter<'a> {
+    /// After the script has ended, perhaps in the middle of a check.
+    pub(super) fn reset(&self) {
+        let mut state = self.state.lock();
+        (state.evaluating, state.holding) = (false, 0);
+    }
+
+    pub fn is_in_condition(&self) -> bool {
+        self.state.lock().evaluating
+    }
+
+    /// The script has read something that can change without an event.
+    pub fn note_poll(&self) {
+        self.state.lock().polls += 1;
+    }
+
+    /// A number that grows whenever the script reads something that can change.
+    pub(super) fn live_reads(&self) -> u64 {
+        let state = self.state.lock();
+        state.view_reads + state.polls
+    }
+
+    /// A number that stays the same only while the script neither waits nor takes in events.
+    pub fn turns(&self) -> u64 {
+        self.state.lock().turns
+    }
+
     /// Lets cluster time pass until `done` says so, or `timeout` is over; returns which.
-    pub(super) fn wait_until(&self, timeout: Duration, done: Done) -> Result<bool> {
+    pub fn until(&self, timeout: Duration, done: Done) -> Result<bool> {
         self.wait(timeout, |remaining| remaining, done)
     }
 
     /// The same for a check, to which it matters on which side of the deadline a state began.
-    pub(super) fn wait_within(&self, timeout: Duration, done: Done) -> Result<Waited> {
-        let live = self.live()?;
-        let (start, mut seen_at) = (live.api.clock.now(), Duration::ZERO);
+    pub fn within(&self, timeout: Duration, done: Done) -> Result<Waited> {
+        let session = self.drill.session()?;
+        let (start, mut seen_at) = (session.api.clock.now(), Duration::ZERO);
         // A step that ended at the deadline would make a timer within it fire just too late.
         let approach = |remaining: Duration| if remaining > FIRST_STEP { remaining / 2 } else { remaining };
         let mut timed = || {
-            let polls = self.state().polls;
+            let polls = self.state.lock().polls;
             let is_done = done()?;
-            seen_at = if self.state().polls == polls { live.feed.latest_arrival() } else { live.api.clock.now() };
+            seen_at = if self.state.lock().polls == polls {
+                session.observer.latest_arrival()
+            } else {
+                session.api.clock.now()
+            };
             Ok(is_done)
         };
         if !self.missing_nothing(|| self.wait(timeout, approach, &mut timed))? || seen_at <= start + timeout {
@@ -63,75 +118,72 @@ impl Drill {
 
     /// While `check` runs, a gap in a watch is an error.
     pub(super) fn missing_nothing<T>(&self, check: impl FnOnce() -> T) -> T {
-        self.state().holding += 1;
+        self.state.lock().holding += 1;
         let result = check();
-        self.state().holding -= 1;
+        self.state.lock().holding -= 1;
         result
     }
 
     /// `longest_step` is given the time that remains.
     fn wait(&self, timeout: Duration, longest_step: fn(Duration) -> Duration, done: Done) -> Result<bool> {
         self.forbid_in_condition("wait")?;
-        let live = self.live()?;
-        let clock = &live.api.clock;
+        let session = self.drill.session()?;
+        let clock = &session.api.clock;
         let deadline = clock.now() + timeout;
         let (mut step, mut quiet) = (FIRST_STEP, false);
         let mut reported = Instant::now();
         loop {
+            self.drill.changes().end_finished_faults(session)?;
             if self.judge(done)? {
                 return Ok(true);
             }
-            self.check_alive()?;
-            self.state().turns += 1;
+            self.drill.check_alive()?;
+            self.state.lock().turns += 1;
             let Some(remaining) = deadline.checked_sub(clock.now()) else {
                 return Ok(self.catch_up(done)? || self.judge(done)?);
             };
             // A cluster that is never quiet is never forced on: its time passes at the real rate.
-            if quiet && live.feed.gather() == 0 {
-                step = step.min(live.longest_step());
+            if quiet && session.observer.gather() == 0 {
+                step = step.min(allowed_step(session)).max(Duration::from_millis(1));
                 clock.advance(step.min(longest_step(remaining)));
                 step *= 2;
             }
             if clock.is_virtual() {
                 quiet = clock.wait_until_quiet(POLL_INTERVAL);
-            } else if live.feed.await_any(POLL_INTERVAL.min(remaining)) {
+            } else if session.observer.await_any(POLL_INTERVAL.min(remaining)) {
                 std::thread::sleep(LINGER);
             }
-            if live.feed.gather() > 0 {
+            if session.observer.gather() > 0 {
                 step = FIRST_STEP;
             }
-            if self.absorb(live, done)? {
+            if self.absorb(session, done)? {
                 return Ok(true);
             }
             if reported.elapsed() > POLL_INTERVAL {
                 reported = Instant::now();
-                self.emit(Event::Progress { activity: String::new() });
+                self.drill.emit(Event::Progress { activity: String::new() });
             }
         }
     }
 
     pub fn sleep(&self, duration: Duration) -> Result<()> {
-        self.note_pause(duration);
-        self.wait_until(duration, &mut || Ok(false)).map(drop)
+        self.drill.announce(Activity::Paused(duration));
+        self.until(duration, &mut || Ok(false)).map(drop)
     }
 
     /// Brings the view up to what has arrived, unless a condition is looking at it.
-    pub(super) fn refresh(&self) -> Result<&Live> {
-        let live = self.live()?;
-        self.state().view_reads += 1;
-        if !self.state().evaluating {
-            self.absorb(live, &mut || Ok(false))?;
+    pub fn refresh(&self) -> Result<&'a Session> {
+        let session = self.drill.session()?;
+        self.state.lock().view_reads += 1;
+        if !self.state.lock().evaluating {
+            self.absorb(session, &mut || Ok(false))?;
+            self.drill.changes().end_finished_faults(session)?;
         }
-        Ok(live)
+        Ok(session)
     }
 
-    pub(super) fn check_alive(&self) -> Result<()> {
-        self.check_stop()?;
-        self.0.live.get().map_or(Ok(()), |live| live.backend.check())
-    }
-
-    pub(super) fn forbid_in_condition(&self, action: &str) -> Result<()> {
-        if !self.state().evaluating {
+    pub fn forbid_in_condition(&self, action: &str) -> Result<()> {
+        if !self.state.lock().evaluating {
             return Ok(());
         }
         Err(Error::usage(format!("a condition may not {action}"))
@@ -139,23 +191,31 @@ impl Drill {
     }
 
     /// Runs `look` with the view standing still.
-    pub(super) fn evaluate<T>(&self, look: impl FnOnce() -> T) -> T {
-        let outer = std::mem::replace(&mut self.state().evaluating, true);
-        let result = look();
-        self.state().evaluating = outer;
+    pub fn evaluate<T>(&self, look: impl FnOnce() -> T) -> T {
+        self.with_evaluating(true, look)
+    }
+
+    pub(super) fn outside_condition<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.with_evaluating(false, work)
+    }
+
+    fn with_evaluating<T>(&self, evaluating: bool, work: impl FnOnce() -> T) -> T {
+        let outer = std::mem::replace(&mut self.state.lock().evaluating, evaluating);
+        let result = work();
+        self.state.lock().evaluating = outer;
         result
     }
 
     fn judge(&self, done: Done) -> Result<bool> {
-        self.check_invariants()?;
+        self.drill.checks().check_invariants()?;
         self.evaluate(done)
     }
 
     /// Applies what has arrived one event at a time, judging after each.
-    fn absorb(&self, live: &Live, done: Done) -> Result<bool> {
-        for _ in 0..live.feed.gather() {
-            let Some((kind, update)) = live.feed.next() else { break };
-            self.apply_update(live, &kind, update)?;
+    fn absorb(&self, session: &Session, done: Done) -> Result<bool> {
+        for _ in 0..session.observer.gather() {
+            let Some((kind, update)) = session.observer.next() else { break };
+            self.apply_update(session, &kind, update)?;
             if self.judge(done)? {
                 return Ok(true);
             }
@@ -163,27 +223,27 @@ impl Drill {
         Ok(false)
     }
 
-    fn apply_update(&self, live: &Live, kind: &Kind, update: Update) -> Result<()> {
-        self.state().turns += 1;
+    fn apply_update(&self, session: &Session, kind: &Kind, update: Update) -> Result<()> {
+        self.state.lock().turns += 1;
         match update {
             Update::Changed(object) => {
-                let before = live.view().put(kind, object.clone());
-                self.observe(live, kind, before.as_ref(), Some(&object))?;
+                let before = session.view().put(kind, object.clone());
+                session.observe(self.drill, kind, before.as_ref(), Some(&object))?;
             }
             Update::Deleted(object) => {
-                live.view().remove(kind, object.clone());
-                self.observe(live, kind, Some(&object), None)?;
+                session.view().remove(kind, object.clone());
+                session.observe(self.drill, kind, Some(&object), None)?;
             }
             Update::Relisted(listing) => {
-                live.view().reset(kind, listing);
-                self.stir();
+                session.view().reset(kind, listing);
+                session.expect_activity();
                 self.forbid_gap(kind)?;
             }
             Update::KindRemoved => {
                 // Its objects are deleted first, so any that the view still has were missed.
-                let has_gap = !live.view().all(kind).is_empty();
-                live.view().forget(kind);
-                live.discovery.forget();
+                let has_gap = !session.view().all(kind).is_empty();
+                session.view().forget(kind);
+                session.discovery.forget();
                 if has_gap {
                     self.forbid_gap(kind)?;
                 }
@@ -194,33 +254,33 @@ impl Drill {
     }
 
     fn forbid_gap(&self, kind: &Kind) -> Result<()> {
-        let state = self.state();
-        if state.holding == 0 && state.invariants.is_empty() {
+        if self.state.lock().holding == 0 && !self.drill.checks().has_invariants() {
             return Ok(());
         }
         Err(Error::cluster(format!("the watch on {} broke off, so the check may have missed a state", kind.plural)))
     }
 
     /// Absorbs events, without skipping time, until the view has `reached` or `done` ends the wait.
-    fn follow(&self, live: &Live, reached: impl Fn(&View) -> bool, done: Done) -> Result<bool> {
+    fn follow(&self, session: &Session, reached: impl Fn(&View) -> bool, done: Done) -> Result<bool> {
         let (start, mut ended) = (Stopwatch::start(), false);
-        while !ended && !reached(&live.view()) {
-            self.check_alive()?;
+        while !ended && !reached(&session.view()) {
+            self.drill.check_alive()?;
             if start.elapsed() > DELIVERY_TIMEOUT {
                 return Err(Error::cluster("the API server's watches have fallen a minute behind"));
             }
-            live.feed.await_any(POLL_INTERVAL);
-            self.absorb(live, &mut || {
+            session.observer.await_any(POLL_INTERVAL);
+            self.absorb(session, &mut || {
                 ended = done()?;
-                Ok(ended || reached(&live.view()))
+                Ok(ended || reached(&session.view()))
             })?;
         }
         Ok(ended)
     }
 
     /// Returns once the view shows our own write. Later events stay queued for the next check to see.
-    pub(super) fn read_back(&self, live: &Live, trace: &Trace) -> Result<()> {
-        if live.check_sight(&trace.target.kind, &trace.target.namespace).is_err() {
+    pub(super) fn read_back(&self, effect: &Effect) -> Result<()> {
+        let (Some(trace), session) = (&effect.trace, self.drill.session()?) else { return Ok(()) };
+        if session.observer.check_sight(&trace.target.kind, &trace.target.namespace).is_err() {
             return Ok(());
         }
         let shown = |view: &View| {
@@ -228,22 +288,20 @@ impl Drill {
             view.version(&trace.target.kind).is_none_or(|seen| seen >= trace.version)
                 && !trace.removed.as_ref().is_some_and(lingers)
         };
-        self.follow(live, shown, &mut || Ok(false)).map(drop)
+        self.follow(session, shown, &mut || Ok(false)).map(drop)
     }
 
     /// Absorbs everything that has happened so far, even what is still on its way.
     pub(super) fn catch_up(&self, done: Done) -> Result<bool> {
-        let live = self.live()?;
-        if live.api.clock.wait_until_quiet(4 * POLL_INTERVAL) {
-            return self.absorb(live, done);
+        let session = self.drill.session()?;
+        if session.api.clock.wait_until_quiet(4 * POLL_INTERVAL) {
+            return self.absorb(session, done);
         }
-        let kinds = live.view().kinds();
+        let kinds = session.view().kinds();
         for kind in kinds {
-            let listing = match live
-                .api
-                .runtime
-                .block_on(live.api.listing(&kind, Request::list(&kind, live.watched_in(&kind)).metadata_only()))
-            {
+            let listing = match session.api.runtime.block_on(
+                session.api.listing(&kind, Request::list(&kind, session.observer.watched_in(&kind)).metadata_only()),
+            ) {
                 Err(error) if error.code() == Some(404) => continue,
                 listing => listing?,
             };
@@ -251,21 +309,32 @@ impl Drill {
             let listed: HashSet<&str> = listing.objects.iter().map(|object| object.uid()).collect();
             // A list shows nothing of what came and went while the watch was cut off.
             let reached = |view: &View| {
-                (!view.has(&kind) || live.feed.is_connected(&kind))
+                (!view.has(&kind) || session.observer.is_connected(&kind))
                     && view.version(&kind).is_none_or(|seen| seen >= newest)
                     && view
                         .all(&kind)
                         .iter()
                         .all(|object| object.version() > listing.version || listed.contains(object.uid()))
             };
-            if self.follow(live, reached, done)? {
+            if self.follow(session, reached, done)? {
                 return Ok(true);
             }
         }
-        self.absorb(live, done)
+        self.absorb(session, done)
     }
 
-    pub(super) fn synchronize(&self) -> Result<()> {
+    pub fn synchronize(&self) -> Result<()> {
         self.catch_up(&mut || Ok(false)).map(drop)
     }
+}
+
+fn allowed_step(session: &Session) -> Duration {
+    let is_absent = |kind| session.api.list(kind, "").is_ok_and(|all| all.is_empty());
+    session.pacer().longest_step(&Situation {
+        view: &session.view(),
+        faults: session.breakage().faults(),
+        now: session.api.clock.now(),
+        for_heartbeats: session.backend.fleet().map_or(FINE_STEP, Fleet::longest_step),
+        has_periodic_work: &|| !(is_absent(&CRON_JOB) && is_absent(&HPA)),
+    })
 }

@@ -1,8 +1,12 @@
 //! What happens during a run. Every report is a function of this stream.
 
+pub mod availability;
 pub mod finding;
 pub mod procedure;
+mod reach;
 pub mod secrets;
+
+pub use reach::Reach;
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,7 +16,10 @@ use serde_json::Value;
 use procedure::Procedure;
 use secrets::Secrets;
 
-use crate::base::{Error, ErrorKind, Location};
+use crate::{
+    base::{Error, ErrorKind, Location},
+    k8s::node::Pressure,
+};
 
 /// Receives each event with its cluster time, counted from when the cluster was ready.
 pub type Sink = Arc<dyn Fn(Duration, &Event) + Send + Sync>;
@@ -116,11 +123,17 @@ pub enum Event {
         name: String,
         desired: usize,
     },
-    /// A fault of a node began or ended.
+    /// A fault began or ended.
     Fault {
-        node: String,
+        /// Absent for a fault of the control plane.
+        node: Option<String>,
+        /// What fails, unless it is the node: `pod/web-1 (web)`, `the scheduler`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        target: Option<String>,
         fault: String,
         active: bool,
+        #[serde(skip)]
+        symptom: Symptom,
     },
     SnapshotWritten {
         path: String,
@@ -143,6 +156,16 @@ pub enum Event {
     #[serde(skip)]
     Procedure(Arc<Procedure>),
     Finished(Outcome),
+}
+
+/// How a fault shows once Kubernetes has noticed it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Symptom {
+    NodeNotReady,
+    NodePressure(Pressure),
+    /// The pod of this name stops being ready.
+    PodNotReady(String),
+    None,
 }
 
 #[derive(Clone, Debug, Default)]

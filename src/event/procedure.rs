@@ -5,6 +5,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
+use super::Reach;
 use crate::{
     k8s::{Target, version::Version},
     spec::ClusterSpec,
@@ -124,6 +125,10 @@ pub enum Act {
 #[derive(Clone, Debug)]
 pub struct Instruction {
     pub description: String,
+    /// What it does to its target, for the blast radius.
+    pub verb: String,
+    /// Absent for a wait, and for a step of a rollback.
+    pub reach: Option<Reach>,
     pub means: Means,
     /// The object that it writes, or the node that it makes fail.
     pub target: Option<Target>,
@@ -215,7 +220,17 @@ impl Means {
 
 impl Instruction {
     pub fn new(description: String, means: Means) -> Self {
-        Self { description, means, target: None, creates: false, is_setup: false, refusal: None, lasting: None }
+        Self {
+            description,
+            verb: String::new(),
+            reach: None,
+            means,
+            target: None,
+            creates: false,
+            is_setup: false,
+            refusal: None,
+            lasting: None,
+        }
     }
 }
 

@@ -20,11 +20,37 @@ pub struct Surroundings {
     pub volumes: Vec<(String, Option<Object>)>,
 }
 
+/// The scheduler's filters that can be worked out here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Filter {
+    NodeChoice,
+    Taint,
+    Volume,
+    AntiAffinity,
+    HostPort,
+    Room,
+}
+
+/// One reason why a pod cannot go to a node.
+#[derive(Clone, Debug)]
+pub struct Obstacle {
+    pub filter: Filter,
+    pub text: String,
+    /// The same without the name of any other pod, which would differ from run to run.
+    pub rule: String,
+}
+
+impl Filter {
+    fn says(self, text: String) -> Obstacle {
+        Obstacle { filter: self, rule: text.clone(), text }
+    }
+}
+
 /// One node's answer.
 #[derive(Clone, Debug)]
 pub struct Verdict {
     pub node: String,
-    pub obstacles: Vec<String>,
+    pub obstacles: Vec<Obstacle>,
     /// Rules that bear on the pod and that only the scheduler can work out.
     pub unknowns: Vec<String>,
 }
@@ -34,7 +60,7 @@ impl Verdict {
         match (&self.obstacles[..], &self.unknowns[..]) {
             ([], []) => "fits".into(),
             ([], unknowns) => format!("cannot tell: it depends on {}", unknowns.join(" and ")),
-            (obstacles, _) => obstacles.join("; "),
+            (obstacles, _) => obstacles.iter().map(|obstacle| &*obstacle.text).collect::<Vec<_>>().join("; "),
         }
     }
 }
@@ -65,33 +91,43 @@ pub fn verdicts(pod: &Object, around: &Surroundings) -> Vec<Verdict> {
         for (claim, volume) in &around.volumes {
             let required = volume.as_ref().map_or(&Value::Null, |volume| &volume["spec"]["nodeAffinity"]["required"]);
             let unmet = selector::unmet_node_terms(required, node);
-            obstacles.extend(unmet.map(|terms| format!("the volume of claim {claim} needs {terms}")));
+            obstacles
+                .extend(unmet.map(|terms| Filter::Volume.says(format!("the volume of claim {claim} needs {terms}"))));
         }
         let repeller = repelled.iter().find(|domain| node.labels()[domain.key] == domain.value);
-        obstacles.extend(repeller.map(|domain| format!("anti-affinity with pod {} on {}", domain.pod, domain.key)));
+        obstacles.extend(repeller.map(|domain| Obstacle {
+            filter: Filter::AntiAffinity,
+            text: format!("anti-affinity with pod {} on {}", domain.pod, domain.key),
+            rule: format!("one pod for each {}", domain.key),
+        }));
         Verdict { node: node.name().into(), obstacles, unknowns: unknowns.clone() }
     };
     around.nodes.iter().map(verdict).collect()
 }
 
-fn obstacles(pod: &Object, node: &Object, neighbours: &[&Object]) -> Vec<String> {
+fn obstacles(pod: &Object, node: &Object, neighbours: &[&Object]) -> Vec<Obstacle> {
     let cordon = Taint::for_condition("unschedulable");
     let mut found = vec![];
     if node.is_cordoned() && !cordon.is_tolerated_by(pod) {
-        found.push("cordoned".to_owned());
+        found.push(Filter::Taint.says("cordoned".into()));
     }
     for taint in Taint::all_on(node) {
         let said = taint == cordon && node.is_cordoned();
         if taint.effect != taint::PREFER_NO_SCHEDULE && !said && !taint.is_tolerated_by(pod) {
-            found.push(format!("untolerated taint {taint}"));
+            found.push(Filter::Taint.says(format!("untolerated taint {taint}")));
         }
     }
-    found.extend(selector::unmet_node_choice(pod, node));
-    found.extend(pod::host_port_conflict(pod, neighbours).map(|port| format!("host port {port} is taken")));
+    found.extend(selector::unmet_node_choice(pod, node).into_iter().map(|unmet| Filter::NodeChoice.says(unmet)));
+    found.extend(
+        pod::host_port_conflict(pod, neighbours)
+            .map(|port| Filter::HostPort.says(format!("host port {port} is taken"))),
+    );
     for need in pod::shortages(pod, node, neighbours) {
         let [requested, free, capacity] = [need.requested, (need.capacity - need.used).max(0), need.capacity]
             .map(|amount| quantity::format(&need.resource, amount));
-        found.push(format!("insufficient {}: needs {requested}, {free} of {capacity} free", need.resource));
+        found.push(
+            Filter::Room.says(format!("insufficient {}: needs {requested}, {free} of {capacity} free", need.resource)),
+        );
     }
     found
 }

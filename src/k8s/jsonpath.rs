@@ -124,7 +124,7 @@ fn translate(path: &str) -> Result<String, String> {
     });
     // kubectl compares whatever a wildcard finds, and a missing field is not even unequal.
     static WILDCARD: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"\?\(@((?:\[[^\]]*\])*?)\[\*\]((?:\[[^\]]*\])*\s*[=!<>](?:"[^"]*"|[^")])*)\)"#));
+        LazyLock::new(|| pattern(r#"\?\(@((?:\[[^\]]*\])+?)\[\*\]((?:\[[^\]]*\])*\s*[=!<>](?:"[^"]*"|[^")])*)\)"#));
     static UNEQUAL: LazyLock<Regex> = LazyLock::new(|| pattern(r"(@(?:\[[^\]]*\])*)!="));
     if path.len() > LONGEST || path.matches('(').count() > MOST_FILTERS {
         return Err(format!("it is longer than {LONGEST} bytes, or has more than {MOST_FILTERS} filters"));
@@ -171,7 +171,7 @@ mod tests {
     fn values_keep_their_types() {
         let root = json!({
             "labels": { "a.io/b": "c" },
-            "list": [{ "type": "Ready", "n": 1 }, { "type": "a]b", "n": 2 }, { "n": 3 }],
+            "list": [{ "type": "Ready", "n": 1 }, { "type": "a]b", "n": 2 }, { "n": 3, "ports": [{ "port": 80 }, { "port": 443 }] }],
         });
         for (path, expected) in [
             ("{.list[0].n}", json!(1)),
@@ -189,7 +189,7 @@ mod tests {
             (".list[?(@.type)].n", json!([1, 2])),
             (".list[?(@.n >= 1.5)].n", json!([2, 3])),
             (r#".list[?(@.type!="Ready")].n"#, json!(2)),
-            (".list[?(@.*==3)].n", json!(3)),
+            (".list[?(@.ports[*].port==443)].n", json!(3)),
             (".list[?(@.type=='absent')].n", json!(null)),
             ("{.}", root.clone()),
             (".absent.deeper", json!(null)),
@@ -209,7 +209,9 @@ mod tests {
 
     #[test]
     fn refuses_templates_and_slips() {
-        for path in ["", "{range .a[*]}{.b}{end}", "{.a", ".a[", ".a[x]", ".a[?(@.b=1)]", ".a[::0]", ".a b"] {
+        for path in
+            ["", "{range .a[*]}{.b}{end}", "{.a", ".a[", ".a[x]", ".a[?(@.b=1)]", ".a[::0]", ".a b", ".a[?(@.*==3)]"]
+        {
             assert!(query(&json!({}), path).is_err(), "{path}");
         }
     }

@@ -2,6 +2,8 @@
 
 pub mod explain;
 pub mod fields;
+#[cfg(test)]
+pub mod fixtures;
 pub mod jsonpath;
 pub mod kind;
 pub mod managers;

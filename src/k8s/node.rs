@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
+use super::taint::Taint;
 use crate::base::{Result, text};
 
 /// What a node can run short of.
@@ -21,6 +22,10 @@ impl Pressure {
 
     pub fn parse(word: &str) -> Result<Self> {
         text::variant(word, || format!("there is no {word:?} pressure"))
+    }
+
+    pub fn taint(self) -> Taint {
+        Taint::for_condition(&format!("{self}-pressure"))
     }
 
     pub fn condition(self) -> &'static str {

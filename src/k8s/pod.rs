@@ -79,6 +79,17 @@ pub fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
     spec["initContainers"].items().iter().chain(spec["containers"].items())
 }
 
+/// The names of the PersistentVolumeClaims that it mounts.
+pub fn claims(pod: &Object) -> impl Iterator<Item = &str> {
+    pod["spec"]["volumes"].items().iter().filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
+}
+
+/// Of all its containers, init containers included.
+pub fn restarts(pod: &Object) -> i64 {
+    let statuses = ["initContainerStatuses", "containerStatuses"].map(|list| pod["status"][list].items());
+    statuses.into_iter().flatten().map(|status| status["restartCount"].int()).sum()
+}
+
 pub fn is_sidecar(init_container: &Value) -> bool {
     init_container["restartPolicy"] == "Always"
 }

@@ -14,8 +14,9 @@ pub fn is_running_for(object: &Object) -> bool {
         || match object["kind"].text() {
             "Node" => {
                 let taints = Taint::all_on(object);
-                let is_marked = taints.iter().any(|taint| taint.marks_unready() && taint.effect == NO_EXECUTE);
-                object.is_ready() == is_marked || taints.iter().any(|taint| taint.key.ends_with("/out-of-service"))
+                // A failed node has no taint yet, or a recovered node still has one.
+                object.is_ready() == is_tainted_as_lost(object)
+                    || taints.iter().any(|taint| taint.key.ends_with("/out-of-service"))
             }
             "Deployment" => {
                 let without_deadline = ["", "NewReplicaSetAvailable", "ProgressDeadlineExceeded", "DeploymentPaused"];
@@ -37,6 +38,11 @@ pub fn is_running_for(object: &Object) -> bool {
             "PodDisruptionBudget" => status["disruptedPods"].entries().next().is_some(),
             _ => false,
         }
+}
+
+/// Whether the node controller has given it the taint that starts its pods' tolerations.
+pub fn is_tainted_as_lost(node: &Object) -> bool {
+    Taint::all_on(node).iter().any(|taint| taint.marks_unready() && taint.effect == NO_EXECUTE)
 }
 
 /// Whether a taint of `node` will remove `pod`, once its toleration has run out.

@@ -5,8 +5,8 @@ use std::ops::Range;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use anstyle::Style;
 
-use super::style::{BAD, FAINT, GOOD, STRONG, indent, paint, printable};
-use crate::base::{Error, ErrorKind, Location, error::Detail};
+use super::style::{BAD, FAINT, GOOD, STRONG, paint, printable};
+use crate::base::{Error, ErrorKind, Location, error::Detail, text::indent};
 
 /// The word that starts at the location's column.
 fn span(location: &Location) -> Range<usize> {

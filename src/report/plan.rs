@@ -2,8 +2,11 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use super::style::{FAINT, STRONG, indent, paint, printable};
-use crate::{base::duration, event::Event};
+use super::style::{FAINT, STRONG, paint, printable};
+use crate::{
+    base::{duration, text::indent},
+    event::Event,
+};
 
 #[derive(Default)]
 pub struct Plan {

@@ -6,15 +6,15 @@ use anstyle::Style;
 
 use super::{
     record::Run,
-    style::{BAD, FAINT, GOOD, NOTICE, STRONG, indent, paint, printable},
-    timeline::{BandKind, Disruption, Lane, Measure, Sample, Timeline, samples_from},
+    style::{BAD, FAINT, GOOD, NOTICE, STRONG, paint, printable},
+    timeline::{BandKind, Disruption, Lane, Measure, Timeline, samples_from},
 };
 use crate::{
     base::{
         duration::format,
-        text::{count, shorten},
+        text::{count, indent, shorten},
     },
-    event::Status,
+    event::{Status, availability::Sample},
 };
 
 const COLUMNS: u32 = 48;

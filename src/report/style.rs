@@ -20,8 +20,3 @@ pub fn printable(text: &str) -> String {
 pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{}{style:#}", printable(&text.to_string()))
 }
-
-pub fn indent(text: &str, columns: usize) -> String {
-    let lines = text.lines().map(|line| if line.is_empty() { String::new() } else { format!("{:columns$}{line}", "") });
-    lines.collect::<Vec<_>>().join("\n")
-}

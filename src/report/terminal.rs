@@ -7,10 +7,13 @@ use super::{
     record::{Record, rollback_text},
     remarks::Remark,
     sketch,
-    style::{BAD, FAINT, GOOD, NOTICE, STRONG, indent, paint, printable},
+    style::{BAD, FAINT, GOOD, NOTICE, STRONG, paint, printable},
 };
 use crate::{
-    base::{duration::format, text::count},
+    base::{
+        duration::format,
+        text::{count, indent},
+    },
     event::{Event, Outcome, Status},
 };
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     base::Error,
-    event::{Event, NodeAtStart, Outcome},
+    event::{Event, NodeAtStart, Outcome, Symptom},
 };
 
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable:NoExecute";
@@ -30,7 +30,13 @@ fn node(number: usize, ready: &str, taints: &[&str]) -> Event {
 }
 
 fn partition(number: usize, active: bool) -> Event {
-    Event::Fault { node: format!("worker-{number}"), fault: "partition".into(), active }
+    Event::Fault {
+        node: Some(format!("worker-{number}")),
+        target: None,
+        fault: "partition".into(),
+        active,
+        symptom: Symptom::NodeNotReady,
+    }
 }
 
 /// A run that fails at 480 s. Each worker starts with `each` ready pods, named like `web-2-0`.

@@ -1,15 +1,14 @@
-//! The types of bindings' parameters.
-//!
-//! A parameter's Rust type says how its argument is read. `check` reads literals with the same code, so it
-//! finds what a run would find, in the same words.
+//! The types of bindings' parameters. Plain data is read as an action reads it; the rest are Rhai's own.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
 
 use rhai::{Array, Dynamic, FnPtr, Map};
+use serde_json::Value;
 
 use super::{types::Type, values};
 use crate::{
-    base::{Result, files},
+    action::arguments::{self as data, Shape},
+    base::Result,
     drill::{Handle, Mark},
 };
 
@@ -26,6 +25,19 @@ pub enum Form {
 }
 
 impl Form {
+    pub const fn of(shape: Shape) -> Self {
+        match shape {
+            Shape::Text => Self::Exactly(Type::String),
+            Shape::Flag => Self::Read(Type::Bool),
+            Shape::Count => Self::Read(Type::Int),
+            Shape::Duration => Self::Duration,
+            Shape::Array => Self::Read(Type::Array),
+            Shape::Map => Self::Read(Type::Map),
+            Shape::Options => Self::Options,
+            Shape::Any => Self::Read(Type::Any),
+        }
+    }
+
     /// The type that is registered with Rhai.
     pub fn registered(self) -> Type {
         if let Self::Exactly(own) = self { own } else { Type::Any }
@@ -45,85 +57,69 @@ impl Form {
     }
 }
 
-pub trait Argument: Sized {
-    const FORM: Form;
+#[derive(Clone, Copy)]
+pub struct Parameter {
+    pub name: &'static str,
+    pub form: Form,
+    data: Option<data::Parameter>,
+}
 
-    fn read(value: &Dynamic) -> Result<Self>;
-
-    /// Finds what is wrong with a literal, without a cluster. `folder` is where paths start, if that is known.
-    fn check(value: &Dynamic, _folder: Option<&Path>) -> Result<()> {
-        Self::read(value).map(drop)
+impl From<&data::Parameter> for Parameter {
+    fn from(data: &data::Parameter) -> Self {
+        Self { name: data.name, form: Form::of(data.shape), data: Some(*data) }
     }
 }
 
-/// Makes a type an [`Argument`], given how to read it and, if reading does not find everything, how to check it.
-macro_rules! argument {
-    ($type:ty, $form:expr, $read:expr $(, $check:expr)?) => {
-        impl $crate::script::arguments::Argument for $type {
-            const FORM: $crate::script::arguments::Form = $form;
+impl Parameter {
+    /// Finds what is wrong with a literal, without a cluster. `folder` is where paths start, if that is known.
+    pub fn check(&self, value: &Dynamic, folder: Option<&Path>) -> Result<()> {
+        self.data.map_or(Ok(()), |data| (data.check)(&to_data(value, data.shape)?, folder))
+    }
+}
 
-            fn read(value: &rhai::Dynamic) -> $crate::base::Result<Self> {
-                let read: fn(&rhai::Dynamic) -> $crate::base::Result<Self> = $read;
-                read(value)
+pub fn to_data(value: &Dynamic, shape: Shape) -> Result<Value> {
+    let wanted = if shape == Shape::Duration { "a duration" } else { Form::of(shape).types()[0].noun() };
+    // Only where any map will do may a handle stand for its object.
+    let is_misplaced = value.is_fnptr() || (value.is::<Handle>() && ![Shape::Map, Shape::Any].contains(&shape));
+    if is_misplaced { Err(values::wrong_type(wanted, value)) } else { values::to_json(value) }
+}
+
+pub trait Argument: Sized {
+    fn parameter(name: &'static str) -> Parameter;
+    fn read(value: &Dynamic) -> Result<Self>;
+}
+
+impl<T: data::Argument> Argument for T {
+    fn parameter(name: &'static str) -> Parameter {
+        (&data::Parameter::of::<T>(name)).into()
+    }
+
+    fn read(value: &Dynamic) -> Result<Self> {
+        T::read(&to_data(value, T::SHAPE)?)
+    }
+}
+
+macro_rules! as_rhai_has_them {
+    ($($type:ty => $form:expr,)*) => {$(
+        impl Argument for $type {
+            fn parameter(name: &'static str) -> Parameter {
+                Parameter { name, form: $form, data: None }
             }
-            $(
-                fn check(value: &rhai::Dynamic, folder: Option<&std::path::Path>) -> $crate::base::Result<()> {
-                    let check: fn(Self, Option<&std::path::Path>) -> $crate::base::Result<()> = $check;
-                    check(Self::read(value)?, folder)
-                }
-            )?
+
+            fn read(value: &Dynamic) -> Result<Self> {
+                value.clone().try_cast().ok_or_else(|| values::wrong_type($form.types()[0].noun(), value))
+            }
         }
-    };
+    )*};
 }
 
-/// Makes a type an [`Argument`] that is parsed from a string.
-macro_rules! parsed {
-    ($type:ty, $parse:expr) => {
-        argument!($type, $crate::script::arguments::TEXT, |value| {
-            let parse: fn(&str) -> $crate::base::Result<$type> = $parse;
-            parse(&$crate::script::values::string(value)?)
-        });
-    };
-}
-
-/// Declares a string that a run judges only when it uses it, and says how to judge it beforehand.
-macro_rules! checked_text {
-    ($name:ident, $check:expr) => {
-        struct $name(String);
-        argument!(
-            $name,
-            $crate::script::arguments::TEXT,
-            |value| $crate::script::values::string(value).map($name),
-            $check
-        );
-    };
-}
-
-pub const TEXT: Form = Form::Exactly(Type::String);
-
-fn cast<T: Argument + Clone + Send + Sync + 'static>(value: &Dynamic) -> Result<T> {
-    value.clone().try_cast().ok_or_else(|| values::wrong_type(T::FORM.types()[0].noun(), value))
-}
-
-argument!(Dynamic, Form::Read(Type::Any), |value| Ok(value.clone()));
-argument!(String, TEXT, values::string);
-argument!(bool, Form::Read(Type::Bool), values::flag);
-argument!(usize, Form::Read(Type::Int), values::count);
-argument!(Duration, Form::Duration, values::duration);
-argument!(i64, Form::Exactly(Type::Int), cast);
-argument!(f64, Form::Exactly(Type::Float), cast);
-argument!(Array, Form::Exactly(Type::Array), cast);
-argument!(Map, Form::Exactly(Type::Map), cast);
-argument!(FnPtr, Form::Exactly(Type::Closure), cast);
-argument!(Mark, Form::Exactly(Type::Mark), cast);
-argument!(Handle, Form::Exactly(Type::Handle(None)), cast);
-
-/// Where a script's `path` leads, unless its folder is unknown.
-pub fn resolve(folder: Option<&Path>, path: &str) -> Option<std::path::PathBuf> {
-    folder.map(|folder| folder.strip_prefix(".").unwrap_or(folder).join(path))
-}
-
-pub fn must_exist(folder: Option<&Path>, path: &str) -> Result<()> {
-    let exists = |path: &Path| path.metadata().map(drop).map_err(|error| files::unreadable(path, &error));
-    resolve(folder, path).as_deref().map_or(Ok(()), exists)
+as_rhai_has_them! {
+    Dynamic => Form::Read(Type::Any),
+    i64 => Form::Exactly(Type::Int),
+    f64 => Form::Exactly(Type::Float),
+    Array => Form::Exactly(Type::Array),
+    Map => Form::Exactly(Type::Map),
+    FnPtr => Form::Exactly(Type::Closure),
+    Mark => Form::Exactly(Type::Mark),
+    Handle => Form::Exactly(Type::Handle(None)),
 }

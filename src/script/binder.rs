@@ -7,14 +7,15 @@ use std::{any::TypeId, sync::Arc};
 use rhai::{Array, Dynamic, Engine, FuncRegistration, Module, NativeCallContext, plugin::RhaiFunc};
 
 use super::{
-    arguments::Argument,
-    catalogue::{Applies, Catalogue, Parameter, Signature, Style},
+    arguments::{Argument, Parameter},
+    catalogue::{Catalogue, Signature, Style},
     choices,
     host::{Call, Host},
     types::Type,
     values::{self, IntoScript},
 };
 use crate::{
+    action::Applies,
     base::{Error, Result},
     drill::Handle,
 };
@@ -22,6 +23,8 @@ use crate::{
 type Body = Box<dyn Fn(&Call, &[Dynamic]) -> Result<Dynamic> + Send + Sync>;
 type MemberBody = Box<dyn Fn(&Handle, &[Dynamic]) -> Result<Dynamic> + Send + Sync>;
 type QueryBody = Box<dyn Fn((&Call, &Handle), &[Dynamic]) -> Result<Dynamic> + Send + Sync>;
+
+type HandlesBody = Box<dyn Fn((&Call, &[Handle]), &[Dynamic]) -> Result<Dynamic> + Send + Sync>;
 
 pub struct Native {
     pub name: String,
@@ -89,11 +92,12 @@ impl Binder {
         self.declare(Style::Reader(applies), name, parameters, Box::new(body));
     }
 
-    pub fn action(&mut self, applies: Applies, name: &'static str, parameters: &[Parameter], act: MemberBody) {
+    /// A method of a handle, or of an array of handles.
+    pub fn for_handles(&mut self, applies: Applies, name: &'static str, parameters: &[Parameter], act: HandlesBody) {
         let body = move |call: &Call, values: &[Dynamic]| {
             let handles = call.targets(values[0].clone(), applies)?;
             call.forget_reads();
-            handles.iter().try_for_each(|handle| act(handle, &values[1..]).map(drop)).map(Dynamic::from)
+            act((call, &handles), &values[1..])
         };
         self.declare(Style::Action(applies), name, parameters, Box::new(body));
     }
@@ -166,7 +170,7 @@ macro_rules! bind {
     ($binder:ident.$method:ident($($given:expr),*), |$first:pat_param $(, $argument:ident: $type:ty)*| $body:expr) => {
         $binder.$method(
             $($given,)*
-            &[$($crate::script::catalogue::Parameter::of::<$type>(stringify!($argument))),*],
+            &[$(<$type as $crate::script::arguments::Argument>::parameter(stringify!($argument))),*],
             Box::new(move |$first, values| {
                 #[allow(unused_mut, unused_variables, reason = "there may be no parameters")]
                 let mut values = values.iter();
@@ -198,9 +202,4 @@ macro_rules! reader {
 /// The same, for a body that starts with `(call, handle)`.
 macro_rules! query {
     ($binder:ident, $applies:expr, $name:expr, $($closure:tt)*) => { bind!($binder.query($applies, $name), $($closure)*) };
-}
-
-/// A method that acts on a handle, or on each of an array of handles.
-macro_rules! action {
-    ($binder:ident, $applies:expr, $name:expr, $($closure:tt)*) => { bind!($binder.action($applies, $name), $($closure)*) };
 }

@@ -1,30 +1,7 @@
 //! What the bindings are called and what they take: the source of suggestions, `check` and the reference.
 
-use std::path::Path;
-
-use rhai::Dynamic;
-
-use super::arguments::{Argument, Form};
-use crate::{
-    base::{Error, Result},
-    k8s::Kind,
-};
-
-/// Which kinds have a member.
-pub type Applies = fn(&Kind) -> bool;
-
-#[derive(Clone, Copy)]
-pub struct Parameter {
-    pub name: &'static str,
-    pub form: Form,
-    pub check: fn(&Dynamic, Option<&Path>) -> Result<()>,
-}
-
-impl Parameter {
-    pub fn of<T: Argument>(name: &'static str) -> Self {
-        Self { name, form: T::FORM, check: T::check }
-    }
-}
+use super::arguments::Parameter;
+use crate::{action::Applies, base::Error, k8s::Kind};
 
 #[derive(Clone, Copy)]
 pub enum Style {

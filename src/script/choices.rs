@@ -37,7 +37,7 @@ static ALL: [Choices; 7] = [
     open("reason", "a pod's reason", &[
         "Unschedulable", "SchedulingGated", "ContainerCreating", "PodInitializing", "CrashLoopBackOff", "ErrImagePull",
         "ImagePullBackOff", "ErrImageNeverPull", "CreateContainerConfigError", "Completed", "Error", "OOMKilled",
-        "Evicted", "DeadlineExceeded",
+        "Evicted", "DeadlineExceeded", "Terminated", "NodeShutdown",
     ]),
     open("disruption", "a disruption", &[
         "PreemptionByScheduler", "DeletionByTaintManager", "EvictionByEvictionAPI", "DeletionByPodGC",

@@ -8,7 +8,8 @@ use super::{
     binder::Binder,
     choices,
     fields::Fields,
-    values::{self, show, type_of},
+    types::Type,
+    values::{self, noun_of, show, type_of},
 };
 use crate::{
     base::{Error, Result, matching},
@@ -20,15 +21,15 @@ pub fn equal(a: &Dynamic, b: &Dynamic) -> Result<bool> {
 }
 
 /// What to do instead, if values of these types cannot be compared.
-pub fn objection(nouns: [&str; 2]) -> Option<&'static str> {
-    Some(match nouns {
-        [one, other] if one == other || one == "()" || other == "()" => return None,
-        ["a bool", "a string"] | ["a string", "a bool"] => {
+pub fn objection(types: [Type; 2]) -> Option<&'static str> {
+    Some(match types.map(Type::family) {
+        [one, other] if one == other || one == Type::Unit || other == Type::Unit => return None,
+        [Type::Bool, Type::String] | [Type::String, Type::Bool] => {
             r#"`ready` and the like are true or false; only condition() gives "True" or "False""#
         }
-        ["a handle", _] | [_, "a handle"] => "compare its `.name`, or compare it with another handle",
-        ["an array", _] | [_, "an array"] => "use its `.len()`, or `.contains(…)`",
-        ["a number", "a string"] | ["a string", "a number"] => {
+        [Type::Handle(_), _] | [_, Type::Handle(_)] => "compare its `.name`, or compare it with another handle",
+        [Type::Array, _] | [_, Type::Array] => "use its `.len()`, or `.contains(…)`",
+        [Type::Int, Type::String] | [Type::String, Type::Int] => {
             "labels and annotations are strings: quote the number, or use parse_int()"
         }
         _ => "they could never be equal",
@@ -38,16 +39,16 @@ pub fn objection(nouns: [&str; 2]) -> Option<&'static str> {
 fn check_comparable(a: &Dynamic, b: &Dynamic) -> Result<()> {
     choices::check(a, b).and_then(|()| choices::check(b, a))?;
     let Some(help) = objection([type_of(a), type_of(b)]) else { return Ok(()) };
-    Err(Error::usage(format!("cannot compare {} ({}) with {} ({})", type_of(a), show(a), type_of(b), show(b)))
+    Err(Error::usage(format!("cannot compare {} ({}) with {} ({})", noun_of(a), show(a), noun_of(b), show(b)))
         .help(help))
 }
 
 fn order(a: &Dynamic, b: &Dynamic) -> Option<Ordering> {
     let number = |value: &Dynamic| value.as_float().or_else(|_| value.as_int().map(|whole| whole as f64)).ok();
-    match (type_of(a), type_of(b)) {
-        ("a number", "a number") if a.is_int() && b.is_int() => a.as_int().ok().partial_cmp(&b.as_int().ok()),
-        ("a number", "a number") => number(a).partial_cmp(&number(b)),
-        ("a string", "a string") | ("a bool", "a bool") => Some(a.to_string().cmp(&b.to_string())),
+    match (type_of(a).family(), type_of(b).family()) {
+        (Type::Int, Type::Int) if a.is_int() && b.is_int() => a.as_int().ok().partial_cmp(&b.as_int().ok()),
+        (Type::Int, Type::Int) => number(a).partial_cmp(&number(b)),
+        (Type::String, Type::String) | (Type::Bool, Type::Bool) => Some(a.to_string().cmp(&b.to_string())),
         _ => None,
     }
 }
@@ -73,19 +74,19 @@ fn same(a: &Dynamic, b: &Dynamic, is_strict: bool) -> Result<bool> {
         let pairs = a.iter().filter_map(|(key, value)| Some((value, b.get(key)?)));
         return Ok(all_same(pairs, is_strict)? && a.keys().eq(b.keys()));
     }
-    match type_of(a) {
-        own if own != type_of(b) => Ok(false),
-        "()" => Ok(true),
-        "a number" | "a string" | "a bool" => Ok(order(a, b) == Some(Ordering::Equal)),
-        own => Err(Error::usage(format!("cannot compare {own} with another"))),
+    match type_of(a).family() {
+        family if family != type_of(b).family() => Ok(false),
+        Type::Unit => Ok(true),
+        Type::Int | Type::String | Type::Bool => Ok(order(a, b) == Some(Ordering::Equal)),
+        _ => Err(Error::usage(format!("cannot compare {} with another", noun_of(a)))),
     }
 }
 
 fn ordered(operator: &str, a: &Dynamic, b: &Dynamic) -> Result<bool> {
     check_comparable(a, b)?;
     let order = order(a, b);
-    if order.is_none() && ![type_of(a), type_of(b)].iter().any(|own| ["()", "a number"].contains(own)) {
-        return Err(Error::usage(format!("`{operator}` does not work on {}", type_of(a))));
+    if order.is_none() && ![type_of(a), type_of(b)].iter().any(|own| [Type::Unit, Type::Int].contains(&own.family())) {
+        return Err(Error::usage(format!("`{operator}` does not work on {}", noun_of(a))));
     }
     Ok(matching::satisfies(order, operator))
 }

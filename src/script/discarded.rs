@@ -9,7 +9,7 @@ use crate::base::Error;
 const QUESTIONS: [&str; 8] =
     ["!", "contains", "is_empty", "starts_with", "ends_with", "has_taint", "tolerates", "can_i"];
 /// The properties that do.
-const FLAGS: [&str; 6] = ["ready", "exists", "cordoned", "terminating", "unschedulable", "is_empty"];
+const FLAGS: [&str; 7] = ["ready", "working", "exists", "cordoned", "terminating", "unschedulable", "is_empty"];
 
 struct Search<'a> {
     ast: &'a AST,

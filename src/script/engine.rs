@@ -68,7 +68,7 @@ fn add_hooks(engine: &mut Engine, host: &Arc<Host>) {
     let (own, gauge) = (host.clone(), Mutex::new(memory::Gauge::default()));
     engine.on_progress(move |operations| {
         if operations.is_multiple_of(OPERATIONS_BETWEEN_LOOKS)
-            && let Err(error) = own.drill.check_stop().and_then(|()| gauge.lock().check(|| own.drill.turns()))
+            && let Err(error) = own.drill.check_stop().and_then(|()| gauge.lock().check(|| own.drill.waiter().turns()))
         {
             drop(own.raise(error));
         }

@@ -25,7 +25,8 @@ use super::{
 };
 use crate::{
     base::{Error, ErrorKind, Location, Result},
-    drill::{Drill, Handle, Mention},
+    drill::{Activity, Drill, Handle, Mention},
+    event::{Event, procedure::Timing},
     k8s::Kind,
 };
 
@@ -71,12 +72,9 @@ impl Host {
 
     pub fn compile(&self, engine: &Engine, path: &Path, text: &str) -> Result<AST> {
         let name = path.display().to_string();
-        // The first file is the scenario; the others are its modules.
-        if self.sources.lock().is_empty() {
-            self.drill.note_purpose(evidence::purpose(text));
-        }
         self.sources.lock().insert(name.clone(), text.into());
-        self.drill.note_script(&name, text);
+        self.drill.redactor().learn_from_script(text);
+        self.drill.emit(Event::Script { path: name.clone(), text: text.into() });
         let mut ast =
             engine.compile(text).map_err(|error| self.place(errors::from_syntax(&error), &name, error.position()))?;
         if let Some((error, position)) = discarded::find(&ast).into_iter().next() {
@@ -165,7 +163,7 @@ impl Call<'_> {
 
     /// The script means something by this. If nothing in the run matches it, that is a doubt.
     pub fn mention(&self, mention: Mention, has_matched: bool) {
-        self.drill().mention(mention, has_matched, || self.location());
+        self.drill().doubts().mention(mention, has_matched, || self.location());
     }
 
     pub fn finish<T: values::IntoScript>(&self, body: impl FnOnce(&Self) -> Result<T>) -> Raw<Dynamic> {
@@ -229,12 +227,13 @@ impl Call<'_> {
             objection.map_or(Ok(()), |error| Err(error.detail("last read", self.host.last_reads(self.line()))));
         self.host.reads.lock().clear();
         // Inside a condition it is the condition that counts.
-        if result.is_ok() && !self.drill().is_in_condition() {
-            let criterion = self.host.criterion(self.source(), self.context.call_position());
-            let evidence_reads = std::mem::take(&mut *self.host.evidence_reads.lock());
-            self.drill().note_asserted(evidence_reads.into_evidence(self.line(), criterion));
+        if result.is_ok() && !self.drill().waiter().is_in_condition() {
+            let reads = std::mem::take(&mut *self.host.evidence_reads.lock());
+            let evidence =
+                || reads.into_evidence(self.line(), self.host.criterion(self.source(), self.context.call_position()));
+            self.drill().announce(Activity::Checked(Timing::Now, Box::new(evidence)));
         }
-        self.drill().checked(|| format!("{} on line {}", self.context.fn_name(), self.line()), result)
+        self.drill().checks().checked(|| format!("{} on line {}", self.context.fn_name(), self.line()), result)
     }
 
     pub fn note_assertion(&self) {
@@ -264,7 +263,9 @@ impl Call<'_> {
         let evidence_reads = std::mem::replace(&mut *self.host.evidence_reads.lock(), outer_evidence);
         if result.is_ok() {
             let (host, source, position) = (self.host.clone(), self.source().to_owned(), self.context.call_position());
-            self.drill().offer_evidence(move || evidence_reads.into_evidence(0, host.criterion(&source, position)));
+            self.drill()
+                .checks()
+                .offer_evidence(move || evidence_reads.into_evidence(0, host.criterion(&source, position)));
         }
         result.map_err(|error| self.host.place(error, self.source(), self.context.call_position()))
     }

@@ -1,6 +1,5 @@
 //! The Rhai engine and its thin bindings to [`crate::drill`]. No Kubernetes logic lives here.
 
-#[macro_use]
 mod arguments;
 #[macro_use]
 mod binder;
@@ -18,7 +17,7 @@ mod fields;
 mod header;
 mod host;
 mod memory;
-mod options;
+
 mod parameters;
 pub mod reference;
 mod required_faults;
@@ -36,6 +35,7 @@ use crate::{
 
 pub use check::check;
 pub use engine::module_file;
+pub use evidence::purpose;
 pub use header::Header;
 pub use parameters::Parameters;
 
@@ -63,6 +63,7 @@ pub fn run(drill: &Drill, path: &Path, text: &str, parameters: &Parameters) -> R
     let host = Arc::new(Host::new(drill.clone(), parameters.clone()));
     let engine = engine::build(&host);
     let ast = host.compile(&engine, path, text)?;
-    required_faults::find(&ast).into_iter().try_for_each(|fault| drill.foresee(fault))?;
+    // A scenario that cannot have its faults is skipped before it has changed anything.
+    required_faults::find(&ast).into_iter().try_for_each(|fault| drill.settings().launcher.supports(fault))?;
     host.outcome(engine.run_ast(&ast), &path.display().to_string())
 }

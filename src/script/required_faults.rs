@@ -2,10 +2,10 @@
 
 use rhai::{AST, ASTNode, Expr, Stmt};
 
-use crate::{k8s::node::Pressure, sim::failure::Fault};
+use crate::change::fault::FaultKind;
 
 /// None for a script that asks for `backend()`, since it may well avoid what that backend cannot do.
-pub fn find(ast: &AST) -> Vec<Fault> {
+pub fn find(ast: &AST) -> Vec<&'static FaultKind> {
     let (mut faults, mut adapts) = (vec![], false);
     ast.walk(&mut |path| {
         if let [
@@ -16,13 +16,13 @@ pub fn find(ast: &AST) -> Vec<Fault> {
             && call.namespace.is_empty()
         {
             adapts |= call.name == "backend";
-            faults.extend(match (call.name.as_str(), call.args.last()) {
-                ("pressure", Some(Expr::StringConstant(word, _))) => Pressure::parse(word).ok().map(Fault::Pressure),
-                (name, _) => Fault::NAMED
-                    .iter()
-                    .find(|(own, _)| *own == name && !name.ends_with("pressure"))
-                    .map(|(_, fault)| *fault),
-            });
+            let word =
+                if let Some(Expr::StringConstant(word, _)) = call.args.last() { Some(word.as_str()) } else { None };
+            faults.extend(
+                crate::action::definitions()
+                    .find(|definition| definition.name == call.name)
+                    .and_then(|definition| definition.fault(word)),
+            );
         }
         true
     });

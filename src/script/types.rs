@@ -80,6 +80,17 @@ impl Type {
         self == Self::Any || id == self.id() || id == Self::Any.id()
     }
 
+    /// The type that it is compared as: a whole number and a fraction are both numbers, and so on.
+    pub fn family(self) -> Self {
+        match self {
+            Self::Float => Self::Int,
+            Self::Word(_) => Self::String,
+            Self::Handle(_) => Self::Handle(None),
+            Self::Handles(_) => Self::Array,
+            other => other,
+        }
+    }
+
     /// The type of one item of it.
     pub fn item(self) -> Self {
         if let Self::Handles(kind) = self { Self::Handle(kind) } else { Self::Any }

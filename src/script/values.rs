@@ -5,9 +5,10 @@ use std::time::Duration;
 use rhai::{Array, Dynamic, Map};
 use serde_json::Value;
 
-use super::fields::Fields;
+use super::{fields::Fields, types::Type};
 use crate::{
-    base::{Error, Result, duration, text},
+    action::Returned,
+    base::{Error, Result, text},
     drill::{Handle, Mark},
     k8s::Object,
 };
@@ -58,6 +59,16 @@ impl<T: IntoScript> IntoScript for Vec<T> {
 impl IntoScript for Value {
     fn into_script(self) -> Dynamic {
         from_json(&self)
+    }
+}
+
+impl IntoScript for Returned {
+    fn into_script(self) -> Dynamic {
+        match self {
+            Self::Handle(handle) => handle.into_script(),
+            Self::Handles(handles) => handles.into_script(),
+            Self::Data(value) => value.into_script(),
+        }
     }
 }
 
@@ -119,7 +130,7 @@ fn convert(value: &Dynamic, handle_as: &dyn Fn(&Handle) -> Result<Value>, depth:
     serde_json::to_value(value)
         .ok()
         .filter(|_| plain)
-        .ok_or_else(|| Error::usage(format!("{} is not data", type_of(value))))
+        .ok_or_else(|| Error::usage(format!("{} is not data", noun_of(value))))
 }
 
 /// For a message.
@@ -128,22 +139,36 @@ pub fn show(value: &Dynamic) -> String {
         return handle.to_string();
     }
     to_json_with(value, &|handle| Ok(handle.to_string().into()))
-        .map_or_else(|_| type_of(value).into(), |json| text::show(&json))
+        .map_or_else(|_| noun_of(value).into(), |json| text::show(&json))
 }
 
-/// With its article.
-pub fn type_of(value: &Dynamic) -> &'static str {
-    match value.type_name() {
-        "()" => "()",
-        "bool" => "a bool",
-        "i64" | "f64" => "a number",
-        "string" | "char" => "a string",
-        "array" => "an array",
-        "Fn" => "a closure",
-        _ if value.is_map() || value.is::<Fields>() => "a map",
-        _ if value.is::<Handle>() => "a handle",
-        _ if value.is::<Mark>() => "a mark",
-        other => other,
+/// A character counts as a string. `Any` is whatever else Rhai has, such as a range.
+pub fn type_of(value: &Dynamic) -> Type {
+    let plain = [
+        Type::Unit,
+        Type::Bool,
+        Type::Int,
+        Type::Float,
+        Type::String,
+        Type::Array,
+        Type::Map,
+        Type::Closure,
+        Type::Mark,
+        Type::Handle(None),
+    ];
+    match plain.into_iter().find(|known| known.id() == value.type_id()) {
+        Some(known) => known,
+        None if value.is_char() => Type::String,
+        None if value.is::<Fields>() => Type::Map,
+        None => Type::Any,
+    }
+}
+
+/// Its type in a message, with the article.
+pub fn noun_of(value: &Dynamic) -> &'static str {
+    match type_of(value) {
+        Type::Any => value.type_name(),
+        known => known.noun(),
     }
 }
 
@@ -151,47 +176,14 @@ pub fn wrong_type(wanted: &str, value: &Dynamic) -> Error {
     Error::usage(format!("expected {wanted}, not {}", show(value)))
 }
 
-pub fn duration(value: &Dynamic) -> Result<Duration> {
-    match (value.as_int(), value.as_float()) {
-        (Ok(seconds), _) => duration::from_seconds(seconds as f64),
-        (_, Ok(seconds)) => duration::from_seconds(seconds),
-        _ => duration::parse(&string(value).map_err(|_| wrong_type(r#"a duration like "90s""#, value))?),
-    }
-}
-
 pub fn string(value: &Dynamic) -> Result<String> {
     value.clone().into_string().map_err(|_| wrong_type("a string", value))
-}
-
-/// A string, or a number written out.
-pub fn word(value: &Dynamic) -> Result<String> {
-    if value.is_int() || value.is_float() { Ok(value.to_string()) } else { string(value) }
 }
 
 pub fn flag(value: &Dynamic) -> Result<bool> {
     value.as_bool().map_err(|_| wrong_type("true or false", value))
 }
 
-pub fn count(value: &Dynamic) -> Result<usize> {
-    value
-        .as_int()
-        .ok()
-        .and_then(|number| number.try_into().ok())
-        .ok_or_else(|| wrong_type("a whole number, 0 or more", value))
-}
-
-pub fn map(value: &Dynamic) -> Result<Map> {
-    as_map(value).ok_or_else(|| wrong_type("a map", value))
-}
-
 pub fn list<T>(value: &Dynamic, read: impl Fn(&Dynamic) -> Result<T>) -> Result<Vec<T>> {
     value.read_lock::<Array>().ok_or_else(|| wrong_type("an array", value))?.iter().map(read).collect()
-}
-
-/// Each entry of a map, read by `read`.
-pub fn entries<T>(value: &Dynamic, read: impl Fn(&Dynamic) -> Result<T>) -> Result<Vec<(String, T)>> {
-    map(value)?
-        .iter()
-        .map(|(key, value)| Ok((key.to_string(), read(value).map_err(|error| error.context(key))?)))
-        .collect()
 }

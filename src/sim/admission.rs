@@ -1,12 +1,8 @@
 //! The kubelet's own checks on a pod that was bound to it. NoSchedule and cordons are not among them.
 
-use std::collections::BTreeSet;
-
-use super::pressure;
+use super::{node::Health, pressure};
 use crate::k8s::{
-    Object,
-    node::Pressure,
-    pod, selector,
+    Object, pod, selector,
     taint::{self, Taint},
 };
 
@@ -17,9 +13,13 @@ pub struct Failure {
     pub message: String,
 }
 
-pub fn refusal(pod: &Object, node: &Object, neighbours: &[&Object], pressures: &BTreeSet<Pressure>) -> Option<Failure> {
+pub fn refusal(pod: &Object, node: &Object, neighbours: &[&Object], health: &Health) -> Option<Failure> {
+    let pressures = &health.pressures;
     let refuse =
         |reason: &str, why: &str| Some(Failure { reason: reason.into(), message: format!("Pod was rejected: {why}") });
+    if health.is_shutting_down {
+        return refuse("NodeShutdown", "Pod was rejected as the node is shutting down.");
+    }
     if pressure::keeps_out(pod, pressures) {
         let conditions: Vec<_> = pressures.iter().map(|pressure| pressure.condition()).collect();
         return refuse("Evicted", &format!("The node had condition: [{}]. ", conditions.join(" ")));

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::probe::Probe;
 use crate::{
     k8s::Json,
     spec::behaviour::{Behaviour, ContainerFate},
@@ -68,12 +69,22 @@ pub enum State {
     Ended(Exit),
 }
 
+/// What becomes of a running container whose processes stand still.
+#[derive(Clone, Copy)]
+struct Hang {
+    since: Duration,
+    unready_from: Option<Duration>,
+    /// When the kubelet sends SIGTERM, which has no effect yet, and when it sends SIGKILL.
+    stop: Option<(Duration, Duration)>,
+}
+
 pub struct Container {
     pub spec: Value,
     pub role: Role,
     pub state: State,
     pub restarts: i64,
     pub last_exit: Option<Exit>,
+    hang: Option<Hang>,
     restart_policy: String,
     backoff: Duration,
     told: Option<(ContainerFate, Option<Duration>)>,
@@ -94,6 +105,7 @@ impl Container {
             state: State::Blocked,
             restarts: 0,
             last_exit: None,
+            hang: None,
             restart_policy: restart_policy.into(),
             backoff: Duration::ZERO,
             told: None,
@@ -165,6 +177,7 @@ impl Container {
     pub fn next_transition(&self) -> Option<Duration> {
         match self.state {
             State::Creating { until } | State::BackingOff { until, .. } => Some(until),
+            State::Running(_) if let Some(hang) = self.hang => hang.stop.map(|(_, killed)| killed),
             State::Running(course) => course.exit.map(|(at, _)| at),
             State::Blocked | State::PullFailed { .. } | State::Ended(_) => None,
         }
@@ -180,12 +193,19 @@ impl Container {
             State::BackingOff { exit, .. } => [Some(exit.finished + START_DELAY), None, None],
             _ => [None; 3],
         };
-        within_state.into_iter().flatten().filter(|time| *time > now).chain(self.next_transition()).min()
+        within_state
+            .into_iter()
+            .chain([self.hang.and_then(|hang| hang.unready_from)])
+            .flatten()
+            .filter(|time| *time > now)
+            .chain(self.next_transition())
+            .min()
     }
 
     /// Makes the transition that is due at `time`.
     pub fn transition(&mut self, time: Duration, may_restart: bool) {
         match self.state {
+            State::Running(_) if self.hang.is_some() => self.exit(time, KILLED, may_restart),
             State::Running(Course { exit: Some((_, code)), .. }) => self.exit(time, code, may_restart),
             State::BackingOff { exit, .. } => {
                 self.last_exit = Some(exit);
@@ -207,6 +227,7 @@ impl Container {
     /// Ends a running container at `time`.
     pub fn exit(&mut self, time: Duration, code: i64, may_restart: bool) {
         let State::Running(course) = self.state else { return };
+        self.hang = None;
         let exit = Exit { code, started: course.started, finished: time };
         let restarts = self.restart_policy == "Always" || (self.restart_policy == "OnFailure" && code != 0);
         if !(restarts && may_restart) {
@@ -224,7 +245,7 @@ impl Container {
     /// A new image on a live pod restarts the container, whatever the restart policy.
     pub fn replace(&mut self, spec: &Value, now: Duration) {
         self.spec = spec.clone();
-        self.captured = None;
+        (self.captured, self.hang) = (None, None);
         self.last_exit = match self.state {
             State::Blocked | State::Ended(_) => return,
             State::Running(course) => Some(Exit { code: 0, started: course.started, finished: now }),
@@ -237,6 +258,10 @@ impl Container {
     /// Asks the container to end. It does so promptly after any preStop sleep, or is killed at `grace`.
     pub fn stop(&mut self, now: Duration, grace: Duration) {
         let hook = Duration::from_secs(self.spec["lifecycle"]["preStop"]["sleep"]["seconds"].int().unsigned_abs());
+        if let Some(hang) = &mut self.hang {
+            hang.stop =
+                Some(hang.stop.map_or((now, now + grace), |(asked, killed)| (asked.min(now), killed.min(now + grace))));
+        }
         let end = if hook > grace { (now + grace, KILLED) } else { (now + hook + STOP_DELAY, 0) };
         self.state = match self.state {
             State::Running(course) => {
@@ -245,6 +270,30 @@ impl Container {
             State::BackingOff { exit, .. } | State::Ended(exit) => State::Ended(exit),
             _ => State::Blocked,
         };
+    }
+
+    /// Its processes stand still from `now`. `grace` is its pod's grace period.
+    pub fn hang(&mut self, now: Duration, grace: Duration) {
+        let State::Running(course) = self.state else { return };
+        let fails_at = |probe: &str| Probe::of(&self.spec[probe], course.started).map(|probe| probe.fails_at(now));
+        let grace =
+            self.spec["livenessProbe"]["terminationGracePeriodSeconds"].as_u64().map_or(grace, Duration::from_secs);
+        let stop = fails_at("livenessProbe").map(|failed| (failed, failed + grace));
+        // A container that is not ready yet cannot pass its first probe.
+        let unready_from = fails_at("readinessProbe").map(|failed| if self.is_ready(now) { failed } else { now });
+        self.hang.get_or_insert(Hang { since: now, unready_from, stop });
+    }
+
+    pub fn end_hang(&mut self, now: Duration) {
+        let (Some(hang), State::Running(course)) = (self.hang.take(), &mut self.state) else { return };
+        course.exit = match hang.stop {
+            Some((asked, _)) if asked <= now => Some((now + STOP_DELAY, 0)),
+            _ => course.exit.map(|(at, code)| (at + (now - hang.since), code)),
+        };
+        if hang.unready_from.is_some_and(|from| from <= now) {
+            course.ready_from =
+                Probe::of(&self.spec["readinessProbe"], course.started).map(|probe| probe.passes_at(now));
+        }
     }
 
     pub fn is_running(&self) -> bool {
@@ -258,6 +307,7 @@ impl Container {
     pub fn is_ready(&self, now: Duration) -> bool {
         match self.state {
             _ if self.role == Role::Init => self.exit_code() == Some(0),
+            _ if self.hang.and_then(|hang| hang.unready_from).is_some_and(|from| now >= from) => false,
             State::Running(course) => {
                 course.ready_from.is_some_and(|from| now >= from) && course.ready_until.is_none_or(|until| now < until)
             }

@@ -2,11 +2,12 @@
 
 mod admission;
 mod container;
-pub mod failure;
 mod kubelet;
 mod node;
 mod pod;
 mod pressure;
+mod primitive;
+mod probe;
 mod status;
 mod volumes;
 
@@ -16,10 +17,9 @@ use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 
-use failure::Fault;
 use kubelet::{
     Kubelet, Message,
-    heartbeat::{self, Heart},
+    heartbeat::{self, Heartbeat},
 };
 
 use crate::{
@@ -37,6 +37,7 @@ use crate::{
     spec::{ClusterSpec, NodeSpec, behaviour::Behaviour, capture},
 };
 
+pub use primitive::{Injection, Primitive};
 pub use volumes::{PROVISIONER, volume_source};
 
 /// Requests in flight for all kubelets together, and as many again for their heartbeats.
@@ -51,7 +52,7 @@ fn stamp(clock: &Clock, time: Duration) -> String {
 }
 
 #[derive(Default)]
-struct Switchboard {
+struct Shared {
     mailboxes: HashMap<String, UnboundedSender<(Message, Busy)>>,
     behaviours: Arc<[Behaviour]>,
     machines_made: u32,
@@ -65,11 +66,11 @@ struct Switchboard {
 pub struct Fleet {
     api: Api,
     for_kubelets: Api,
-    for_hearts: Api,
+    for_heartbeats: Api,
     pub version: Version,
     grace: Duration,
     heartbeat_period: Duration,
-    board: Arc<Mutex<Switchboard>>,
+    shared: Arc<Mutex<Shared>>,
 }
 
 impl Fleet {
@@ -77,9 +78,9 @@ impl Fleet {
         let grace = spec.grace(version);
         // Heartbeats are most of what a large cluster does, and nothing reads them but to see that they go on.
         let heartbeat_period = heartbeat::PERIOD.max(if spec.is_large() { grace * 3 / 5 } else { Duration::ZERO });
-        let (for_kubelets, for_hearts) = (api.narrowed(LANES), api.narrowed(LANES));
-        let board = Arc::default();
-        let fleet = Self { api: api.clone(), for_kubelets, for_hearts, version, grace, heartbeat_period, board };
+        let (for_kubelets, for_heartbeats) = (api.narrowed(LANES), api.narrowed(LANES));
+        let shared = Arc::default();
+        let fleet = Self { api: api.clone(), for_kubelets, for_heartbeats, version, grace, heartbeat_period, shared };
         let (for_pods, for_nodes) = (fleet.clone(), fleet.clone());
         watch::start(api, &POD, move |update| for_pods.route(update, Object::node_name, Message::Pod))?;
         watch::start(api, &NODE, move |update| for_nodes.route(update, Object::name, Message::Node))?;
@@ -101,12 +102,12 @@ impl Fleet {
             Update::Lost(cause) => cause,
             Update::Relisted(_) | Update::KindRemoved => "the watch could not be resumed".into(),
         };
-        self.board.lock().trouble.get_or_insert(format!("the simulated nodes lost track of the cluster: {cause}"));
+        self.shared.lock().trouble.get_or_insert(format!("the simulated nodes lost track of the cluster: {cause}"));
         None
     }
 
     fn tell(&self, node: &str, message: Message) -> bool {
-        self.board
+        self.shared
             .lock()
             .mailboxes
             .get(node)
@@ -119,7 +120,7 @@ impl Fleet {
     }
 
     pub fn check(&self) -> Result<()> {
-        self.board.lock().trouble.as_ref().map_or(Ok(()), |trouble| Err(Error::cluster(trouble)))
+        self.shared.lock().trouble.as_ref().map_or(Ok(()), |trouble| Err(Error::cluster(trouble)))
     }
 
     /// Boots a machine, whose Node is registered when this returns.
@@ -135,10 +136,10 @@ impl Fleet {
     fn boot(&self, spec: &NodeSpec, original: Option<Object>) -> Result<()> {
         let (mailbox, inbox) = tokio::sync::mpsc::unbounded_channel();
         let (number, behaviours) = {
-            let mut board = self.board.lock();
-            board.mailboxes.insert(spec.name.clone(), mailbox);
-            board.machines_made += 1;
-            (board.machines_made, board.behaviours.clone())
+            let mut shared = self.shared.lock();
+            shared.mailboxes.insert(spec.name.clone(), mailbox);
+            shared.machines_made += 1;
+            (shared.machines_made, shared.behaviours.clone())
         };
         let machine = node::Machine { spec: spec.clone(), original, number, version: self.version };
         let registration = Request::create(&NODE, "", &machine.registration(&self.api.clock));
@@ -147,59 +148,59 @@ impl Fleet {
             .call(&registration)
             .map_err(|error| Error::from(error).context(format_args!("cannot register {}", spec.name)))?;
         let kubelet = Kubelet::new(self.for_kubelets.clone(), machine, Object::new(node.body), behaviours);
-        let (heart, orders) = tokio::sync::mpsc::unbounded_channel();
-        self.supervise(Heart::new(self.for_hearts.clone(), self.heartbeat_period).run(orders));
-        self.supervise(kubelet.run(inbox, heart));
+        let (heartbeat, orders) = tokio::sync::mpsc::unbounded_channel();
+        self.supervise(Heartbeat::new(self.for_heartbeats.clone(), self.heartbeat_period).run(orders));
+        self.supervise(kubelet.run(inbox, heartbeat));
         Ok(())
     }
 
     fn supervise(&self, task: impl Future<Output = ()> + Send + 'static) {
         let task = self.api.runtime.spawn(task);
-        let board = self.board.clone();
+        let shared = self.shared.clone();
         self.api.runtime.spawn(async move {
             // A crashed kubelet would pass for a silent node.
             if let Err(crash) = task.await {
-                board.lock().trouble = Some(format!("a simulated kubelet crashed: {crash}"));
+                shared.lock().trouble = Some(format!("a simulated kubelet crashed: {crash}"));
             }
         });
     }
 
     /// Switches a machine off for good. Its Node is the caller's to delete.
     pub fn remove(&self, node: &str) {
-        self.board.lock().mailboxes.remove(node);
+        self.shared.lock().mailboxes.remove(node);
     }
 
-    pub fn set_fault(&self, node: &str, fault: Fault, present: bool) -> Result<()> {
-        if self.tell(node, Message::Fault(fault, present)) || !present {
+    pub fn set_fault(&self, node: &str, injection: Injection, present: bool) -> Result<()> {
+        if self.tell(node, Message::Fault(injection, present)) || !present {
             return Ok(());
         }
         Err(Error::refused(format!("{node} has no machine behind it")).help("make nodes with cluster() or add_node()"))
     }
 
     /// Gives a machine a fault that no cure ends. A pressure is then reported, but evicts nothing.
-    pub fn make_chronic(&self, node: &str, fault: Fault) {
+    pub fn make_chronic(&self, node: &str, fault: Primitive) {
         self.tell(node, Message::Chronic(fault));
     }
 
     /// Where a twin differs from the cluster that it stands for.
     pub fn caveats(&self) -> Vec<String> {
-        self.board.lock().caveats.clone()
+        self.shared.lock().caveats.clone()
     }
 
     pub fn set_caveats(&self, caveats: Vec<String>) {
-        self.board.lock().caveats = caveats;
+        self.shared.lock().caveats = caveats;
     }
 
     pub fn behaviours(&self) -> Vec<Behaviour> {
-        self.board.lock().behaviours.to_vec()
+        self.shared.lock().behaviours.to_vec()
     }
 
     /// Later entries win.
     pub fn set_behaviours(&self, behaviours: Vec<Behaviour>) {
-        let mut board = self.board.lock();
-        board.behaviours = behaviours.into();
-        for mailbox in board.mailboxes.values() {
-            let _ = mailbox.send((Message::Behaviours(board.behaviours.clone()), self.api.clock.busy()));
+        let mut shared = self.shared.lock();
+        shared.behaviours = behaviours.into();
+        for mailbox in shared.mailboxes.values() {
+            let _ = mailbox.send((Message::Behaviours(shared.behaviours.clone()), self.api.clock.busy()));
         }
     }
 }

@@ -26,6 +26,7 @@ pub struct Machine {
 #[derive(Default)]
 pub struct Health {
     pub not_ready: bool,
+    pub is_shutting_down: bool,
     pub pressures: BTreeSet<Pressure>,
 }
 
@@ -104,7 +105,9 @@ pub fn conditions(health: &Health, node: &Object, clock: &Clock) -> Vec<Value> {
         };
         (pressure.condition(), present, reason, message)
     });
-    let ready = if health.not_ready {
+    let ready = if health.is_shutting_down {
+        ("Ready", false, "KubeletNotReady", "node is shutting down")
+    } else if health.not_ready {
         ("Ready", false, "KubeletNotReady", "container runtime network not ready: NetworkReady=false")
     } else {
         ("Ready", true, "KubeletReady", "kubelet is posting ready status")

@@ -130,6 +130,18 @@ impl PodRun {
         self.failure = Some(failure);
     }
 
+    /// The kubelet ends the pod because its machine is shutting down. The object stays, as Failed.
+    pub fn shut_down(&mut self, now: Duration, grace: Duration) {
+        self.advance(now, false);
+        if self.is_finished() {
+            return;
+        }
+        self.stopping = true;
+        self.containers.iter_mut().for_each(|container| container.stop(now, grace));
+        let message = "Pod was terminated in response to imminent node shutdown.".into();
+        (self.failure, self.evicted) = (Some(Failure { reason: "Terminated".into(), message }), true);
+    }
+
     /// The machine came back at `now`, having lost every process.
     pub fn reboot(&mut self, now: Duration) {
         self.containers.iter_mut().for_each(|container| container.exit(now, container::LOST, !self.stopping));

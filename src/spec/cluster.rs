@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 use super::capture::{self, Capture};
 use crate::{
     base::{Error, Result},
@@ -79,6 +81,39 @@ impl Pool {
             Some(taint) => Err(Error::usage(format!("the taint {} stands twice", taint.identity()))),
             None => Ok(()),
         }
+    }
+}
+
+/// A pool as a script's `cluster()` and kubedrill.yaml write it.
+#[derive(Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PoolOptions {
+    count: Option<usize>,
+    zones: Vec<String>,
+    labels: BTreeMap<String, String>,
+    taints: Vec<String>,
+    cpu: Option<String>,
+    memory: Option<String>,
+    max_pods: Option<String>,
+    resources: BTreeMap<String, String>,
+}
+
+impl Default for PoolOptions {
+    fn default() -> Self {
+        let (zones, labels, taints, cpu, memory, max_pods, resources) = Default::default();
+        Self { count: Some(1), zones, labels, taints, cpu, memory, max_pods, resources }
+    }
+}
+
+impl PoolOptions {
+    pub fn pool(self) -> Result<Pool> {
+        let taints = self.taints.iter().map(|spec| Taint::parse(spec)).collect::<Result<_>>();
+        let taints = taints.map_err(|error| error.context("taints"))?;
+        let mut pool = Pool { zones: self.zones, labels: self.labels, taints, ..Pool::of(self.count.unwrap_or(1)) };
+        let named = [("cpu", self.cpu), ("memory", self.memory), ("pods", self.max_pods)];
+        pool.capacity.extend(self.resources);
+        pool.capacity.extend(named.into_iter().filter_map(|(resource, amount)| Some((resource.into(), amount?))));
+        Ok(pool)
     }
 }
 

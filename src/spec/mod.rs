@@ -5,4 +5,4 @@ pub mod capture;
 mod cluster;
 pub mod node_mapping;
 
-pub use cluster::{CONTROL_PLANE, ClusterSpec, NodeSpec, Pool, node_name};
+pub use cluster::{CONTROL_PLANE, ClusterSpec, NodeSpec, Pool, PoolOptions, node_name};

@@ -22,6 +22,7 @@ use crate::{
     base::{Error, ErrorKind, Stop, files},
     drill::{Announce, Drill, Hold, OnFailure, Settings},
     event::{Event, Outcome, Sink, Status},
+    report::runbook::Recording,
     script::{self, Parameters},
     snapshot::{Store, UsedSnapshots},
 };
@@ -51,6 +52,8 @@ pub struct Suite {
     pub fail_fast: bool,
     /// Whether a doubt fails a scenario.
     pub strict: bool,
+    /// Whether each run ends with a `Procedure` event, for runbooks.
+    pub records_procedures: bool,
     pub update_snapshots: bool,
     pub snapshot_dir: Option<PathBuf>,
     pub artifacts: Option<Artifacts>,
@@ -111,6 +114,7 @@ impl Suite {
             timeout: None,
             fail_fast: false,
             strict: false,
+            records_procedures: false,
             update_snapshots: false,
             snapshot_dir: None,
             artifacts: None,
@@ -218,7 +222,8 @@ impl Suite {
             },
         };
         let outcome = on_own_thread(|| {
-            Drill::run(settings, |drill| {
+            let recording = self.records_procedures.then(|| Box::<Recording>::default() as _);
+            Drill::run(settings, recording, |drill| {
                 script::run(drill, &scenario.path, scenario.text.as_ref().map_err(Error::clone)?, &self.parameters)
             })
         });

@@ -14,12 +14,14 @@ use super::{
 };
 use crate::{
     backend::{
-        control_plane::{ControlPlane, components},
+        control_plane::{
+            ControlPlane,
+            components::{self, Component},
+        },
         docker::records::Record,
     },
     base::{Error, Result, process},
     k8s::version::Version,
-    spec::ClusterSpec,
 };
 
 /// The API server's port inside.
@@ -42,62 +44,18 @@ pub struct Group {
     record: Record,
     /// The first owns the network.
     running: Mutex<Vec<(&'static str, ContainerAsync<GenericImage>)>>,
-    /// The first component that ended.
-    dead: Arc<Mutex<Option<&'static str>>>,
+    /// The ids of the containers that have ended, in that order.
+    ended: Arc<Mutex<Vec<String>>>,
+    /// What the flags refer to.
+    files: Vec<(&'static str, String)>,
+    /// Of the containers that have been replaced, by component.
+    earlier_logs: Mutex<HashMap<String, String>>,
 }
 
 impl Group {
-    pub fn new(engine: &'static Engine, version: Version) -> Result<Self> {
-        Ok(Self { engine, version, record: Record::create(NAME)?, running: Mutex::default(), dead: Arc::default() })
-    }
-
-    pub fn start(
-        &self,
-        component: &'static str,
-        flags: Vec<String>,
-        files: &[(&str, String)],
-        spec: &ClusterSpec,
-    ) -> Result<()> {
-        let (name, tag) = image_of(component, self.version);
-        let owner = self.running.lock().first().map(|(_, container)| format!("container:{}", container.id()));
-        let image = GenericImage::new(name, tag).with_entrypoint(component);
-        let image = if owner.is_none() { image.with_exposed_port(PORT.tcp()) } else { image };
-        let mut request = image
-            .with_cmd(flags)
-            .with_working_dir(FOLDER)
-            .with_container_name(format!("{}-{component}", self.record.name))
-            .with_label(CLUSTER_LABEL, &self.record.name);
-        for (name, contents) in files {
-            request = request.with_copy_to(format!("{FOLDER}/{name}"), contents.clone().into_bytes());
-        }
-        for (name, value) in components::environment(spec, component) {
-            request = request.with_env_var(name, value);
-        }
-        let request = match owner {
-            Some(owner) => request.with_network(owner),
-            // Left alone, testcontainers would publish every port on every interface.
-            None => request.with_host_config_modifier(|host| {
-                let loopback = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: None };
-                host.publish_all_ports = Some(false);
-                host.port_bindings = Some(HashMap::from([(PORT.tcp().to_string(), Some(vec![loopback]))]));
-            }),
-        };
-        let container = self.engine.wait(request.start()).map_err(|error| {
-            // A container cannot join the network of one that has ended.
-            self.check().err().unwrap_or_else(|| Error::cluster(format!("cannot start {component} in Docker: {error}")))
-        })?;
-        let (client, id, dead) = (self.engine.client.clone(), container.id().to_owned(), self.dead.clone());
-        self.engine.runtime.handle().spawn(async move {
-            while let Ok(about) = client.inspect_container(&id, None).await
-                && about.state.is_some_and(|state| state.running == Some(true))
-            {
-                // This also returns when the client's own time limit is up.
-                client.wait_container(&id, None).boxed().next().await;
-            }
-            dead.lock().get_or_insert(component);
-        });
-        self.running.lock().push((component, container));
-        Ok(())
+    pub fn new(engine: &'static Engine, version: Version, files: Vec<(&'static str, String)>) -> Result<Self> {
+        let (running, ended, earlier_logs) = Default::default();
+        Ok(Self { engine, version, record: Record::create(NAME)?, running, ended, files, earlier_logs })
     }
 
     /// Where the API server can be reached on this machine's loopback.
@@ -113,8 +71,62 @@ impl Group {
 }
 
 impl ControlPlane for Group {
+    fn start(&self, Component { name: component, flags, environment, .. }: &Component) -> Result<()> {
+        let component = *component;
+        let (name, tag) = image_of(component, self.version);
+        let owner = self.running.lock().first().map(|(_, container)| format!("container:{}", container.id()));
+        let image = GenericImage::new(name, tag).with_entrypoint(component);
+        let image = if owner.is_none() { image.with_exposed_port(PORT.tcp()) } else { image };
+        let mut request = image
+            .with_cmd(flags.clone())
+            .with_working_dir(FOLDER)
+            .with_container_name(format!("{}-{component}", self.record.name))
+            .with_label(CLUSTER_LABEL, &self.record.name);
+        for (name, contents) in self.files.iter().filter(|_| component != components::ETCD) {
+            request = request.with_copy_to(format!("{FOLDER}/{name}"), contents.clone().into_bytes());
+        }
+        for (name, value) in environment.clone() {
+            request = request.with_env_var(name, value);
+        }
+        let request = match owner {
+            Some(owner) => request.with_network(owner),
+            // Left alone, testcontainers would publish every port on every interface.
+            None => request.with_host_config_modifier(|host| {
+                let loopback = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: None };
+                host.publish_all_ports = Some(false);
+                host.port_bindings = Some(HashMap::from([(PORT.tcp().to_string(), Some(vec![loopback]))]));
+            }),
+        };
+        let container = self.engine.wait(request.start()).map_err(|error| {
+            // A container cannot join the network of one that has ended.
+            self.check().err().unwrap_or_else(|| Error::cluster(format!("cannot start {component} in Docker: {error}")))
+        })?;
+        let (client, id, ended) = (self.engine.client.clone(), container.id().to_owned(), self.ended.clone());
+        self.engine.runtime.handle().spawn(async move {
+            while let Ok(about) = client.inspect_container(&id, None).await
+                && about.state.is_some_and(|state| state.running == Some(true))
+            {
+                // This also returns when the client's own time limit is up.
+                client.wait_container(&id, None).boxed().next().await;
+            }
+            ended.lock().push(id);
+        });
+        self.running.lock().push((component, container));
+        Ok(())
+    }
+
+    fn stop(&self, component: &str) -> Result<()> {
+        let log = self.log(component);
+        self.earlier_logs.lock().insert(component.into(), log);
+        let stopped: Vec<_> = self.running.lock().extract_if(.., |(name, _)| *name == component).collect();
+        let failed = |error| Error::cluster(format!("cannot stop {component} in Docker: {error}"));
+        stopped.into_iter().try_for_each(|(_, container)| self.engine.wait(container.rm()).map_err(failed))
+    }
+
     fn check(&self) -> Result<()> {
-        let Some(component) = *self.dead.lock() else { return Ok(()) };
+        let name_of =
+            |id: &String| self.running.lock().iter().find(|(_, container)| container.id() == id).map(|(name, _)| *name);
+        let Some(component) = self.ended.lock().iter().find_map(name_of) else { return Ok(()) };
         Err(Error::cluster(format!("{component} died"))
             .detail("the end of its log", process::last_lines(&self.log(component))))
     }
@@ -123,7 +135,8 @@ impl ControlPlane for Group {
         let running = self.running.lock();
         let container = running.iter().find(|(name, _)| *name == component);
         let bytes = container.and_then(|(_, container)| self.engine.wait(container.stderr_to_vec()).ok());
-        String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
+        self.earlier_logs.lock().get(component).cloned().unwrap_or_default()
+            + &*String::from_utf8_lossy(&bytes.unwrap_or_default())
     }
 }
 

@@ -13,8 +13,8 @@ use group::{Group, PORT};
 use super::{
     Backend, Launcher,
     control_plane::{
-        Parts,
-        components::{self, API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER},
+        ControlPlane, Parts,
+        components::{self, Network},
         credentials::Credentials,
     },
     docker::records::Record,
@@ -78,17 +78,15 @@ impl Launcher for Container {
     fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>> {
         notify(Event::Progress { activity: "starting the cluster".into() });
         let (workspace, credentials) = (Workspace::create()?, Credentials::generate()?);
-        let files = components::files(&credentials, PORT);
-        let group = Group::new(self.engine, self.version)?;
-        group.start(ETCD, components::etcd_flags("http"), &[], spec)?;
-        group.start(API_SERVER, components::api_server_flags(spec, "0.0.0.0", PORT, "http"), &files, spec)?;
+        let group = Group::new(self.engine, self.version, components::files(&credentials, PORT))?;
+        let components = components::list(spec, &Network { address: "0.0.0.0", port: PORT, etcd_scheme: "http" }, None);
+        // The first container owns the network, and so decides the port.
+        group.start(&components[0])?;
         let kubeconfig = credentials.kubeconfig(&format!("https://127.0.0.1:{}", group.published_port()?));
         let runtime = Runtime::new()?;
         let api = Api::on_loopback(&kubeconfig, Clock::new(runtime.handle()), runtime.handle().clone())?;
-        let parts = Parts { api, _runtime: runtime, control_plane: group, kubeconfig, workspace };
-        parts.wait_for_api_server(stop)?;
-        parts.control_plane.start(CONTROLLER_MANAGER, components::controller_manager_flags(spec), &files, spec)?;
-        parts.control_plane.start(SCHEDULER, components::scheduler_flags(spec), &files, spec)?;
+        let parts = Parts { api, _runtime: runtime, control_plane: group, components, kubeconfig, workspace };
+        parts.components[1..].iter().try_for_each(|component| parts.start(component, stop))?;
         parts.wait_for_controllers(stop)?;
         parts.populate(spec, stop)
     }

@@ -11,6 +11,51 @@ pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 pub const SCHEDULER: &str = "kube-scheduler";
 pub const ALL: [&str; 4] = [ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER];
 
+/// One program of a control plane.
+#[derive(Clone, Hash)]
+pub struct Component {
+    pub name: &'static str,
+    pub flags: Vec<String>,
+    pub environment: Vec<(&'static str, &'static str)>,
+    /// Whether it follows the virtual clock, where there is one.
+    pub follows_clock: bool,
+    pub readiness: Readiness,
+}
+
+/// What shows that a component has started, so that the next one may.
+#[derive(Clone, Copy, Hash)]
+pub enum Readiness {
+    /// An API server that finds no socket backs off for a second.
+    EtcdSocket,
+    Serving,
+    AtOnce,
+}
+
+/// Where the API server and etcd listen.
+pub struct Network {
+    pub address: &'static str,
+    pub port: u16,
+    /// `unix`, or `http` where the loopback interface is the control plane's alone.
+    pub etcd_scheme: &'static str,
+}
+
+/// In the order in which they start. `version` is that of the programs, if it is known for sure.
+pub fn list(spec: &ClusterSpec, network: &Network, version: Option<Version>) -> Vec<Component> {
+    let component = |(name, mut flags, readiness): (_, Vec<String>, _)| {
+        flags.extend(version.and_then(|version| feature_gates(name, version)));
+        // etcd's leases and elections are no part of what is tested.
+        Component { name, flags, environment: environment(spec, name), follows_clock: name != ETCD, readiness }
+    };
+    let etcd_readiness = if network.etcd_scheme == "unix" { Readiness::EtcdSocket } else { Readiness::AtOnce };
+    let all = [
+        (ETCD, etcd_flags(network.etcd_scheme), etcd_readiness),
+        (API_SERVER, api_server_flags(spec, network), Readiness::Serving),
+        (CONTROLLER_MANAGER, controller_manager_flags(spec), Readiness::AtOnce),
+        (SCHEDULER, scheduler_flags(spec), Readiness::AtOnce),
+    ];
+    all.into_iter().map(component).collect()
+}
+
 /// etcd names a Unix socket after the host and port of its URL. Nobody else can enter the folder.
 pub const ETCD_SOCKET: &str = "localhost:2379";
 pub const ETCD_FOLDER: &str = "etcd-data";
@@ -42,8 +87,7 @@ fn flags(fixed: &[&str], more: impl IntoIterator<Item = String>) -> Vec<String> 
     fixed.iter().map(|flag| (*flag).to_owned()).chain(more).collect()
 }
 
-/// `scheme` is `unix`, or `http` where the loopback interface is the control plane's alone.
-pub fn etcd_flags(scheme: &str) -> Vec<String> {
+fn etcd_flags(scheme: &str) -> Vec<String> {
     let fixed = [
         "--unsafe-no-fsync",
         "--heartbeat-interval=50",
@@ -62,7 +106,7 @@ pub fn etcd_flags(scheme: &str) -> Vec<String> {
     flags(&fixed, places)
 }
 
-pub fn api_server_flags(spec: &ClusterSpec, address: &str, port: u16, etcd_scheme: &str) -> Vec<String> {
+fn api_server_flags(spec: &ClusterSpec, Network { address, port, etcd_scheme }: &Network) -> Vec<String> {
     let fixed = [
         "--advertise-address=127.0.0.1",
         "--endpoint-reconciler-type=none",
@@ -92,7 +136,7 @@ pub fn api_server_flags(spec: &ClusterSpec, address: &str, port: u16, etcd_schem
     flags(&fixed, places.into_iter().chain(timing_flags(spec, API_SERVER)))
 }
 
-pub fn controller_manager_flags(spec: &ClusterSpec) -> Vec<String> {
+fn controller_manager_flags(spec: &ClusterSpec) -> Vec<String> {
     let fixed = [
         "--kubeconfig=admin.conf",
         "--leader-elect=false",
@@ -105,12 +149,12 @@ pub fn controller_manager_flags(spec: &ClusterSpec) -> Vec<String> {
     flags(&fixed, request_rates(spec).into_iter().chain(timing_flags(spec, CONTROLLER_MANAGER)))
 }
 
-pub fn scheduler_flags(spec: &ClusterSpec) -> Vec<String> {
+fn scheduler_flags(spec: &ClusterSpec) -> Vec<String> {
     flags(&["--kubeconfig=admin.conf", "--leader-elect=false", "--secure-port=0"], request_rates(spec))
 }
 
 /// Turns off work that decides nothing here. A program refuses a gate that it does not know, so `version` must be sure.
-pub fn feature_gates(component: &str, version: Version) -> Option<String> {
+fn feature_gates(component: &str, version: Version) -> Option<String> {
     let gate = match (component, version.minor) {
         // Lists every kind once a minute, for priority and fairness, which is off.
         (API_SERVER, 34) => "SizeBasedListCostEstimate",
@@ -127,7 +171,7 @@ pub fn is_stock(spec: &ClusterSpec) -> bool {
 }
 
 /// Go's collector otherwise runs all through start-up, and again for every two minutes of cluster time.
-pub fn environment(spec: &ClusterSpec, component: &str) -> Vec<(&'static str, &'static str)> {
+fn environment(spec: &ClusterSpec, component: &str) -> Vec<(&'static str, &'static str)> {
     match component {
         _ if spec.is_large() => vec![("GOGC", "200")],
         API_SERVER => vec![("GOGC", "off"), ("GOMEMLIMIT", "768MiB")],

@@ -7,12 +7,13 @@ use std::{path::PathBuf, time::Duration};
 
 use serde_json::{Value, json};
 
-use components::{API_SERVER, CONTROLLER_MANAGER};
+use components::{CONTROLLER_MANAGER, Component, ETCD_SOCKET, Readiness};
 
 use super::Backend;
 use crate::{
     base::{Error, Result, Stop, Stopwatch, process, workspace::Workspace},
     capture::twin,
+    change::access::ClusterAccess,
     cluster::{Api, Request, Runtime},
     k8s::{
         Json,
@@ -30,9 +31,12 @@ const START_POLL: Duration = Duration::from_millis(50);
 const REAL_POLL: Duration = Duration::from_millis(10);
 const START_STEP: Duration = Duration::from_millis(200);
 
-/// The four running programs. Dropping this ends them.
+/// Where components run. Dropping this ends them.
 pub trait ControlPlane: Send + Sync + 'static {
-    /// Fails, with the end of its log, if one of them has exited.
+    fn start(&self, component: &Component) -> Result<()>;
+    /// Kills a component, whose end is then no failure. It can be started again, and keeps its log.
+    fn stop(&self, component: &str) -> Result<()>;
+    /// Fails, with the end of its log, if a component has exited by itself.
     fn check(&self) -> Result<()>;
     fn log(&self, component: &str) -> String;
 }
@@ -42,6 +46,7 @@ pub struct Parts<C> {
     pub api: Api,
     pub _runtime: Runtime,
     pub control_plane: C,
+    pub components: Vec<Component>,
     pub kubeconfig: Value,
     pub workspace: Workspace,
 }
@@ -62,10 +67,6 @@ impl<C: ControlPlane> Parts<C> {
         Ok(())
     }
 
-    pub fn wait_in_real_time(&self, component: &str, stop: &Stop, done: impl Fn() -> bool) -> Result<()> {
-        self.poll(component, stop, done, || std::thread::sleep(REAL_POLL))
-    }
-
     /// Skips idle time where the clock allows.
     fn wait_for(&self, component: &str, stop: &Stop, done: impl Fn(&Api) -> bool) -> Result<()> {
         let clock = &self.api.clock;
@@ -79,11 +80,28 @@ impl<C: ControlPlane> Parts<C> {
         self.poll(component, stop, || done(&self.api), skip)
     }
 
-    pub fn wait_for_api_server(&self, stop: &Stop) -> Result<()> {
-        let default = NAMESPACE.named("", "default");
-        self.wait_for(API_SERVER, stop, |api| {
-            api.call(&Request::path("/readyz").once()).is_ok() && api.get(&default).is_ok_and(|found| found.is_some())
-        })
+    /// Starts a component, and waits until the next one may start.
+    pub fn start(&self, component: &Component, stop: &Stop) -> Result<()> {
+        self.control_plane.start(component)?;
+        match component.readiness {
+            Readiness::EtcdSocket => {
+                let socket = self.workspace.path().join(ETCD_SOCKET);
+                self.poll(component.name, stop, || socket.exists(), || std::thread::sleep(REAL_POLL))
+            }
+            Readiness::Serving => self.wait_for(component.name, stop, |api| {
+                let has_default = || api.get(&NAMESPACE.named("", "default")).is_ok_and(|found| found.is_some());
+                api.call(&Request::path("/readyz").once()).is_ok() && has_default()
+            }),
+            Readiness::AtOnce => Ok(()),
+        }
+    }
+
+    /// `name` is without the `kube-` that upstream's programs begin with.
+    fn restart(&self, name: &str) -> Result<()> {
+        let found = self.components.iter().find(|component| component.name.strip_prefix("kube-") == Some(name));
+        let component = found.ok_or_else(|| Error::usage(format!("the control plane has no component {name:?}")))?;
+        self.control_plane.stop(component.name)?;
+        self.start(component, &Stop::default())
     }
 
     pub fn wait_for_controllers(&self, stop: &Stop) -> Result<()> {
@@ -151,13 +169,9 @@ struct SimulatedCluster<C> {
     parts: Parts<C>,
 }
 
-impl<C: ControlPlane> Backend for SimulatedCluster<C> {
+impl<C: ControlPlane> ClusterAccess for SimulatedCluster<C> {
     fn api(&self) -> &Api {
         &self.parts.api
-    }
-
-    fn context(&self) -> String {
-        credentials::CONTEXT.into()
     }
 
     fn check(&self) -> Result<()> {
@@ -172,7 +186,18 @@ impl<C: ControlPlane> Backend for SimulatedCluster<C> {
         Some(&self.fleet)
     }
 
+    fn restart_component(&self, name: &str) -> Result<()> {
+        self.parts.restart(name)
+    }
+}
+
+impl<C: ControlPlane> Backend for SimulatedCluster<C> {
+    fn context(&self) -> String {
+        credentials::CONTEXT.into()
+    }
+
     fn component_logs(&self) -> Vec<(String, String)> {
-        components::ALL.map(|name| (name.into(), self.parts.control_plane.log(name))).into()
+        let log = |component: &Component| (component.name.into(), self.parts.control_plane.log(component.name));
+        self.parts.components.iter().map(log).collect()
     }
 }

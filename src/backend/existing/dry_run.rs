@@ -2,18 +2,18 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{Machines, Preflight, any_cluster, policy_for, timings};
+use super::{Preflight, any_cluster, policy_for, timings};
 use crate::{
-    backend::{Backend, Launcher},
+    backend::{Backend, Launcher, machines::Machines},
     base::{Result, Stop},
-    change::access::AccessPolicy,
+    change::{
+        access::{AccessPolicy, ClusterAccess},
+        fault::{Fault, FaultCommands, FaultKind},
+    },
     cluster::{Api, Connection, Site},
     event::Notify,
     k8s::version::Version,
-    sim::{
-        Fleet,
-        failure::{Fault, FaultCommands},
-    },
+    sim::Fleet,
     spec::{ClusterSpec, capture::Capture},
 };
 
@@ -63,7 +63,7 @@ impl Launcher for DryRun {
         false
     }
 
-    fn supports(&self, fault: Fault) -> Result<()> {
+    fn supports(&self, fault: &FaultKind) -> Result<()> {
         self.original.machines.supports(fault)
     }
 
@@ -92,13 +92,9 @@ struct Twin {
     policy: AccessPolicy,
 }
 
-impl Backend for Twin {
+impl ClusterAccess for Twin {
     fn api(&self) -> &Api {
         self.copy.api()
-    }
-
-    fn context(&self) -> String {
-        self.original.connection.context.clone()
     }
 
     fn check(&self) -> Result<()> {
@@ -113,13 +109,23 @@ impl Backend for Twin {
         self.copy.fleet()
     }
 
+    fn restart_component(&self, name: &str) -> Result<()> {
+        self.copy.restart_component(name)
+    }
+
     /// They are only shown. A capture has no addresses, so the real node fills them in.
-    fn fault_commands(&self, node: &str, fault: Fault) -> Result<Option<FaultCommands>> {
-        self.original.machines.commands_for(&self.original.connection.api, node, fault).map(Some)
+    fn fault_commands(&self, fault: &Fault) -> Result<Option<FaultCommands>> {
+        self.original.machines.commands_for(&self.original.connection.api, fault).map(Some)
     }
 
     fn policy(&self) -> Option<&AccessPolicy> {
         Some(&self.policy)
+    }
+}
+
+impl Backend for Twin {
+    fn context(&self) -> String {
+        self.original.connection.context.clone()
     }
 
     fn component_logs(&self) -> Vec<(String, String)> {

@@ -2,32 +2,28 @@
 
 mod dry_run;
 
-mod machines;
 mod preflight;
 pub mod timings;
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{Backend, Launcher};
+use super::{Backend, Launcher, machines::Machines};
 use crate::{
     base::{Error, Result, Stop, workspace::Workspace},
     change::{
-        access::{AccessPolicy, Guards},
+        access::{AccessPolicy, ClusterAccess, Guards},
+        fault::{Fault, FaultCommands, FaultKind},
         store::JournalStore,
     },
     cluster::{Api, Connection, Site},
     event::Notify,
     k8s::{kind::NODE, version::Version},
-    sim::{
-        Fleet,
-        failure::{Fault, FaultCommands},
-    },
+    sim::Fleet,
     spec::{ClusterSpec, node_mapping::NodeMapping},
 };
 
 pub use dry_run::DryRun;
 
-pub use machines::{ConfiguredFaults, Machines};
 pub use preflight::{Allowance, Preflight};
 
 pub const NAME: &str = "existing";
@@ -75,7 +71,7 @@ impl Launcher for Existing {
         true
     }
 
-    fn supports(&self, fault: Fault) -> Result<()> {
+    fn supports(&self, fault: &FaultKind) -> Result<()> {
         self.machines.supports(fault)
     }
 
@@ -92,7 +88,7 @@ impl Launcher for Existing {
             connection,
             workspace: Workspace::create()?,
             policy,
-            machines: self.machines.clone(),
+            machines: Some(self.machines.clone()),
         }))
     }
 
@@ -114,27 +110,20 @@ pub struct ExistingCluster {
     connection: Connection,
     workspace: Workspace,
     policy: AccessPolicy,
-    machines: Arc<dyn Machines>,
+    /// Absent in a recovery, which causes no faults.
+    machines: Option<Arc<dyn Machines>>,
 }
-
 impl ExistingCluster {
     /// For undoing what `journal_store` holds. The journal has the cures, so no configuration is needed.
     pub fn to_recover(site: &Site, journal_store: Arc<JournalStore>) -> Result<Self> {
-        let (policy, machines) = (
-            AccessPolicy { journal_store: Some(journal_store), ..AccessPolicy::default() },
-            Arc::new(ConfiguredFaults::default()),
-        );
+        let (policy, machines) = (AccessPolicy { journal_store: Some(journal_store), ..AccessPolicy::default() }, None);
         Ok(Self { connection: site.connect()?, workspace: Workspace::create()?, policy, machines })
     }
 }
 
-impl Backend for ExistingCluster {
+impl ClusterAccess for ExistingCluster {
     fn api(&self) -> &Api {
         &self.connection.api
-    }
-
-    fn context(&self) -> String {
-        self.connection.context.clone()
     }
 
     fn check(&self) -> Result<()> {
@@ -145,20 +134,26 @@ impl Backend for ExistingCluster {
         self.workspace.write_kubeconfig(&self.connection.kubeconfig()?, namespace)
     }
 
+    fn outlives_scenario(&self) -> bool {
+        true
+    }
+
     fn fleet(&self) -> Option<&Fleet> {
         None
     }
 
-    fn fault_commands(&self, node: &str, fault: Fault) -> Result<Option<FaultCommands>> {
-        self.machines.commands_for(self.api(), node, fault).map(Some)
+    fn fault_commands(&self, fault: &Fault) -> Result<Option<FaultCommands>> {
+        self.machines.as_ref().map(|machines| machines.commands_for(self.api(), fault)).transpose()
     }
 
     fn policy(&self) -> Option<&AccessPolicy> {
         Some(&self.policy)
     }
+}
 
-    fn outlives_scenario(&self) -> bool {
-        true
+impl Backend for ExistingCluster {
+    fn context(&self) -> String {
+        self.connection.context.clone()
     }
 
     /// They hold other people's affairs.

@@ -14,13 +14,13 @@ use cluster::Cluster;
 use faults::Containers;
 use pool::{ClusterPool, Loan};
 
-use super::{Backend, Launcher, docker::records::Record, existing::Machines};
+use super::{Backend, Launcher, docker::records::Record, machines::Machines};
 use crate::{
     base::{Error, ErrorKind, Result, Stop, text::shell_line, workspace::Workspace},
+    change::fault::FaultKind,
     cluster::Site,
     event::{Event, Notify},
     k8s::version::Version,
-    sim::failure::Fault,
     spec::ClusterSpec,
 };
 
@@ -97,7 +97,7 @@ impl Launcher for KindLauncher {
         true
     }
 
-    fn supports(&self, fault: Fault) -> Result<()> {
+    fn supports(&self, fault: &FaultKind) -> Result<()> {
         Containers.supports(fault)
     }
 

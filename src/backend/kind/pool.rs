@@ -12,14 +12,15 @@ use parking_lot::Mutex;
 
 use super::{cluster::Cluster, faults::Containers};
 use crate::{
-    backend::{Backend, control_plane::components, existing::Machines},
+    backend::{Backend, control_plane::components, machines::Machines},
     base::{Error, Result, workspace::Workspace},
+    change::{
+        access::ClusterAccess,
+        fault::{Fault, FaultCommands},
+    },
     cluster::{Api, Connection, Request},
     k8s::{Json, kind::POD},
-    sim::{
-        Fleet,
-        failure::{Fault, FaultCommands},
-    },
+    sim::Fleet,
     spec::{CONTROL_PLANE, ClusterSpec},
 };
 
@@ -100,13 +101,9 @@ impl Drop for Loan {
     }
 }
 
-impl Backend for Loan {
+impl ClusterAccess for Loan {
     fn api(&self) -> &Api {
         &self.connection.api
-    }
-
-    fn context(&self) -> String {
-        self.connection.context.clone()
     }
 
     /// Its parts restart by themselves; one that stays dead shows as a lost watch.
@@ -118,16 +115,22 @@ impl Backend for Loan {
         self.workspace.write_kubeconfig(&self.connection.kubeconfig()?, namespace)
     }
 
+    fn outlives_scenario(&self) -> bool {
+        true
+    }
+
     fn fleet(&self) -> Option<&Fleet> {
         None
     }
 
-    fn fault_commands(&self, node: &str, fault: Fault) -> Result<Option<FaultCommands>> {
-        Containers.commands_for(self.api(), node, fault).map(Some)
+    fn fault_commands(&self, fault: &Fault) -> Result<Option<FaultCommands>> {
+        Containers.commands_for(self.api(), fault).map(Some)
     }
+}
 
-    fn outlives_scenario(&self) -> bool {
-        true
+impl Backend for Loan {
+    fn context(&self) -> String {
+        self.connection.context.clone()
     }
 
     fn left_clean(&self) {

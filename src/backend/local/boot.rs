@@ -1,15 +1,15 @@
 //! Starting a control plane that has no nodes yet.
 
-use std::{net::TcpListener, path::PathBuf};
+use std::{io, net::TcpListener, path::PathBuf};
 
 use super::{StartError, children::Children, prepared::Prepared};
 use crate::{
     backend::control_plane::{
         Parts,
-        components::{self, API_SERVER, CONTROLLER_MANAGER, ETCD, ETCD_SOCKET, SCHEDULER},
+        components::{self, API_SERVER, Network},
         credentials::Credentials,
     },
-    base::{Error, Stop, workspace::Workspace},
+    base::{Error, Stop, error::Cause, workspace::Workspace},
     clock::{Clock, Warp},
     cluster::{Api, Runtime},
     k8s::version::Version,
@@ -40,28 +40,29 @@ impl Boot {
         let kubeconfig = credentials.kubeconfig(&format!("https://127.0.0.1:{port}"));
         let api = Api::on_loopback(&kubeconfig, clock.clone(), runtime.handle().clone())?;
         let warp = (!self.real_time).then(|| Warp::new(runtime.thread)).transpose().map_err(StartError::NoWarp)?;
-        let control_plane = Children::new(self.binaries.clone(), workspace.path().to_owned());
-        let socket = workspace.path().join(ETCD_SOCKET);
-        let parts = Parts { api, _runtime: runtime, control_plane, kubeconfig, workspace };
-        let warp = warp.map(|warp| clock.make_virtual(warp));
-        let start = |name, mut flags: Vec<String>| {
-            flags.extend(self.fetched.and_then(|version| components::feature_gates(name, version)));
-            parts.control_plane.start(name, flags, components::environment(spec, name), warp)
-        };
-
-        let (folder, prepared) = (parts.workspace.path(), self.fetched.map(|_| Prepared::beside(&self.binaries)));
-        let is_prepared = prepared.as_ref().is_some_and(|prepared| prepared.unpack_into(folder));
-        start(ETCD, components::etcd_flags("unix"))?;
-        // An API server that finds no socket backs off for a second.
-        parts.wait_in_real_time(ETCD, stop, || socket.exists())?;
-        start(API_SERVER, components::api_server_flags(spec, "127.0.0.1", port, "unix"))?;
-        parts.wait_for_api_server(stop)?;
-        if let Some(prepared) = prepared.filter(|_| !is_prepared) {
-            // A cache that is full or read-only only costs time.
-            let _ = parts.control_plane.with_etcd_stopped(|| prepared.keep_from(folder));
+        if let Some(warp) = warp {
+            clock.make_virtual(warp);
         }
-        start(CONTROLLER_MANAGER, components::controller_manager_flags(spec))?;
-        start(SCHEDULER, components::scheduler_flags(spec))?;
+        let control_plane = Children::new(self.binaries.clone(), workspace.path().to_owned(), clock);
+        let components =
+            components::list(spec, &Network { address: "127.0.0.1", port, etcd_scheme: "unix" }, self.fetched);
+        let parts = Parts { api, _runtime: runtime, control_plane, components, kubeconfig, workspace };
+        let (folder, prepared) = (parts.workspace.path(), self.fetched.map(|_| Prepared::beside(&self.binaries)));
+        let unprepared = prepared.filter(|prepared| !prepared.unpack_into(folder));
+        for component in &parts.components {
+            let started = parts.start(component, stop);
+            started.map_err(|error| {
+                if error.cause == Some(Cause::NoVirtualClock) {
+                    StartError::NoWarp(io::Error::other(error))
+                } else {
+                    error.into()
+                }
+            })?;
+            if let Some(prepared) = unprepared.as_ref().filter(|_| component.name == API_SERVER) {
+                // A cache that is full or read-only only costs time.
+                let _ = parts.control_plane.with_etcd_stopped(|| prepared.keep_from(folder));
+            }
+        }
         parts.wait_for_controllers(stop)?;
         Ok(parts)
     }

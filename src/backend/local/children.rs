@@ -13,20 +13,24 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::StartError;
 use crate::{
-    backend::control_plane::{ControlPlane, components::ETCD},
+    backend::control_plane::{
+        ControlPlane,
+        components::{Component, ETCD},
+    },
     base::{
         Error, Result,
+        error::Cause,
         process::{self, Process},
         suspend, workspace,
     },
-    clock::Warp,
+    clock::Clock,
 };
 
 pub struct Children {
     binaries: PathBuf,
     folder: PathBuf,
+    clock: Clock,
     running: Arc<Running>,
     end: Option<Sender<()>>,
 }
@@ -43,10 +47,10 @@ impl suspend::Follower for Running {
 }
 
 impl Children {
-    pub fn new(binaries: PathBuf, folder: PathBuf) -> Self {
+    pub fn new(binaries: PathBuf, folder: PathBuf, clock: Clock) -> Self {
         let running = Arc::<Running>::default();
         suspend::enlist(Arc::<Running>::downgrade(&running));
-        Self { binaries, folder, running, end: None }
+        Self { binaries, folder, clock, running, end: None }
     }
 
     /// A channel that closes once the processes have been ended.
@@ -79,36 +83,6 @@ impl Children {
     fn log_path(&self, component: &str) -> PathBuf {
         self.folder.join(format!("{component}.log"))
     }
-
-    pub(super) fn start(
-        &self,
-        component: &'static str,
-        flags: Vec<String>,
-        environment: Vec<(&str, &str)>,
-        warp: Option<&Warp>,
-    ) -> Result<(), StartError> {
-        let program = self.binaries.join(component);
-        let failed = |error| Error::cluster(format!("cannot start {}: {error}", program.display()));
-        let log = File::create(self.log_path(component)).map_err(failed)?;
-        let mut command = Command::new(&program);
-        // No proxy setting or ETCD_* variable of the user's may reach them.
-        command.args(flags).current_dir(&self.folder).env_clear().envs(environment);
-        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        process::tether(command.stdout(log.try_clone().map_err(failed)?).stderr(log));
-        let _unsuspended = suspend::defer();
-        let process = match warp {
-            // etcd keeps real time: its leases and elections are no part of what is tested.
-            Some(warp) if component == ETCD => {
-                let process = Process(command.spawn().map_err(failed)?);
-                warp.observe(process.0.id()).map_err(StartError::NoWarp)?;
-                process
-            }
-            Some(warp) => Process(warp.spawn(&mut command).map_err(StartError::NoWarp)?),
-            None => Process(command.spawn().map_err(failed)?),
-        };
-        self.running.lock().push((component, process));
-        Ok(())
-    }
 }
 
 /// All at once, so that the kernel frees their memory side by side.
@@ -119,6 +93,38 @@ impl Drop for Children {
 }
 
 impl ControlPlane for Children {
+    fn start(&self, component: &Component) -> Result<()> {
+        let program = self.binaries.join(component.name);
+        let failed = |error| Error::cluster(format!("cannot start {}: {error}", program.display()));
+        let no_clock = |error: io::Error| Error::cluster(error.to_string()).because(Cause::NoVirtualClock);
+        let log = File::options().create(true).append(true).open(self.log_path(component.name)).map_err(failed)?;
+        let mut command = Command::new(&program);
+        // No proxy setting or ETCD_* variable of the user's may reach them.
+        command.args(&component.flags).current_dir(&self.folder).env_clear().envs(component.environment.clone());
+        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        process::tether(command.stdout(log.try_clone().map_err(failed)?).stderr(log));
+        let _unsuspended = suspend::defer();
+        let process = match self.clock.warp() {
+            Some(warp) if component.follows_clock => Process(warp.spawn(&mut command).map_err(no_clock)?),
+            warp => {
+                let process = Process(command.spawn().map_err(failed)?);
+                warp.map_or(Ok(()), |warp| warp.observe(process.0.id())).map_err(no_clock)?;
+                process
+            }
+        };
+        self.running.lock().push((component.name, process));
+        Ok(())
+    }
+
+    fn stop(&self, component: &str) -> Result<()> {
+        for (_, process) in self.running.lock().extract_if(.., |(name, _)| *name == component) {
+            if let Some(warp) = self.clock.warp() {
+                warp.forget(process.0.id());
+            }
+        }
+        Ok(())
+    }
+
     fn check(&self) -> Result<()> {
         // Their logs could not tell of it: they are in the same folder.
         workspace::check_room(&self.folder)?;

@@ -11,7 +11,7 @@ use std::{
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 
 use crate::{
-    backend::control_plane::components::{self, ETCD_FOLDER},
+    backend::control_plane::components::{self, ETCD_FOLDER, Network},
     base::files,
     spec::ClusterSpec,
 };
@@ -26,7 +26,8 @@ impl Prepared {
     /// For the programs in this folder of the cache. Other flags could leave other objects, so they have another file.
     pub fn beside(binaries: &Path) -> Self {
         let mut flags = DefaultHasher::new();
-        (components::etcd_flags(""), components::api_server_flags(&ClusterSpec::default(), "", 0, "")).hash(&mut flags);
+        components::list(&ClusterSpec::default(), &Network { address: "", port: 0, etcd_scheme: "" }, None)
+            .hash(&mut flags);
         Self { archive: binaries.join(format!("prepared-{:016x}.tar.gz", flags.finish())) }
     }
 

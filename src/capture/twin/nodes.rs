@@ -12,14 +12,14 @@ use crate::{
         node::Pressure,
         taint::{NO_EXECUTE, Taint},
     },
-    sim::{Fleet, failure::Fault},
+    sim::{Fleet, Primitive},
     spec::capture::{address, is_silent},
 };
 
-fn failures(node: &Object) -> Vec<Fault> {
+fn failures(node: &Object) -> Vec<Primitive> {
     let pressures = Pressure::ALL.into_iter().filter(|pressure| node.has_condition(pressure.condition()));
-    let unready = if is_silent(node) { Fault::Partition } else { Fault::ReportNotReady };
-    pressures.map(Fault::Pressure).chain((!node.is_ready()).then_some(unready)).collect()
+    let unready = if is_silent(node) { Primitive::Partition } else { Primitive::ReportNotReady };
+    pressures.map(Primitive::Pressure).chain((!node.is_ready()).then_some(unready)).collect()
 }
 
 /// Call it once the pods run, since a kubelet in this state would not start them.

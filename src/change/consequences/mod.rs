@@ -12,7 +12,7 @@ use crate::{
     base::{Error, Result},
     cluster::{Api, ApiError, Request, Schemas},
     k8s::{
-        Kind, Object, Target,
+        Json, Kind, Object, Target,
         kind::{JOB, NODE, POD},
         schema::Schema,
     },
@@ -48,6 +48,9 @@ pub trait Reader {
     fn list(&self, kind: &Kind, namespace: &str) -> Result<Option<Vec<Object>>>;
     fn pods_on(&self, node: &str) -> Result<Vec<Object>>;
     fn schema(&self, kind: &Kind) -> Result<Schema>;
+    fn get(&self, target: &Target) -> Result<Option<Object>>;
+    /// Whether the account has this verb on it.
+    fn may(&self, verb: &str, target: &Target) -> Result<bool>;
 }
 
 impl Reader for Api {
@@ -65,6 +68,14 @@ impl Reader for Api {
 
     fn schema(&self, kind: &Kind) -> Result<Schema> {
         Schemas::new(self.clone()).of(kind)
+    }
+
+    fn get(&self, target: &Target) -> Result<Option<Object>> {
+        Ok(Api::get(self, target)?)
+    }
+
+    fn may(&self, verb: &str, target: &Target) -> Result<bool> {
+        Api::may(self, verb, target, "")
     }
 }
 
@@ -106,6 +117,15 @@ impl Forecast<'_> {
         Ok(all)
     }
 
+    /// The kubelet restarts the container, unless the pod's policy forbids that or its Job runs out of tries.
+    pub fn of_container_fault(&self, pod: &Object, noun: &str) -> Result<Vec<Consequence>> {
+        let mut found = self.of_losing(std::slice::from_ref(pod), &format!("the {noun} can end it"))?;
+        if pod.is_bare() && pod["spec"]["restartPolicy"] != "Never" {
+            found.iter_mut().for_each(|consequence| consequence.harm = Harm::Disturbed);
+        }
+        Ok(found)
+    }
+
     /// What it means for each of these pods to be deleted, as `how` says: `the taint evicts it`.
     fn of_losing(&self, pods: &[Object], how: &str) -> Result<Vec<Consequence>> {
         let mut found = vec![];
@@ -113,7 +133,7 @@ impl Forecast<'_> {
             let is_last_try = |job: &Object| {
                 let limit = job["spec"]["backoffLimit"].as_i64().filter(|_| job["spec"]["podFailurePolicy"].is_null());
                 pod.controller()["uid"] == job.uid()
-                    && limit.is_some_and(|own| job["status"]["failed"].as_i64().unwrap_or(0) >= own)
+                    && limit.is_some_and(|limit| job["status"]["failed"].int() >= limit)
             };
             let is_of_job = pod.controller()["kind"] == *JOB.name && !pod.is_finished();
             let (harm, why) = if pod.is_terminating() {

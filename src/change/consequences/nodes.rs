@@ -9,7 +9,6 @@ use crate::{
         selector,
         taint::{self, Taint},
     },
-    sim::failure::Fault,
 };
 
 /// Whether the DaemonSet controller would start this pod there. Its own tolerations cover passing conditions.
@@ -50,16 +49,13 @@ impl Forecast<'_> {
     }
 
     /// DaemonSet and static pods are part of their node, and come back with it.
-    pub fn of_fault(&self, node: &str, fault: Fault) -> Result<Vec<Consequence>> {
+    pub fn of_fault(&self, node: &str, noun: &str, ends_pods: bool) -> Result<Vec<Consequence>> {
         let mut pods = self.cluster.pods_on(node)?;
         pods.retain(|pod| !pod.belongs_to_its_node() && !pod.is_finished());
-        // Without power or under pressure, no toleration saves a pod.
-        let is_evicted = |pod: &Object| {
-            matches!(fault, Fault::PowerOff | Fault::Pressure(_))
-                || Taint::of_node_controller().any(|own| own.evicts(pod))
-        };
+
+        let is_evicted = |pod: &Object| ends_pods || Taint::of_node_controller().any(|own| own.evicts(pod));
         let (evicted, staying): (Vec<Object>, Vec<Object>) = pods.into_iter().partition(is_evicted);
-        let mut found = self.of_emptying(node, &evicted, &format!("the {fault} evicts it"))?;
+        let mut found = self.of_emptying(node, &evicted, &format!("the {noun} evicts it"))?;
         let cut_off = self.of_losing(&staying, "")?.into_iter();
         found.extend(cut_off.map(|own| Consequence { harm: Harm::Disturbed, why: "its node fails".into(), ..own }));
         Ok(found)

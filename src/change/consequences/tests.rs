@@ -1,25 +1,11 @@
 //! The rules that `tests/cli/staging/consequences.rs` does not reach, and the harmless twin of each.
 
+use crate::change::fake::Cluster;
+use crate::k8s::fixtures::object;
 use serde_json::{Value, json};
 
 use super::*;
 use crate::k8s::kind::{CRON_JOB, DEPLOYMENT, PV, PVC, SERVICE};
-
-struct Cluster(Vec<Object>);
-
-impl Reader for Cluster {
-    fn list(&self, kind: &Kind, _: &str) -> Result<Option<Vec<Object>>> {
-        Ok(Some(self.0.iter().filter(|own| own["kind"] == *kind.name).cloned().collect()))
-    }
-
-    fn pods_on(&self, node: &str) -> Result<Vec<Object>> {
-        Ok(self.0.iter().filter(|own| own["kind"] == "Pod" && own.node_name() == node).cloned().collect())
-    }
-
-    fn schema(&self, kind: &Kind) -> Result<Schema> {
-        Err(Error::cluster(format!("no schema for {kind}")))
-    }
-}
 
 impl Cluster {
     fn foresees(&self, ask: impl Fn(&Forecast) -> Result<Vec<Consequence>>) -> Vec<(String, Harm)> {
@@ -27,14 +13,6 @@ impl Cluster {
             Forecast { cluster: self, is_ours: &|own| own.name() == "ours", as_found: &|_| None, workloads: vec![] };
         ask(&forecast).unwrap().into_iter().map(|own| (own.target.name, own.harm)).collect()
     }
-}
-
-fn object(kind: &str, name: &str, mut rest: Value) -> Object {
-    rest["kind"] = json!(kind);
-    for (key, value) in [("name", name), ("uid", name), ("namespace", "shop")] {
-        rest["metadata"][key] = json!(value);
-    }
-    Object::new(rest)
 }
 
 fn pod_of(kind: &str, owner: &str, priority: i64) -> Object {

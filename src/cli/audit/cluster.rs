@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use clap::Args;
-use serde::Deserialize;
 
 use crate::{
     base::{Error, Result},
-    k8s::{metadata, taint::Taint},
-    spec::{ClusterSpec, Pool},
+    k8s::metadata,
+    spec::{ClusterSpec, Pool, PoolOptions},
 };
 
 const DEFAULT_ZONES: usize = 3;
@@ -45,43 +44,14 @@ pub struct Size {
     zones: Option<Zones>,
 }
 
-/// As in a script's `cluster()`.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PoolSetting {
-    count: Option<usize>,
-    #[serde(default)]
-    zones: Vec<String>,
-    #[serde(default)]
-    labels: BTreeMap<String, String>,
-    #[serde(default)]
-    taints: Vec<String>,
-    cpu: Option<String>,
-    memory: Option<String>,
-    max_pods: Option<String>,
-    #[serde(default)]
-    resources: BTreeMap<String, String>,
-}
-
-impl PoolSetting {
-    fn pool(self) -> Result<Pool> {
-        let taints = self.taints.iter().map(|spec| Taint::parse(spec)).collect::<Result<_>>()?;
-        let mut pool = Pool { zones: self.zones, labels: self.labels, taints, ..Pool::of(self.count.unwrap_or(1)) };
-        let named = [("cpu", self.cpu), ("memory", self.memory), ("pods", self.max_pods)];
-        pool.capacity.extend(self.resources);
-        pool.capacity.extend(named.into_iter().filter_map(|(resource, amount)| Some((resource.into(), amount?))));
-        Ok(pool)
-    }
-}
-
 impl Size {
     pub fn is_given(&self) -> bool {
         self.workers.is_some() || self.zones.is_some()
     }
 
     /// The options describe the pool `worker`, which is there by default only while no pools are given.
-    pub fn cluster(&self, pools: BTreeMap<String, PoolSetting>) -> Result<ClusterSpec> {
-        let read = |(name, pool): (String, PoolSetting)| {
+    pub fn cluster(&self, pools: BTreeMap<String, PoolOptions>) -> Result<ClusterSpec> {
+        let read = |(name, pool): (String, PoolOptions)| {
             Ok((name.clone(), pool.pool().map_err(|error| error.context(format_args!("pool {name}")))?))
         };
         let mut pools = pools.into_iter().map(read).collect::<Result<BTreeMap<_, _>>>()?;

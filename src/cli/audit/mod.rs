@@ -13,7 +13,7 @@ use std::{
 use clap::{Args, ValueEnum};
 use serde::Deserialize;
 
-use cluster::{PoolSetting, Size};
+use cluster::Size;
 
 use super::{
     config::Config,
@@ -33,6 +33,7 @@ use crate::{
         self,
         style::{FAINT, STRONG, paint},
     },
+    spec::PoolOptions,
     suite::Exit,
 };
 
@@ -76,7 +77,7 @@ pub struct Arguments {
 #[serde(deny_unknown_fields)]
 struct Section {
     #[serde(default)]
-    pools: BTreeMap<String, PoolSetting>,
+    pools: BTreeMap<String, PoolOptions>,
     #[serde(default)]
     accept: Vec<Acceptance>,
 }

@@ -84,6 +84,11 @@ impl Warp {
         Ok(())
     }
 
+    /// Stops following a process. Call it before the process ends: one that is gone is never seen to sleep.
+    pub fn forget(&self, pid: u32) {
+        self.watched.lock().retain(|threads| threads.pid != pid);
+    }
+
     fn nanoseconds(&self) -> &AtomicI64 {
         // SAFETY: the mapping is page-aligned, lives until `drop`, and is only ever accessed as this word.
         unsafe { AtomicI64::from_ptr(self.address as *mut i64) }

@@ -7,7 +7,7 @@ use std::{
 };
 
 pub struct Threads {
-    pid: u32,
+    pub pid: u32,
     /// Each thread's id and its open `stat` file.
     threads: Vec<(u32, File)>,
     cpu_clock: libc::clockid_t,

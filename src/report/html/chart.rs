@@ -8,10 +8,11 @@ use serde_json::json;
 use super::lanes::{FullLane, Rows, ThinLane, bar, percent};
 use crate::{
     base::{duration::format, text::shorten},
+    event::availability::Sample,
     k8s::Json,
     report::{
         record::{LogEntry, Run},
-        timeline::{Sample, Span, Timeline, lowest},
+        timeline::{Span, Timeline, lowest},
     },
 };
 

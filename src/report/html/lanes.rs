@@ -73,7 +73,7 @@ impl Rows {
 }
 
 fn band_bar(timeline: &Timeline, band: &Span<Band>) -> Bar {
-    let Band { kind, label, standing } = &band.what;
+    let Band { kind, label, standing, .. } = &band.what;
     let class = if *standing { "standing".into() } else { json!(kind).text().to_owned() };
     bar(timeline, band, &class, band.what.short_label(), label)
 }

@@ -6,7 +6,10 @@ use super::{commands::by_variable, loops::Loop, markdown::Document, page::Page, 
 use crate::{
     base::text::shell_line,
     change::{kubectl, qualified},
-    event::procedure::{Instruction, Means},
+    event::{
+        Reach,
+        procedure::{Instruction, Means},
+    },
     k8s::{Target, kind::NODE},
 };
 
@@ -42,21 +45,16 @@ impl Page<'_> {
     /// Each object that the steps write, with what they do to it.
     fn blast_radius(&self) -> Vec<String> {
         let mut verbs = BTreeMap::<_, Vec<String>>::new();
-        for (action, looped) in self.actions().filter(|(action, _)| action.description != "roll back") {
-            let (subject, verb) = match &action.target {
-                Some(target) => {
-                    let (verb, _) = action.description.split_once(&target.to_string()).unwrap_or_default();
-                    let verb = verb.trim_end().trim_end_matches(" of").trim_end_matches(" on");
-                    (
-                        target.relative_to(&self.procedure.setting.namespace),
-                        if action.creates { "create" } else { verb },
-                    )
-                }
-                None if action.description.starts_with("run ") => {
-                    ("the programs that the steps run".into(), "whatever they reach")
-                }
-                None if action.description.starts_with("add ") => ("a new node".into(), "add"),
-                None => continue,
+        for (action, looped) in self.actions() {
+            let (subject, verb) = match (&action.target, action.reach) {
+                (Some(target), Some(_)) => (
+                    target.relative_to(&self.procedure.setting.namespace),
+                    if action.creates { "create" } else { &action.verb },
+                ),
+                (_, Some(Reach::Anything)) => ("the programs that the steps run".into(), "whatever they reach"),
+                (_, Some(Reach::NewNode)) => ("a new node".into(), &*action.verb),
+                (_, Some(Reach::ControlPlane)) => ("the control plane, and so every namespace".into(), &*action.verb),
+                _ => continue,
             };
             let subject =
                 match looped.filter(|own| action.target.as_ref().is_some_and(|target| is_node_of(own, target))) {

@@ -9,11 +9,14 @@ mod markdown;
 mod names;
 mod page;
 mod record;
+mod recorder;
 mod rollback;
 mod shell_loop;
 mod steps;
 mod verify;
 mod waits;
+
+pub use recorder::Recording;
 
 use std::{sync::Arc, time::Duration};
 

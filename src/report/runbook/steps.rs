@@ -12,7 +12,10 @@ use super::{
 };
 use crate::{
     base::duration,
-    event::procedure::{Act, Check, Entry, Inspection, Instruction, Procedure, Timing, Variable},
+    event::{
+        Reach,
+        procedure::{Act, Check, Entry, Inspection, Instruction, Procedure, Timing, Variable},
+    },
 };
 
 pub struct Step {
@@ -81,7 +84,7 @@ fn loop_title(procedure: &Procedure, looped: Option<&Loop>) -> String {
 
 /// Whether two neighbours are told as one. A pasted block runs on after a failure, so a drain is the end of its block.
 fn go_together(a: &Entry, b: &Entry) -> bool {
-    let is_drain = |action: &Instruction| action.description.starts_with("drain ");
+    let is_drain = |action: &Instruction| action.reach == Some(Reach::Drain);
     match (&a.act, &b.act) {
         (Act::Verify(a), Act::Verify(b)) => a.timing == Timing::Now && b.timing == Timing::Now,
         (Act::Do(a), Act::Do(b)) if a.is_setup || b.is_setup => a.is_setup == b.is_setup,

@@ -5,8 +5,15 @@ use std::{
     time::Duration,
 };
 
-use super::{Band, BandKind, Lane, Sample, Span, Stay, Timeline};
-use crate::{event::Event, report::record::Run};
+use super::{Band, BandKind, Lane, Span, Stay, Timeline};
+use crate::{
+    event::{
+        Event,
+        availability::{Availability, Sample},
+    },
+    report::record::Run,
+    spec::CONTROL_PLANE,
+};
 
 /// The end of a span that has not ended yet.
 const OPEN: Duration = Duration::MAX;
@@ -21,7 +28,7 @@ struct Builder<'a> {
     /// The pods that exist, by namespace and name, each with its node.
     present: HashMap<(&'a str, &'a str), (Option<&'a str>, Stay)>,
     past: Vec<(Option<&'a str>, Stay)>,
-    replicas: BTreeMap<String, Vec<Sample>>,
+    replicas: BTreeMap<String, Availability>,
 }
 
 fn node_bands(ready: &str, cordoned: bool, taints: &[String]) -> Vec<(BandKind, String)> {
@@ -40,7 +47,7 @@ impl Lane {
     }
 
     fn begin(&mut self, from: Duration, (kind, label): (BandKind, String), standing: bool) {
-        self.bands.push(Span { from, to: OPEN, what: Band { kind, label, standing } });
+        self.bands.push(Span { from, to: OPEN, what: Band { kind, label, standing, symptom: None } });
     }
 
     /// From `at` on, the node itself shows just these bands.
@@ -75,10 +82,7 @@ impl<'a> Builder<'a> {
     }
 
     fn sample(&mut self, workload: String, at: Duration, change: impl FnOnce(&mut Sample)) {
-        let samples = self.replicas.entry(workload).or_default();
-        let mut sample = Sample { at, ..samples.last().copied().unwrap_or_default() };
-        change(&mut sample);
-        samples.push(sample);
+        self.replicas.entry(workload).or_default().record(at, change);
     }
 
     fn add(&mut self, at: Duration, event: &'a Event) {
@@ -86,11 +90,18 @@ impl<'a> Builder<'a> {
             Event::Node { name, ready, cordoned, taints } => {
                 self.lane(name).update(at, node_bands(ready, *cordoned, taints))
             }
-            Event::Fault { node, fault, active: true } => {
-                self.lane(node).begin(at, (BandKind::Fault, fault.clone()), false)
-            }
-            Event::Fault { node, fault, active: false } => {
-                self.lane(node).open_bands().filter(|band| band.what.label == *fault).for_each(|band| band.to = at);
+            Event::Fault { node, target, fault, active, symptom } => {
+                let name = node.as_deref().unwrap_or(CONTROL_PLANE);
+                let is_placeholder = node.is_none() && !self.lanes.contains_key(name);
+                let label = target.as_ref().map_or(fault.clone(), |target| format!("{fault} on {target}"));
+                let lane = self.lane(name);
+                lane.is_placeholder |= is_placeholder;
+                if *active {
+                    let band = Band { kind: BandKind::Fault, label, standing: false, symptom: Some(symptom.clone()) };
+                    lane.bands.push(Span { from: at, to: OPEN, what: band });
+                } else {
+                    lane.open_bands().filter(|band| band.what.label == label).for_each(|band| band.to = at);
+                }
             }
             Event::Workload { name, desired } => self.sample(name.clone(), at, |sample| sample.desired = *desired),
             Event::Pod { namespace, name, node, state, workload } => {

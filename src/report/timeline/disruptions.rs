@@ -1,12 +1,18 @@
-//! What the scenario did to nodes, and how long the cluster took to answer.
+//! What the scenario did to nodes and pods, and how long the cluster took to answer.
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
 use super::{Band, BandKind, Lane, Span, Stay, Timeline, samples_from};
-use crate::base::{duration, text::count};
+use crate::{
+    base::{duration, text::count},
+    event::Symptom,
+};
 
 /// The same thing done to several nodes within this time is one disruption.
 const TOGETHER: Duration = Duration::from_secs(2);
+
+/// A kill is over at once, and the kubelet reports it within this time.
+const REPORT_DELAY: Duration = Duration::from_secs(10);
 
 pub struct Disruption {
     /// `partition on worker-2`.
@@ -40,7 +46,7 @@ impl fmt::Display for Measure {
 }
 
 /// A node, and the band that disrupts it.
-type Blow<'a> = (&'a Lane, &'a Span<Band>);
+type Hit<'a> = (&'a Lane, &'a Span<Band>);
 
 fn is_cause(band: &Band) -> bool {
     // The node controller's own taints are its answer to a fault.
@@ -55,23 +61,39 @@ fn is_cause(band: &Band) -> bool {
 }
 
 fn during(cause: &Span<Band>, at: &Duration) -> bool {
-    (cause.from..=cause.to).contains(at)
+    let end = if is_of_pod(cause) { cause.to + REPORT_DELAY } else { cause.to };
+    (cause.from..=end).contains(at)
 }
 
-fn detected((lane, cause): &Blow) -> Option<Duration> {
-    let is_sign = |band: &Band| match cause.what.label.strip_suffix(" pressure") {
-        Some(resource) => band.label.starts_with(&format!("node.kubernetes.io/{resource}-pressure:")),
-        None => band.kind == BandKind::NotReady,
+fn is_of_pod(cause: &Span<Band>) -> bool {
+    matches!(cause.what.symptom, Some(Symptom::PodNotReady(_)))
+}
+
+/// The pods on its node that it can hurt.
+fn victims<'a>((lane, cause): &Hit<'a>) -> impl Iterator<Item = &'a Stay> {
+    lane.pods.iter().filter(|stay| match &cause.what.symptom {
+        Some(Symptom::PodNotReady(pod)) => stay.pod == *pod,
+        symptom => *symptom != Some(Symptom::None),
+    })
+}
+
+fn detected(hit @ (lane, cause): &Hit) -> Option<Duration> {
+    if is_of_pod(cause) {
+        return victims(hit).flat_map(losses).find(|at| during(cause, at));
+    }
+    let is_sign = |band: &Band| match cause.what.symptom {
+        Some(Symptom::NodePressure(pressure)) => band.label == pressure.taint().to_string(),
+        _ => band.kind == BandKind::NotReady,
     };
     lane.changes().filter(|band| is_sign(&band.what)).map(|band| band.from).find(|at| during(cause, at))
 }
 
-fn evicted((lane, cause): &Blow) -> Option<Duration> {
+fn evicted(hit @ (_, cause): &Hit) -> Option<Duration> {
     let left = |stay: &Stay| {
         let ending = stay.states.iter().find(|state| matches!(&*state.what, "terminating" | "failed"));
         ending.map(|state| state.from).or(stay.deleted.then(|| stay.to()))
     };
-    lane.pods.iter().filter_map(left).filter(|at| during(cause, at)).min()
+    victims(hit).filter_map(left).filter(|at| during(cause, at)).min()
 }
 
 /// When the pod stopped being ready, each time that it did.
@@ -83,37 +105,39 @@ fn losses(stay: &Stay) -> impl Iterator<Item = Duration> {
 impl Timeline {
     pub fn disruptions(&self) -> Vec<Disruption> {
         let causes = self.lanes.iter().flat_map(|lane| lane.changes().map(move |band| (lane, band)));
-        let mut blows: Vec<Blow> = causes.filter(|(_, band)| is_cause(&band.what)).collect();
-        blows.sort_by_key(|(_, band)| band.from);
-        let together = |(_, a): &Blow, (_, b): &Blow| {
-            a.what.label == b.what.label && b.from - a.from <= TOGETHER && b.from <= a.to
-        };
-        blows.chunk_by(together).filter_map(|group| self.measure(group)).collect()
+        let mut hits: Vec<Hit> = causes.filter(|(_, band)| is_cause(&band.what)).collect();
+        hits.sort_by_key(|(_, band)| band.from);
+        let together =
+            |(_, a): &Hit, (_, b): &Hit| a.what.label == b.what.label && b.from - a.from <= TOGETHER && b.from <= a.to;
+        hits.chunk_by(together).filter_map(|group| self.measure(group)).collect()
     }
 
     /// A fault always counts; a taint or cordon only if it moved a pod.
-    fn measure(&self, group: &[Blow]) -> Option<Disruption> {
+    fn measure(&self, group: &[Hit]) -> Option<Disruption> {
         let (lane, first) = group.first()?;
         let (at, is_fault) = (first.from, first.what.kind == BandKind::Fault);
         let since = |time: Option<Duration>| time.map_or(Measure::Never, |time| Measure::After(time - at));
-        let evict = since(group.iter().filter_map(evicted).min());
+        let is_visible = is_fault && first.what.symptom != Some(Symptom::None);
+        let is_of_node = !is_fault || (is_visible && !is_of_pod(first));
+        let evict = if is_of_node { since(group.iter().filter_map(evicted).min()) } else { Measure::Needless };
         let nodes = if group.len() == 1 { lane.label() } else { count(group.len(), "node") };
         (is_fault || evict != Measure::Never).then(|| Disruption {
             cause: match first.what.kind {
                 BandKind::Cordon | BandKind::Deleted => format!("{nodes} {}", first.what.label),
-                _ => format!("{} on {nodes}", first.what.label),
+                _ if is_of_node => format!("{} on {nodes}", first.what.label),
+                _ => first.what.label.clone(),
             },
             at,
-            detect: if is_fault { since(group.iter().filter_map(detected).min()) } else { Measure::Needless },
+            detect: if is_visible { since(group.iter().filter_map(detected).min()) } else { Measure::Needless },
             evict,
             recover: self.recovery(group, at),
         })
     }
 
-    fn recovery(&self, group: &[Blow], start: Duration) -> Measure {
+    fn recovery(&self, group: &[Hit], start: Duration) -> Measure {
         let mut last_losses = BTreeMap::<&String, Duration>::new();
-        for (lane, cause) in group {
-            for stay in &lane.pods {
+        for hit @ (_, cause) in group {
+            for stay in victims(hit) {
                 let lost = losses(stay).filter(|at| during(cause, at)).last();
                 let Some((workload, lost)) = stay.workload.as_ref().zip(lost) else { continue };
                 last_losses.entry(workload).and_modify(|last| *last = lost.max(*last)).or_insert(lost);
@@ -124,9 +148,7 @@ impl Timeline {
             let ready_before = |at| samples_from(samples, at).first().map_or(0, |sample| sample.ready);
             // It may still have been recovering from something else at the start.
             let before = ready_before(start).max(ready_before(*lost)).max(1);
-            // From the last sample of that instant, which has the loss in it.
-            let mut later = samples[samples.partition_point(|sample| sample.at <= *lost).saturating_sub(1)..].iter();
-            Some(later.find(|sample| sample.ready >= before.min(sample.desired)).map(|sample| sample.at))
+            Some(samples.recovered_at(*lost, before))
         });
         match recoveries.collect::<Option<Vec<_>>>().map(|times| times.into_iter().max()) {
             Some(Some(last)) => Measure::After(last.saturating_sub(start)),

@@ -5,7 +5,10 @@ mod disruptions;
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
-use crate::event::NodeAtStart;
+use crate::event::{
+    NodeAtStart, Symptom,
+    availability::{Availability, Sample},
+};
 
 pub use disruptions::{Disruption, Measure};
 
@@ -17,7 +20,7 @@ pub struct Timeline {
     /// The pods that waited for a node.
     pub unscheduled: Vec<Stay>,
     /// By workload.
-    pub replicas: BTreeMap<String, Vec<Sample>>,
+    pub replicas: BTreeMap<String, Availability>,
 }
 
 #[derive(Clone, Debug)]
@@ -30,6 +33,8 @@ pub struct Span<T> {
 #[derive(Default)]
 pub struct Lane {
     pub node: NodeAtStart,
+    /// It only holds the faults of a control plane that has no node.
+    pub is_placeholder: bool,
     pub bands: Vec<Span<Band>>,
     pub pods: Vec<Stay>,
 }
@@ -40,6 +45,8 @@ pub struct Band {
     pub label: String,
     /// The scenario found the node so.
     pub standing: bool,
+    /// Of a fault: how it would show.
+    pub symptom: Option<Symptom>,
 }
 
 /// The gravest comes last.
@@ -60,14 +67,6 @@ pub struct Stay {
     /// One after the other, and at least one.
     pub states: Vec<Span<String>>,
     pub deleted: bool,
-}
-
-/// A workload's replicas from this time on.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Sample {
-    pub at: Duration,
-    pub ready: usize,
-    pub desired: usize,
 }
 
 /// The samples that hold at `from` or later. Of several at one instant, all count.
@@ -139,7 +138,7 @@ impl Timeline {
     }
 
     /// Those that end short of replicas first, then those that lost some on the way.
-    pub fn workloads(&self) -> Vec<(&String, &Vec<Sample>)> {
+    pub fn workloads(&self) -> Vec<(&String, &Availability)> {
         let mut workloads: Vec<_> = self.replicas.iter().collect();
         workloads.sort_by_cached_key(|(_, samples)| {
             let last = samples.last().copied().unwrap_or_default();
@@ -155,7 +154,8 @@ impl Timeline {
         let mut turns: Vec<(Duration, isize)> = outages.flat_map(|band| [(band.from, -1), (band.to, 1)]).collect();
         turns.retain(|(at, _)| *at < self.end);
         turns.sort_by_key(|(at, _)| *at);
-        let (desired, mut ready) = (self.lanes.len(), self.lanes.len());
+        let desired = self.lanes.iter().filter(|lane| !lane.is_placeholder).count();
+        let mut ready = desired;
         let sample = |(at, change)| {
             ready = ready.saturating_add_signed(change);
             Sample { at, ready, desired }

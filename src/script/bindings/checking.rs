@@ -5,11 +5,13 @@ use std::time::Duration;
 use rhai::{Array, Dynamic, FnPtr, Map};
 use serde_json::Value;
 
+use super::{NODE, POD, WORKLOAD};
 use crate::{
+    action::arguments,
     base::{Error, Result, error::Detail, matching},
-    drill::Handle,
+    drill::{Handle, wait_ready},
     event::{Event, secrets::without_secrets},
-    k8s::schema::Step,
+    k8s::{Kind, schema::Step},
     script::{
         binder::Binder,
         compare::equal,
@@ -20,36 +22,47 @@ use crate::{
     snapshot,
 };
 
+const READY_TIMEOUT: Duration = Duration::from_secs(300);
+
 pub fn bind(binder: &mut Binder) {
     assertions(binder);
     function!(binder, "eventually", |call, timeout: Duration, condition: FnPtr| {
-        call.drill().eventually(timeout, &|| call.judge(&condition), call.location())
+        call.drill().checks().eventually(timeout, &|| call.judge(&condition), call.location())
     });
     function!(binder, "consistently", |call, duration: Duration, condition: FnPtr| {
-        call.drill().consistently(duration, &|| call.judge(&condition), call.location())
+        call.drill().checks().consistently(duration, &|| call.judge(&condition), call.location())
     });
     function!(binder, "invariant", |call, name: String, condition: FnPtr| invariant(call, &name, condition));
-    function!(binder, "snapshot", |call, name: String| call.drill().snapshot_placement(&name));
+    let becomes_ready = |kind: &Kind| WORKLOAD(kind) || POD(kind) || NODE(kind);
+    let wait = |handles: &[Handle], timeout| handles.iter().try_for_each(|handle| wait_ready(handle, timeout));
+    bind!(binder.for_handles(becomes_ready, "wait_ready"), |(_, handles)| wait(handles, READY_TIMEOUT));
+    bind!(binder.for_handles(becomes_ready, "wait_ready"), |(_, handles), timeout: Duration| wait(handles, timeout));
+    function!(binder, "snapshot", |call, name: String| call.drill().snapshots().of_placement(&name));
     function!(binder, "snapshot", |call, name: String, value: Dynamic| {
         let value = values::to_json_with(&value, &|handle| Ok(handle.stable_name().into()))?;
-        call.drill().snapshot_value(&name, &without_secrets(value))
+        call.drill().snapshots().of_value(&name, &without_secrets(value))
     });
-    function!(binder, "step", |call, title: String, body: FnPtr| call.drill().step(&title, || run_block(call, &body)));
-    function!(binder, "setup", |call, body: FnPtr| call.drill().setup(|| run_block(call, &body)));
+    function!(binder, "step", |call, title: String, body: FnPtr| call
+        .drill()
+        .checks()
+        .step(&title, || run_block(call, &body)));
+    function!(binder, "setup", |call, body: FnPtr| call.drill().checks().setup(|| run_block(call, &body)));
     function!(binder, "note", |call, text: String| {
         call.drill().emit(Event::Note { text });
         Ok(())
     });
     function!(binder, "now", |call| {
         // A condition on the time can change with no event.
-        call.drill().stir();
-        call.drill().note_poll();
+        if let Some(session) = call.drill().started() {
+            session.expect_activity();
+        }
+        call.drill().waiter().note_poll();
         Ok(call.drill().now())
     });
     // Rhai's own two would block in real time.
-    native!(binder, "sleep", |call, duration: i64| call.drill().sleep(values::duration(&duration.into())?));
-    native!(binder, "sleep", |call, duration: f64| call.drill().sleep(values::duration(&duration.into())?));
-    function!(binder, "sleep", |call, duration: Duration| call.drill().sleep(duration));
+    native!(binder, "sleep", |call, duration: i64| call.drill().waiter().sleep(arguments::duration(&duration.into())?));
+    native!(binder, "sleep", |call, duration: f64| call.drill().waiter().sleep(arguments::duration(&duration.into())?));
+    function!(binder, "sleep", |call, duration: Duration| call.drill().waiter().sleep(duration));
 }
 
 fn run_block(call: &Call, body: &FnPtr) -> Result<()> {
@@ -130,7 +143,7 @@ fn inequality(a: &Dynamic, b: &Dynamic) -> Error {
 
 fn assert_fails(call: &Call, text: &str, body: &FnPtr) -> Result<String> {
     call.note_assertion();
-    call.drill().assert_fails(text, || call.invoke(body, []).map(drop))
+    call.drill().checks().assert_fails(text, || call.invoke(body, []).map(drop))
 }
 
 fn contains(whole: &Dynamic, item: &Dynamic) -> Result<bool> {
@@ -177,5 +190,5 @@ fn invariant(call: &Call, name: &str, condition: FnPtr) -> Result<()> {
     let engine =
         host.engine.get().and_then(std::sync::Weak::upgrade).ok_or_else(|| Error::usage("the script has ended"))?;
     let judge = move || Call { host: &host, context: &declaration.create_context(&engine) }.judge(&condition);
-    call.drill().invariant(name, judge, call.location())
+    call.drill().checks().invariant(name, judge, call.location())
 }

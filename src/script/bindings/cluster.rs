@@ -1,20 +1,17 @@
 //! `cluster()`, and what informs a script about its run.
 
 use rhai::{Array, Dynamic};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
-    base::{Error, Result},
-    k8s::{taint::Taint, version::Version},
-    script::{
-        arguments::{self, Form},
-        binder::Binder,
-        choices,
-        host::Call,
+    action::{
+        arguments::{self, argument, checked_text},
         options::Options,
-        values,
     },
-    spec::{ClusterSpec, Pool, capture::Capture},
+    base::{Error, Result},
+    k8s::{Json, version::Version},
+    script::{binder::Binder, choices, host::Call},
+    spec::{ClusterSpec, Pool, PoolOptions, capture::Capture},
 };
 
 /// A capture is still a path here, since only the caller knows what it is relative to.
@@ -33,18 +30,18 @@ fn start(call: &Call, Wanted { mut spec, capture }: Wanted) -> Result<()> {
     call.drill().start(spec)
 }
 
-fn read_spec(value: &Dynamic) -> Result<Wanted> {
+fn read_spec(value: &Value) -> Result<Wanted> {
     let options = Options::new(value, &["workers", "pools", "control_plane", "timings", "capture"])?;
     let mut spec = ClusterSpec { control_plane: options.flag("control_plane", true)?, ..ClusterSpec::default() };
-    let workers = options.get("workers", values::count)?.map(Pool::of);
-    if let Some(pools) = options.get("pools", |pools| values::entries(pools, read_pool))? {
+    let workers = options.get("workers", arguments::count)?.map(Pool::of);
+    if let Some(pools) = options.get("pools", |pools| arguments::entries(pools, read_pool))? {
         spec.pools = pools.into_iter().collect();
         if workers.is_some() && spec.pools.contains_key("worker") {
             return Err(Error::usage("`workers` and the pool `worker` are the same pool: give one of them"));
         }
     }
     spec.pools.extend(workers.map(|pool| ("worker".into(), pool)));
-    let capture = options.get("capture", values::string)?;
+    let capture = options.get("capture", arguments::string)?;
     if capture.is_some() {
         Options::new(value, &["capture", "timings"]).map_err(|_| {
             Error::usage("a capture brings its own nodes").help("leave out `workers`, `pools` and `control_plane`")
@@ -53,30 +50,29 @@ fn read_spec(value: &Dynamic) -> Result<Wanted> {
     if let Some(timings) =
         options.get("timings", |timings| Options::new(timings, &["node_grace", "default_toleration"]))?
     {
-        spec.node_grace = timings.get("node_grace", values::duration)?;
-        spec.default_toleration = timings.get("default_toleration", values::duration)?;
+        spec.node_grace = timings.get("node_grace", arguments::duration)?;
+        spec.default_toleration = timings.get("default_toleration", arguments::duration)?;
     }
     Ok(Wanted { spec, capture })
 }
 
-fn read_pool(value: &Dynamic) -> Result<Pool> {
-    let options =
-        Options::new(value, &["count", "zones", "labels", "taints", "cpu", "memory", "max_pods", "resources"])?;
-    let mut pool = Pool::of(options.get("count", values::count)?.unwrap_or(1));
-    pool.zones = options.get("zones", |zones| values::list(zones, values::string))?.unwrap_or_default();
-    pool.labels.extend(options.get("labels", |labels| values::entries(labels, values::string))?.unwrap_or_default());
-    pool.taints = options
-        .get("taints", |taints| values::list(taints, |spec| Taint::parse(&values::string(spec)?)))?
-        .unwrap_or_default();
-    pool.capacity
-        .extend(options.get("resources", |resources| values::entries(resources, values::word))?.unwrap_or_default());
-    for (option, resource) in [("cpu", "cpu"), ("memory", "memory"), ("max_pods", "pods")] {
-        pool.capacity.extend(options.get(option, values::word)?.map(|amount| (resource.into(), amount)));
+/// Each option is read as the type of its default, so that a mistake gets a script's words and not serde's.
+fn read_pool(value: &Value) -> Result<Pool> {
+    let (defaults, mut given) = (json!(PoolOptions::default()), json!({}));
+    let options = Options::new(value, &defaults.entries().map(|(key, _)| key.as_str()).collect::<Vec<_>>())?;
+    for (key, default) in defaults.entries() {
+        let read = |value: &Value| match default {
+            Value::Number(_) => arguments::count(value).map(Value::from),
+            Value::Array(_) => arguments::list(value, arguments::string).map(Value::from),
+            Value::Object(_) => arguments::entries(value, arguments::word).map(Value::from_iter),
+            _ => arguments::word(value).map(Value::from),
+        };
+        given[key] = options.get(key, read)?.unwrap_or_else(|| default.clone());
     }
-    Ok(pool)
+    serde_json::from_value::<PoolOptions>(given).map_err(|error| Error::usage(error.to_string()))?.pool()
 }
 
-argument!(Wanted, Form::Options, read_spec, |Wanted { spec, capture }, folder| {
+argument!(Wanted, Options, read_spec, |Wanted { spec, capture }, folder| {
     let file = capture.and_then(|file| arguments::resolve(folder, &file));
     spec.validate().and_then(|()| file.map_or(Ok(()), |file| Capture::read(&file).map(drop)))
 });
@@ -109,12 +105,12 @@ pub fn bind(binder: &mut Binder) {
     function!(binder, "cluster", |call, spec: Wanted| start(call, spec));
     function!(binder, "requires", |call, need: Requirement| call.drill().requires(&need.0));
     function!(binder, "server_version", |call| {
-        let version = call.drill().server_version()?;
+        let version = call.drill().session()?.version;
         Ok(json!({ "major": version.major, "minor": version.minor, "text": version.to_string() }))
     });
     function!(binder, "backend", |call| Ok(choices::marked("backend", call.drill().settings().launcher.name().into())));
-    function!(binder, "context", |call| call.drill().context());
-    function!(binder, "can_i", |call, verb: String, kind: String| call.drill().can_i(&verb, &kind));
+    function!(binder, "context", |call| Ok(call.drill().session()?.backend.context()));
+    function!(binder, "can_i", |call, verb: String, kind: String| call.drill().lookup().can_i(&verb, &kind));
     function!(binder, "param", |call, name: String| param(call, &name, None));
     function!(binder, "param", |call, name: String, fallback: Dynamic| param(call, &name, Some(fallback)));
     function!(binder, "pick", |call, array: Array| Ok(call.drill().pick(array, 1)?.pop()));

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::{ANY, NODE, PDB, POD, ROLLS_OUT, SERVICE, WORKLOAD};
 use crate::{
+    action::arguments::checked_text,
     base::Result,
-    drill::{Handle, Mention},
+    drill::{Handle, Mention, http_get, logs},
     k8s::{
         Json, Object, jsonpath, kind,
         metadata::{self, ZONE_LABEL},
@@ -29,8 +30,6 @@ checked_text!(Selection, |selector, _| {
 });
 checked_text!(JsonPath, |path, _| jsonpath::query(&Value::Null, &path.0).map(drop));
 checked_text!(LabelKey, |key, _| metadata::check_key(&key.0));
-parsed!(Taint, Taint::parse);
-parsed!(TaintPattern, TaintPattern::parse);
 
 pub fn bind(binder: &mut Binder) {
     lookups(binder);
@@ -39,12 +38,16 @@ pub fn bind(binder: &mut Binder) {
     pods(binder);
     workloads(binder);
     binder.property(SERVICE, "ready_endpoints", Handle::ready_endpoints);
+    binder.property(SERVICE, "serving_endpoints", Handle::serving_endpoints);
     binder.property(PDB, "disruptions_allowed", |budget| budget.budget_count("disruptionsAllowed"));
     binder.property(PDB, "current_healthy", |budget| budget.budget_count("currentHealthy"));
     binder.property(PDB, "desired_healthy", |budget| budget.budget_count("desiredHealthy"));
-    reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle| handle.logs(None));
-    reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle, container: String| handle.logs(Some(&container)));
-    reader!(binder, SERVICE, "http_get", |service, path: String| Ok(json!(service.http_get(&path)?)));
+    reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle| logs(handle, None));
+    reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle, container: String| logs(
+        handle,
+        Some(&container)
+    ));
+    reader!(binder, SERVICE, "http_get", |service, path: String| Ok(json!(http_get(service, &path)?)));
 }
 
 fn lookups(binder: &mut Binder) {
@@ -65,21 +68,26 @@ fn lookups(binder: &mut Binder) {
         function!(binder, function, |call| list(call, kind, ""));
         function!(binder, function, |call, selector: Selection| list(call, kind, &selector.0));
     }
-    function!(binder, "namespace", |call| call.drill().own_namespace());
-    function!(binder, "resource", |call, kind: String, name: String| named(call, &call.drill().kind(&kind)?, &name));
-    function!(binder, "resources", |call, kind: String| list(call, &call.drill().kind(&kind)?, ""));
+    function!(binder, "namespace", |call| call.drill().lookup().own_namespace());
+    function!(binder, "resource", |call, kind: String, name: String| named(
+        call,
+        &call.drill().lookup().kind(&kind)?,
+        &name
+    ));
+    function!(binder, "resources", |call, kind: String| list(call, &call.drill().lookup().kind(&kind)?, ""));
     function!(binder, "resources", |call, kind: String, selector: Selection| list(
         call,
-        &call.drill().kind(&kind)?,
+        &call.drill().lookup().kind(&kind)?,
         &selector.0
     ));
-    function!(binder, "workers", |call| call.drill().workers());
-    function!(binder, "placement", |call, label: LabelKey| Ok(json!(call.drill().placement_by(&label.0)?)));
-    function!(binder, "zone", |call, name: String| call.drill().zone(&name));
+    function!(binder, "workers", |call| call.drill().lookup().workers());
+    function!(binder, "placement", |call, label: LabelKey| Ok(json!(call.drill().lookup().placement_by(&label.0)?)));
+    function!(binder, "pool", |call, name: String| call.drill().lookup().pool(&name));
+    function!(binder, "zone", |call, name: String| call.drill().lookup().zone(&name));
 }
 
 fn named(call: &Call, kind: &kind::Kind, name: &str) -> Result<Handle> {
-    call.drill().handle(kind, name).inspect(|handle| call.mention(Mention::name_of(handle), false))
+    call.drill().lookup().handle(kind, name).inspect(|handle| call.mention(Mention::name_of(handle), false))
 }
 
 fn get(call: &Call, handle: &Handle, path: &str) -> Result<Dynamic> {
@@ -96,7 +104,7 @@ fn get(call: &Call, handle: &Handle, path: &str) -> Result<Dynamic> {
 
 fn list(call: &Call, kind: &kind::Kind, selector: &str) -> Result<Dynamic> {
     let parsed = Selector::parse(selector)?;
-    let handles = call.drill().list(kind, &parsed)?;
+    let handles = call.drill().lookup().list(kind, &parsed)?;
     if parsed != Selector::default() {
         call.mention(Mention::Selector(kind.clone(), parsed), !handles.is_empty());
     }
@@ -152,6 +160,8 @@ fn nodes(binder: &mut Binder) {
 fn pods(binder: &mut Binder) {
     binder.property(POD, "node", Handle::node);
     binder.property(POD, "phase", |pod| Ok(pod.object()?.phase().to_owned()));
+    binder.property(POD, "working", Handle::is_working);
+    binder.property(POD, "restarts", |pod| Ok(pod::restarts(&pod.object()?)));
     binder.property(POD, "terminating", |pod| Ok(pod.object()?.is_terminating()));
     binder.property(POD, "unschedulable", |pod| Ok(pod.object()?.is_unschedulable()));
     binder.property(POD, "reason", |pod| Ok(pod::reason(&pod.object()?).map(str::to_owned)));
@@ -178,6 +188,7 @@ fn pods(binder: &mut Binder) {
 fn workloads(binder: &mut Binder) {
     binder.property(WORKLOAD, "replicas", |workload| Ok(rollout::desired_replicas(&workload.object()?)));
     binder.property(WORKLOAD, "ready_replicas", |workload| workload.count_pods(Object::is_serving));
+    binder.property(WORKLOAD, "working_replicas", Handle::working_pods);
     binder.property(WORKLOAD, "pending_replicas", |workload| workload.count_pods(Object::is_pending));
     binder.property(WORKLOAD, "terminating_replicas", |workload| workload.count_pods(Object::is_terminating));
     binder.property(WORKLOAD, "rollout_state", |workload| Ok(workload.rollout()?.word()));

@@ -1,16 +1,19 @@
 //! The script API, by the sections of its reference.
 
-mod applying;
+mod actions;
 mod builtins;
-mod changing;
 mod checking;
 mod cluster;
 mod looking;
+mod rollback;
 
 pub use builtins::{disabled_exit, register_comparers};
 
-use super::{binder::Binder, catalogue::Applies, compare};
-use crate::k8s::{Kind, kind};
+use super::{binder::Binder, compare};
+use crate::{
+    action::Applies,
+    k8s::{Kind, kind},
+};
 
 const ANY: Applies = |_| true;
 const NODE: Applies = |own| *own == kind::NODE;
@@ -23,7 +26,7 @@ const ROLLS_OUT: Applies = Kind::rolls_out;
 pub fn all() -> Binder {
     let mut binder = Binder::default();
     for bind in
-        [compare::bind, builtins::bind, cluster::bind, looking::bind, applying::bind, changing::bind, checking::bind]
+        [compare::bind, builtins::bind, cluster::bind, looking::bind, actions::bind, rollback::bind, checking::bind]
     {
         bind(&mut binder);
     }

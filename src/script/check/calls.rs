@@ -102,12 +102,12 @@ impl<'a> Walk<'a> {
     }
 
     fn check_comparison(&self, call: &FnCallExpr, a: Type, b: Type) -> Result<()> {
-        let unlike = |a: &str, b: &str| {
-            compare::objection([a, b])
-                .map_or(Ok(()), |help| Err(Error::usage(format!("cannot compare {a} with {b}")).help(help)))
+        let unlike = |a: Type, b: Type| {
+            let error = |help| Error::usage(format!("cannot compare {} with {}", a.noun(), b.noun())).help(help);
+            compare::objection([a, b]).map(error).map_or(Ok(()), Err)
         };
         if a != Type::Any && b != Type::Any {
-            unlike(a.noun(), b.noun())?;
+            unlike(a, b)?;
         }
         let mut literals = call.args.iter().rev().map(|argument| self.literal(argument));
         let (right, left) = (literals.next().flatten(), literals.next().flatten());
@@ -119,7 +119,7 @@ impl<'a> Walk<'a> {
                 choices.check(&word.to_string())
             }
             (Type::Handles(_), Type::Array, _, Some(items)) | (Type::Array, Type::Handles(_), Some(items), _) => {
-                values::list(&items, |item| unlike(Type::Handle(None).noun(), values::type_of(item))).map(drop)
+                values::list(&items, |item| unlike(Type::Handle(None), values::type_of(item))).map(drop)
             }
             _ => Ok(()),
         }

@@ -9,11 +9,11 @@ use rhai::{Dynamic, Expr, FnCallExpr, ImmutableString, Map};
 
 use super::walk::Walk;
 use crate::{
-    base::{Error, files},
+    base::{Error, error::Cause, files},
     script::{
-        arguments::Form,
-        catalogue::{Parameter, Signature},
-        errors, options,
+        arguments::{Form, Parameter},
+        catalogue::Signature,
+        errors,
         types::Type,
     },
 };
@@ -28,7 +28,8 @@ fn nested(keys: &[&str], value: Dynamic) -> Dynamic {
 
 /// The file's name, if the error is that it is not there.
 fn missing_file(error: &Error) -> Option<&str> {
-    Path::new(error.message.strip_suffix(" does not exist")?).file_name()?.to_str()
+    let Some(Cause::MissingFile(path)) = &error.cause else { return None };
+    path.file_name()?.to_str()
 }
 
 impl Walk<'_> {
@@ -91,7 +92,9 @@ impl Walk<'_> {
                 for (key, value) in &map.0 {
                     let keys = [keys, &[key.name.as_str()]].concat();
                     match self.judge(parameter, &nested(&keys, Dynamic::UNIT)) {
-                        Some(error) if options::rejects_key(&error, &key.name) => self.report(error, key.pos),
+                        Some(error) if error.cause == Some(Cause::UnknownOption(key.name.to_string())) => {
+                            self.report(error, key.pos)
+                        }
                         _ => self.check_options(parameter, &keys, value),
                     }
                 }
@@ -105,7 +108,7 @@ impl Walk<'_> {
         };
         for (place, literal) in values {
             if let Some(error) =
-                self.judge(parameter, &nested(keys, literal)).filter(|error| !options::lacks_option(error))
+                self.judge(parameter, &nested(keys, literal)).filter(|error| error.cause != Some(Cause::MissingOption))
             {
                 self.report(error, place.start_position());
             }
@@ -123,10 +126,10 @@ impl Walk<'_> {
     /// What is wrong with the value from wherever the script is run.
     fn judge(&self, parameter: &Parameter, value: &Dynamic) -> Option<Error> {
         let error = match &self.folders()[..] {
-            [] => (parameter.check)(value, None).err(),
+            [] => parameter.check(value, None).err(),
             folders => {
                 let errors: Option<Vec<Error>> =
-                    folders.iter().map(|folder| (parameter.check)(value, Some(folder)).err()).collect();
+                    folders.iter().map(|folder| parameter.check(value, Some(folder)).err()).collect();
                 errors?.into_iter().next()
             }
         };

@@ -57,6 +57,15 @@
         invariant("two replicas keep serving", || service("web").ready_endpoints >= 2);
         web.restart();
         web.wait_ready();
+    - name: .wait_ready()
+      text: |
+        Waits, by default for up to 5 minutes. For a workload: until its rollout is complete and its Services and
+        PDBs have counted the pods. For a Job: until it completes. A node must also have lost its not-ready and
+        unreachable taints.
+      example: |
+        web.scale(4);
+        web.wait_ready("1m");
+        assert_eq(service("web").ready_endpoints, 4);
     - name: snapshot()
       text: |
         Passes if the placement of pods, or the value, equals its [stored file](snapshots.md).

@@ -85,6 +85,12 @@
         The nodes of a zone. A zone that the cluster does not have is an error.
       example: |
         assert_eq(zone("a"), [node("general-1"), node("general-3")]);
+    - name: pool()
+      gives: "[Node]"
+      text: |
+        The nodes of a pool. A pool that the cluster does not have is an error.
+      example: |
+        assert_eq(pool("gpu"), [node("gpu-1")]);
     - name: pods()
       gives: "[Pod]"
       text: |
@@ -274,6 +280,18 @@
         `"Pending"`, `"Running"`, `"Succeeded"` or `"Failed"`.
       example: |
         assert(web.pods().all(|p| p.phase == "Running"));
+    - name: .working
+      gives: bool
+      text: |
+        Whether it counts among `working_replicas`.
+      example: |
+        assert(web.pods().all(|p| p.working));
+    - name: .restarts
+      gives: int
+      text: |
+        How often its containers have been restarted, all together.
+      example: |
+        assert_eq(web.pods()[0].restarts, 0);
     - name: .terminating
       gives: bool
       text: |
@@ -342,6 +360,14 @@
         How many of its pods are Ready and not Terminating.
       example: |
         assert_eq(web.ready_replicas, web.replicas);
+    - name: .working_replicas
+      gives: int
+      text: |
+        How many of its pods are Ready, not Terminating, and not on a node or in a container that the script has
+        broken. That is what users feel, before Kubernetes notices. Pressure breaks no pod until it is evicted.
+      example: |
+        web.pods()[0].node.partition();
+        assert(web.working_replicas < 3 && web.ready_replicas == 3);
     - name: .pending_replicas
       gives: int
       text: |
@@ -401,6 +427,12 @@
         How many ready endpoints it has.
       example: |
         assert_eq(service("web").ready_endpoints, 3);
+    - name: .serving_endpoints
+      gives: int
+      text: |
+        How many of its endpoints serve, terminating ones included.
+      example: |
+        assert_eq(service("web").serving_endpoints, 3);
     - name: .http_get()
       gives: Map
       text: |

@@ -1,9 +1,9 @@
-//! The reference: each binding's signatures, joined with its description and example from the YAML files here.
+//! The reference: each binding's signatures, with the text and example from its action or from the YAML files here.
 
 mod definitions;
 mod page;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, fmt};
 
 use serde::Deserialize;
 
@@ -12,6 +12,7 @@ use super::{
     types::{KINDS, Type},
 };
 use crate::{
+    action::{self, Definition, On},
     base::{Error, Result},
     k8s::Kind,
 };
@@ -19,11 +20,10 @@ use crate::{
 pub use definitions::{of_bindings as binding_definitions, of_rhai as standard_definitions};
 pub use page::render as page;
 
-const SOURCES: [&str; 4] = [
-    include_str!("cluster.yaml"),
-    include_str!("looking.yaml"),
-    include_str!("changing.yaml"),
-    include_str!("checking.yaml"),
+/// The sections before those of the actions, and after them.
+const SOURCES: [[&str; 2]; 2] = [
+    [include_str!("cluster.yaml"), include_str!("looking.yaml")],
+    [include_str!("rollback.yaml"), include_str!("checking.yaml")],
 ];
 
 #[derive(Deserialize)]
@@ -50,13 +50,34 @@ pub(super) fn key(signature: &Signature) -> String {
     format!("{}{}", if signature.applies().is_some() { "." } else { "" }, signature.member())
 }
 
+fn malformed(cause: impl fmt::Display) -> Error {
+    Error::usage(format!("the reference is malformed: {cause}"))
+}
+
+fn entry_of(action: &Definition) -> Result<Entry> {
+    Ok(Entry {
+        name: format!("{}{}()", if matches!(action.on, On::Cluster) { "" } else { "." }, action.name),
+        gives: if action.gives.is_empty() {
+            Type::Unit
+        } else {
+            action.gives.to_owned().try_into().map_err(malformed)?
+        },
+        text: action.text.into(),
+        example: action.example.into(),
+    })
+}
+
 fn sections() -> Result<Vec<Section>> {
-    let parsed: Result<Vec<Vec<Section>>, _> = SOURCES.into_iter().map(serde_yaml::from_str).collect();
-    Ok(parsed
-        .map_err(|error| Error::usage(format!("the reference is malformed: {error}")))?
-        .into_iter()
-        .flatten()
-        .collect())
+    let parse = |sources: [&str; 2]| serde_yaml::from_str::<Vec<Section>>(&sources.concat()).map_err(malformed);
+    let mut sections = parse(SOURCES[0])?;
+    for (title, actions) in action::SECTIONS {
+        sections.push(Section {
+            title: title.into(),
+            entries: actions.iter().copied().map(entry_of).collect::<Result<_>>()?,
+        });
+    }
+    sections.extend(parse(SOURCES[1])?);
+    Ok(sections)
 }
 
 /// What each binding gives, by its [`key`].

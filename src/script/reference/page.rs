@@ -13,7 +13,7 @@ use crate::{
 const INTRODUCTION: &str = "\
 # Script reference
 
-<!-- Generated from src/script/bindings and src/script/reference: `kubedrill reference > docs/reference.md` -->
+<!-- Generated from src/action and src/script: `kubedrill reference > docs/reference.md` -->
 
 Every function and property. [Scripts](scripts.md) has what they share: handles, durations, conditions and the rollback.
 

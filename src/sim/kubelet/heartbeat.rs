@@ -25,7 +25,7 @@ pub fn longest_gap(period: Duration) -> Duration {
 /// The Node to beat for from now on, or none.
 pub type Order = (Option<Object>, Busy);
 
-pub struct Heart {
+pub struct Heartbeat {
     api: Api,
     period: Duration,
     last_beat: Duration,
@@ -34,7 +34,7 @@ pub struct Heart {
     lease_version: Value,
 }
 
-impl Heart {
+impl Heartbeat {
     pub fn new(api: Api, period: Duration) -> Self {
         Self { api, period, last_beat: Duration::ZERO, next_beat: Duration::ZERO, lease_version: Value::Null }
     }

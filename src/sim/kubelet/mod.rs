@@ -3,19 +3,15 @@
 pub mod heartbeat;
 mod pods;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde_json::json;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 use super::{
-    failure::Fault,
     node::{self, Health, Machine},
     pressure,
+    primitive::{Injection, Primitive},
 };
 use crate::{
     clock::{Busy, Punctuality},
@@ -33,8 +29,8 @@ const RETRY_DELAY: Duration = Duration::from_millis(200);
 pub enum Message {
     Pod(Object, bool),
     Node(Object, bool),
-    Fault(Fault, bool),
-    Chronic(Fault),
+    Fault(Injection, bool),
+    Chronic(Primitive),
     Behaviours(Arc<[Behaviour]>),
 }
 
@@ -48,9 +44,12 @@ pub struct Kubelet {
     may_register: bool,
     pods: BTreeMap<String, pods::Tracked>,
     behaviours: Arc<[Behaviour]>,
-    faults: BTreeSet<Fault>,
+    /// Two faults can have the same primitive, which then lasts until both have ended.
+    faults: Vec<Primitive>,
+    /// It has ended its pods for a shutdown, and is about to go off.
+    is_shutting_down: bool,
     /// What was wrong with a captured node, and stays so.
-    chronic: BTreeSet<Fault>,
+    chronic: Vec<Primitive>,
     /// Pressures that have ended, and until when each is still reported.
     lingering: BTreeMap<Pressure, Duration>,
     /// The UID of the Node for which the heart beats.
@@ -71,8 +70,9 @@ impl Kubelet {
             may_register: false,
             pods: BTreeMap::new(),
             behaviours,
-            faults: BTreeSet::new(),
-            chronic: BTreeSet::new(),
+            faults: vec![],
+            is_shutting_down: false,
+            chronic: vec![],
             lingering: BTreeMap::new(),
             beats_for: None,
             next_status: now + STATUS_PERIOD,
@@ -89,7 +89,7 @@ impl Kubelet {
         let clock = self.api.clock.clone();
         let mut busy = clock.busy();
         loop {
-            let silent = self.faults.union(&self.chronic).any(|fault| fault.silences());
+            let silent = self.is_silent();
             if !silent && std::mem::take(&mut self.may_register) && !self.registered {
                 self.register().await;
             }
@@ -100,6 +100,10 @@ impl Kubelet {
             }
             let due = if silent { None } else { self.sync().await };
             self.pack_pods();
+            if self.is_shutting_down && !silent && self.has_ended_all_pods() {
+                self.is_shutting_down = false;
+                continue;
+            }
             drop(busy);
             // A report that is overdue is being held or retried, and so has an exact time.
             let reports = !silent && self.registered && (due.is_none() || self.next_status > clock.now());
@@ -126,30 +130,48 @@ impl Kubelet {
                 self.behaviours = behaviours;
                 self.pods.values_mut().for_each(pods::Tracked::touch);
             }
-            Message::Fault(fault, true) => drop(self.faults.insert(fault)),
-            Message::Fault(fault, false) if self.faults.remove(&fault) => self.recover_from(fault, now),
-            Message::Fault(..) => {}
-            Message::Chronic(fault) => drop(self.chronic.insert(fault)),
+            Message::Fault(Injection { primitive, container: Some((pod, name)), .. }, present) => {
+                self.set_container_fault(&pod, &name, primitive, present, now);
+            }
+            Message::Fault(Injection { primitive, grace, .. }, true) => {
+                if primitive == Primitive::ShutDown && !self.faults.iter().any(|fault| fault.switches_off()) {
+                    self.is_shutting_down = true;
+                    self.end_pods_for_shutdown(grace, now);
+                }
+                self.faults.push(primitive);
+            }
+            Message::Fault(Injection { primitive, .. }, false) => {
+                let Some(index) = self.faults.iter().position(|fault| *fault == primitive) else { return };
+                self.faults.remove(index);
+                self.recover_from(primitive, now);
+            }
+            Message::Chronic(fault) => self.chronic.push(fault),
         }
     }
 
-    fn recover_from(&mut self, fault: Fault, now: Duration) {
-        if let Fault::Pressure(pressure) = fault {
+    fn is_silent(&self) -> bool {
+        let is_still_on = |fault: &Primitive| *fault == Primitive::ShutDown && self.is_shutting_down;
+        self.faults.iter().chain(&self.chronic).any(|fault| fault.silences() && !is_still_on(fault))
+    }
+
+    fn recover_from(&mut self, fault: Primitive, now: Duration) {
+        if let Primitive::Pressure(pressure) = fault {
             self.lingering.insert(pressure, now + pressure::LINGER);
         }
         if fault.silences() {
             self.status_held_until = now + RECONNECT_DELAY;
         }
-        if matches!(fault, Fault::StopKubelet | Fault::PowerOff) {
+        self.is_shutting_down &= fault != Primitive::ShutDown;
+        if fault == Primitive::StopKubelet || fault.switches_off() {
             self.may_register = true;
             self.lingering.clear();
-            self.pods.values_mut().for_each(|pod| pod.restart(fault == Fault::PowerOff, now));
+            self.pods.values_mut().for_each(|pod| pod.restart(fault.switches_off(), now));
         }
         self.pods.values_mut().for_each(pods::Tracked::touch);
     }
 
     fn pressures_now(&self) -> impl Iterator<Item = Pressure> {
-        Pressure::ALL.into_iter().filter(|pressure| self.faults.contains(&Fault::Pressure(*pressure)))
+        Pressure::ALL.into_iter().filter(|pressure| self.faults.contains(&Primitive::Pressure(*pressure)))
     }
 
     /// Does whatever is due, and says when more will be, routine reports apart.
@@ -158,9 +180,10 @@ impl Kubelet {
         self.lingering.retain(|_, until| *until > now);
         let has = |fault| self.faults.contains(&fault) || self.chronic.contains(&fault);
         let is_reported =
-            |pressure: &Pressure| has(Fault::Pressure(*pressure)) || self.lingering.contains_key(pressure);
+            |pressure: &Pressure| has(Primitive::Pressure(*pressure)) || self.lingering.contains_key(pressure);
         let health = Health {
-            not_ready: has(Fault::ReportNotReady),
+            not_ready: has(Primitive::ReportNotReady),
+            is_shutting_down: self.is_shutting_down,
             pressures: Pressure::ALL.into_iter().filter(is_reported).collect(),
         };
         let node_due = self.sync_node(&health, now).await;

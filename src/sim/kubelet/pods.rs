@@ -12,7 +12,9 @@ use crate::{
         kind::{EVENT, POD},
         node::Pressure,
     },
-    sim::{admission, node::Health, pod::PodRun, pressure, stamp, status::Report},
+    sim::{
+        admission, container::KILLED, node::Health, pod::PodRun, pressure, primitive::Primitive, stamp, status::Report,
+    },
     spec::capture,
 };
 
@@ -50,6 +52,10 @@ impl Tracked {
     }
 }
 
+fn grace_period(pod: &Object) -> Duration {
+    Duration::from_secs(pod["spec"]["terminationGracePeriodSeconds"].int().unsigned_abs())
+}
+
 impl Kubelet {
     pub(super) fn track(&mut self, pod: Object, exists: bool) {
         if !exists {
@@ -84,6 +90,43 @@ impl Kubelet {
             run.evicted = true;
             *due = Some(now);
         }
+    }
+
+    pub(super) fn end_pods_for_shutdown(&mut self, grace: Duration, now: Duration) {
+        for tracked in self.pods.values_mut() {
+            if let Some(run) = &mut tracked.run {
+                run.shut_down(now, grace.min(grace_period(&tracked.pod)));
+            }
+            tracked.touch();
+        }
+    }
+
+    /// Whether each pod has ended, and the server has been told.
+    pub(super) fn has_ended_all_pods(&self) -> bool {
+        self.pods.values().all(|tracked| !tracked.is_active() && tracked.due.is_none())
+    }
+
+    pub(super) fn set_container_fault(
+        &mut self,
+        pod: &str,
+        name: &str,
+        fault: Primitive,
+        present: bool,
+        now: Duration,
+    ) {
+        let Some(Tracked { run: Some(run), pod, due, .. }) = self.pods.get_mut(pod) else { return };
+        run.advance(now, false);
+        let may_restart = !run.is_stopping();
+        let Some(container) = run.containers.iter_mut().find(|container| container.spec["name"] == name) else {
+            return;
+        };
+        match (fault, present) {
+            (Primitive::KillContainer, true) => container.exit(now, KILLED, may_restart),
+            (Primitive::HangContainer, true) => container.hang(now, grace_period(pod)),
+            (Primitive::HangContainer, false) => container.end_hang(now),
+            _ => {}
+        }
+        *due = Some(now);
     }
 
     pub(super) fn pack_pods(&mut self) {
@@ -124,7 +167,7 @@ impl Kubelet {
         }
         if std::mem::take(&mut tracked.needs_admission) && !run.is_stopping() {
             let neighbours: Vec<&Object> = neighbours().map(|other| &other.pod).collect();
-            if let Some(failure) = admission::refusal(pod, &self.node, &neighbours, &health.pressures) {
+            if let Some(failure) = admission::refusal(pod, &self.node, &neighbours, health) {
                 run.fail(failure, now);
             }
         }

@@ -1,0 +1,175 @@
+//! Applying a set of manifests.
+
+use std::time::Duration;
+
+use indoc::indoc;
+use serde_json::{Value, json};
+
+use crate::{
+    action::{
+        Definition, On,
+        arguments::{self, argument, checked_text},
+        definition::Returned,
+        form,
+    },
+    base::{Error, ErrorKind, Result},
+    change::Change,
+    cluster::manifest::{self, Manifest},
+    drill::{Drill, Handle, Mention, Session},
+    event::Reach,
+    k8s::{
+        Json,
+        kind::{CRD, NAMESPACE},
+    },
+};
+
+pub static ACTION: Definition = Definition {
+    name: "apply",
+    on: On::Cluster,
+    reach: Reach::Objects,
+    forms: &[
+        form!(|call, path: ManifestPath| apply(call.drill, manifest::load(&call.drill.resolve(path.0.as_ref()))?)
+            .map(Returned::Handles)),
+        form!(|call, object: ManifestMap| apply(call.drill, object.0).map(Returned::Handles)),
+    ],
+    faults: &[],
+    gives: "[Handle]",
+    text: indoc! {"
+        Applies the [manifests](manifests.md) of a file, a folder or a map, winning any conflict, and returns their
+        handles. It does not wait for readiness.
+    "},
+    example: indoc! {r#"
+        apply("manifests/agent.yaml").wait_ready();
+        apply(#{ apiVersion: "v1", kind: "ConfigMap", metadata: #{ name: "flags" }, data: #{ beta: "on" } });
+    "#},
+};
+
+checked_text!(ManifestPath, |path, folder| arguments::resolve(folder, &path.0)
+    .map_or(Ok(()), |path| manifest::load(&path).map(drop)));
+
+struct ManifestMap(Vec<Manifest>);
+argument!(ManifestMap, Map, |object| {
+    arguments::map(object).map_err(|_| arguments::wrong_type("a path or a map", object))?;
+    manifest::from_value(object.clone()).map(Self)
+});
+
+/// For five seconds after a CRD is established, the API server delays each create by two.
+const CRD_SETTLING: Duration = Duration::from_secs(6);
+
+/// What others depend on goes first. Webhooks go last, lest they judge their own server's pods.
+fn rank(manifest: &Manifest) -> u8 {
+    match manifest.kind() {
+        "Namespace" => 0,
+        "CustomResourceDefinition" => 1,
+        "PriorityClass" | "RuntimeClass" | "ServiceAccount" | "StorageClass" => 2,
+        "APIService" | "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => 4,
+        _ => 3,
+    }
+}
+
+/// Takes out what calls a Service, adding the object's name and that part to `left_out`. False if nothing remains.
+fn without_service_calls(object: &mut Value, left_out: &mut Vec<(String, String)>) -> bool {
+    let name = format!("{}/{}", object["kind"].text().to_lowercase(), object["metadata"]["name"].text());
+    let calls_service = |hook: &Value| !hook["clientConfig"]["service"].is_null();
+    match object["kind"].text() {
+        "APIService" if !object["spec"]["service"].is_null() => {
+            left_out.push((name, "it".into()));
+            false
+        }
+        "CustomResourceDefinition" if calls_service(&object["spec"]["conversion"]["webhook"]) => {
+            left_out.push((name, "its conversion webhook".into()));
+            object["spec"].remove_key("conversion");
+            true
+        }
+        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration"
+            if object["webhooks"].items().iter().any(calls_service) =>
+        {
+            let (dropped, kept): (Vec<_>, Vec<_>) = object["webhooks"].items().iter().cloned().partition(calls_service);
+            left_out.extend(dropped.iter().map(|hook| (name.clone(), format!("its webhook {}", hook["name"].text()))));
+            object["webhooks"] = json!(kept);
+            !kept.is_empty()
+        }
+        _ => true,
+    }
+}
+
+/// Returns a handle for each object applied. It does not wait for any of them to be ready.
+pub fn apply(drill: &Drill, mut manifests: Vec<Manifest>) -> Result<Vec<Handle>> {
+    drill.changes().check_allowed()?;
+    let session = drill.session()?;
+    if !drill.settings().launcher.has_real_pods() {
+        let mut left_out = vec![];
+        manifests.retain_mut(|manifest| without_service_calls(&mut manifest.object, &mut left_out));
+        for (object, part) in left_out {
+            drill
+                .assumptions()
+                .assume(object, format!("{part} was left out, since simulated nodes run no server for it"));
+        }
+    }
+    manifests.sort_by_key(rank);
+    let mut handles = vec![];
+    for group in manifests.chunk_by(|a, b| rank(a) == rank(b)) {
+        let applied = group.iter().map(|manifest| {
+            apply_one(drill, session, manifest)
+                .map_err(|error| if error.kind.is_catchable() { manifest.locate(error) } else { error })
+        });
+        let applied = applied.collect::<Result<Vec<_>>>()?;
+        await_usable(drill, session, &applied)?;
+        handles.extend(applied);
+    }
+    Ok(handles)
+}
+
+fn apply_one(drill: &Drill, session: &Session, manifest: &Manifest) -> Result<Handle> {
+    let mut object = manifest.object.clone();
+    let kind = session.discovery.exact(object["apiVersion"].text(), manifest.kind())?;
+    let namespace = object["metadata"].remove_key("namespace").unwrap_or_default();
+    let namespace = match &namespace {
+        Value::String(name) if !name.is_empty() => name,
+        Value::String(_) | Value::Null => &session.namespace,
+        other => {
+            return Err(manifest
+                .locate(Error::usage(format!("the namespace {other} in .metadata.namespace: must be a string"))));
+        }
+    };
+    let target = kind.named(namespace, object["metadata"]["name"].text());
+    // A script may well check that what the server refused does not exist.
+    drill.doubts().mention(Mention::Name(target.clone()), true, || None);
+    drill.assumptions().note_applied(&target);
+    drill.changes().perform(&Change::apply(target.clone(), object, manifest.file().map(Into::into)))?;
+    Ok(Handle::new(drill, target))
+}
+
+/// Waits until new namespaces take pods and new kinds are served.
+fn await_usable(drill: &Drill, session: &Session, applied: &[Handle]) -> Result<()> {
+    applied
+        .iter()
+        .filter(|handle| *handle.kind() == NAMESPACE)
+        .try_for_each(|handle| session.await_namespace(drill, handle.name()))?;
+    for definition in applied.iter().filter(|handle| *handle.kind() == CRD) {
+        if !drill
+            .waiter()
+            .until(Duration::from_secs(60), &mut || Ok(definition.object()?.has_condition("Established")))?
+        {
+            let cause = definition.object()?.condition("NamesAccepted")["message"].text().to_owned();
+            return Err(Error::refused(format!("{definition} was not established: {cause}")));
+        }
+    }
+    if applied.iter().any(|handle| *handle.kind() == CRD) {
+        session.discovery.forget();
+        session.schemas.forget();
+        drill.waiter().sleep(CRD_SETTLING)?;
+    }
+    Ok(())
+}
+
+/// Applies what `command` prints. `name` stands for the file in messages.
+pub(super) fn apply_rendered(drill: &Drill, name: &str, command: &[String]) -> Result<Returned> {
+    drill.changes().check_allowed()?;
+    let output = drill.changes().with_executor(|executor| executor.run(command))?;
+    if output.code != 0 {
+        let message = format!("{} could not render it:\n{}", command[0], output.last_words().join("\n"));
+        return Err(Error::new(ErrorKind::Rejected, message));
+    }
+    apply(drill, manifest::from_text(name, &output.stdout)?).map(Returned::Handles)
+}

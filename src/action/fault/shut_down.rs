@@ -1,0 +1,79 @@
+//! A graceful shutdown of a node, in which its kubelet ends the pods first.
+
+use std::time::Duration;
+
+use indoc::indoc;
+use serde_json::Value;
+
+use crate::{
+    action::{
+        Definition, On,
+        arguments::{self, argument},
+        form,
+        options::Options,
+    },
+    base::{Error, Result},
+    change::fault::{Fault, FaultKind, KindCommand, OnKind},
+    event::Reach,
+    sim::Primitive,
+};
+
+const DEFAULT_GRACE: Duration = Duration::from_secs(30);
+
+/// kind's kubelets have no grace period, so this one is given one first. What it writes is under /run, and goes with the
+/// shutdown.
+const SHUT_DOWN: &str = concat!(
+    "mkdir -p /run/systemd/logind.conf.d /run/systemd/system/kubelet.service.d; ",
+    r"printf '[Login]\nInhibitDelayMaxSec={seconds}\n' > /run/systemd/logind.conf.d/kubedrill.conf; ",
+    "sed 's/^shutdownGracePeriod:.*/shutdownGracePeriod: {seconds}s/' /var/lib/kubelet/config.yaml > /run/kubelet.yaml; ",
+    r"printf '[Service]\nEnvironment=KUBELET_CONFIG_ARGS=--config=/run/kubelet.yaml\n' ",
+    "> /run/systemd/system/kubelet.service.d/99-kubedrill.conf; ",
+    "systemctl daemon-reload; systemctl restart dbus systemd-logind; systemctl restart kubelet; ",
+    "for try in $(seq 60); do systemd-inhibit --list | grep -q kubelet && exec systemctl poweroff; sleep 1; done; exit 1",
+);
+
+pub static ACTION: Definition = Definition {
+    name: "shut_down",
+    on: On::NODE,
+    reach: Reach::Machine { ends_pods: true },
+    forms: &[form!(|call, options: Option<Grace>| {
+        let period = Some(options.and_then(|grace| grace.0).unwrap_or(DEFAULT_GRACE));
+        call.inject(Fault { period, ..call.node_fault()? })
+    })],
+    faults: &[FaultKind {
+        key: "shut_down",
+        noun: "shutdown",
+        simulated: Primitive::ShutDown,
+        on_kind: OnKind::Commands {
+            inject: KindCommand::InNode(SHUT_DOWN),
+            cure: Some(KindCommand::Docker("restart")),
+            needs: Some((
+                "systemctl cat dbus.service systemd-logind.service",
+                "D-Bus and logind, which tell the kubelet of it",
+            )),
+        },
+        cause: "shut {node} down in good order, with its kubelet's shutdownGracePeriod at {seconds}s",
+        cure: Some("switch {node} on"),
+    }],
+    gives: "",
+    text: indoc! {"
+        Shuts the machine down in good order. Its kubelet reports NotReady and ends the pods within the option `grace`
+        (default 30 s). They stay as Failed, with the reason `Terminated`. The machine is then off until `heal()`.
+    "},
+    example: indoc! {r#"
+        let first = web.pods()[0];
+        first.node.shut_down(#{ grace: "10s" });
+        eventually("1m", || first.phase == "Failed" && first.reason == "Terminated");
+    "#},
+};
+
+struct Grace(Option<Duration>);
+argument!(Grace, Options, |options| Options::only(options, "grace", read_grace).map(Self));
+
+fn read_grace(value: &Value) -> Result<Duration> {
+    let grace = arguments::duration(value)?;
+    if grace < Duration::from_secs(1) {
+        return Err(Error::usage("a graceful shutdown needs at least 1s").help("for none, use power_off()"));
+    }
+    Ok(grace)
+}

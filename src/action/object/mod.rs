@@ -1,0 +1,8 @@
+//! The actions on any object.
+
+super::actions! {
+    label,
+    annotate,
+    patch,
+    delete,
+}

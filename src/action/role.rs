@@ -1,0 +1,76 @@
+//! What an action is aimed at. The scheduler places pods anew in every run, so a role says what a thing is, not its name.
+
+use serde::{Deserialize, Serialize};
+
+use super::rhai::quoted;
+use crate::{
+    base::{Error, Result},
+    drill::{Drill, Handle},
+    k8s::{
+        Json, Kind, Target,
+        kind::{JOB, NODE, POD, SERVICE},
+        metadata::ZONE_LABEL,
+    },
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// For an action that needs no handle.
+    Cluster,
+    /// `name` is as a script writes it: `web`, or `shop/web`.
+    Object {
+        kind: Kind,
+        name: String,
+    },
+    /// The first working pod of a workload or a Service.
+    WorkingPodOf(Box<Role>),
+    NodeOf(Box<Role>),
+    /// All the nodes in the zone of a node.
+    ZoneOf(Box<Role>),
+    /// What a script holds in this variable. It can only be printed.
+    Variable(String),
+}
+
+impl Role {
+    pub fn named(target: &Target) -> Self {
+        let name =
+            if target.kind.namespaced { format!("{}/{}", target.namespace, target.name) } else { target.name.clone() };
+        Self::Object { kind: target.kind.clone(), name }
+    }
+
+    pub fn node(name: &str) -> Self {
+        Self::named(&NODE.named("", name))
+    }
+
+    pub(super) fn find(&self, drill: &Drill) -> Result<Vec<Handle>> {
+        let nothing = || Error::refused(format!("nothing is {}", self.rhai()));
+        let first = |role: &Self| role.find(drill)?.into_iter().next().ok_or_else(nothing);
+        Ok(match self {
+            Self::Cluster => vec![],
+            Self::Object { kind, name } => vec![drill.lookup().handle(kind, name)?],
+            Self::WorkingPodOf(owner) => {
+                let working = first(owner)?.pods()?.into_iter().find(|pod| pod.is_working().unwrap_or_default());
+                vec![working.ok_or_else(nothing)?]
+            }
+            Self::NodeOf(pod) => vec![first(pod)?.node()?.ok_or_else(nothing)?],
+            Self::ZoneOf(node) => drill.lookup().zone(first(node)?.object()?.labels()[ZONE_LABEL].text())?,
+            Self::Variable(name) => return Err(Error::usage(format!("`{name}` has a value only in a script"))),
+        })
+    }
+
+    /// The expression that gives its handle, or its handles.
+    pub fn rhai(&self) -> String {
+        match self {
+            Self::Cluster => "()".into(),
+            Self::Object { kind, name } if kind.rolls_out() || [&NODE, &JOB, &POD, &SERVICE].contains(&kind) => {
+                format!("{kind}({})", quoted(name))
+            }
+            Self::Object { kind, name } => format!("resource({}, {})", quoted(&kind.name), quoted(name)),
+            Self::WorkingPodOf(owner) => format!("{}.pods().filter(|p| p.working)[0]", owner.rhai()),
+            Self::NodeOf(pod) => format!("{}.node", pod.rhai()),
+            Self::ZoneOf(node) => format!("zone({}.zone)", node.rhai()),
+            Self::Variable(name) => name.clone(),
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! The actions on pods and workloads.
+
+super::actions! {
+    evict,
+    scale,
+    set_image,
+    restart,
+    rollout_undo,
+}

@@ -1,0 +1,89 @@
+//! From the observations of all trials to one finding for each cause.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use crate::{
+    event::finding::{Finding, Problem, Stage},
+    trial::{Observation, Trial, state::State},
+};
+
+/// An entry of `audit.accept` in kubedrill.yaml.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Acceptance {
+    pub kind: Problem,
+    /// It may have `*` and `?`.
+    pub object: String,
+    #[serde(default)]
+    pub reason: String,
+}
+
+impl Acceptance {
+    pub fn covers(&self, finding: &Finding) -> bool {
+        self.kind == finding.kind && WildMatch::new(&self.object).matches(&finding.object)
+    }
+}
+
+/// `2 downtime`, for each kind.
+pub fn tally(seen: &[Observation]) -> Vec<String> {
+    let mut counts = BTreeMap::<Problem, usize>::new();
+    seen.iter().for_each(|observation| *counts.entry(observation.finding.kind).or_default() += 1);
+    counts.iter().map(|(kind, count)| format!("{count} {kind}")).collect()
+}
+
+#[derive(Default)]
+pub struct Observations {
+    by_cause: BTreeMap<(Problem, String, String), Vec<Observation>>,
+    /// The workloads that got over a fault of this sort at least once.
+    recoveries: BTreeSet<(Stage, String)>,
+}
+
+impl Observations {
+    pub fn add(&mut self, seen: Vec<Observation>) {
+        for own in seen {
+            self.by_cause.entry((own.finding.kind, own.finding.object.clone(), own.key.clone())).or_default().push(own);
+        }
+    }
+
+    pub fn note_recoveries(&mut self, state: &State, trial: &Trial) {
+        for (workload, effect) in state.workloads.iter().zip(&trial.measurement.effects) {
+            if trial.experiment.reaches(workload) && effect.working() >= workload.working && trial.held.is_empty() {
+                self.recoveries.insert((trial.experiment.stage, workload.is.name.clone()));
+            }
+        }
+    }
+
+    /// Worst first.
+    pub fn merge(self, accepted: &[Acceptance]) -> Vec<Observation> {
+        let mut merged = vec![];
+        for mut same in self.by_cause.into_values() {
+            let faults = same.iter().flat_map(|own| own.finding.faults.clone()).collect();
+            let is_spared =
+                |own: &Observation| self.recoveries.contains(&(own.experiment.stage, own.finding.object.clone()));
+            let is_luck = same.iter().all(|own| own.finding.kind == Problem::NoRecovery && is_spared(own));
+            same.sort_by_key(Observation::rank);
+            let marks = same.iter().rev().flat_map(|own| own.finding.marks.clone()).collect();
+            let mut worst = same.swap_remove(0).unlucky(is_luck);
+            (worst.finding.faults, worst.finding.marks) = (faults, marks);
+            worst.finding.accepted =
+                accepted.iter().find(|entry| entry.covers(&worst.finding)).map(|entry| entry.reason.clone());
+            merged.push(worst);
+        }
+        merged.sort_by_key(|own| {
+            let is_downtime = own.finding.kind == Problem::Downtime;
+            (
+                own.finding.accepted.is_some(),
+                own.finding.severity,
+                own.finding.kind,
+                is_downtime.then(|| Reverse(own.tenths())),
+            )
+        });
+        merged
+    }
+}

@@ -1,0 +1,315 @@
+//! The record of what must be undone. An entry is made before its change is sent.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{
+    Subject, Trail, Undo,
+    cleanup::Cleanup,
+    fault::{Cure, Fault},
+    store::StoredJournal,
+};
+use crate::{
+    base::Result,
+    k8s::{Json, Kind, fields, kind::NAMESPACE},
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Entry {
+    pub serial: u64,
+    pub description: String,
+    pub undo: Undo,
+    /// Until the write is known to have arrived: the stamp that the object has if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub awaited_stamp: Option<String>,
+    /// The user has accepted that the server may not take this edit back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_stay: bool,
+}
+
+/// One step of a rollback. It undoes one entry, or all the edits to one object in a single write.
+#[derive(Clone, Debug)]
+pub struct Reversal {
+    pub serials: Vec<u64>,
+    /// Newest first.
+    pub descriptions: Vec<String>,
+    pub undo: Undo,
+    pub(super) awaited_stamp: Option<String>,
+    pub(super) may_stay: bool,
+}
+
+impl Reversal {
+    pub fn description(&self) -> String {
+        self.descriptions.join(", ")
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Journal {
+    pub(super) entries: Vec<Entry>,
+    next_serial: u64,
+
+    /// Kept only on a cluster that is someone else's.
+    pub trail: Trail,
+}
+
+impl Journal {
+    /// A journal of just these undos, oldest first.
+    pub fn of(undos: impl IntoIterator<Item = Undo>) -> Self {
+        let mut journal = Self::default();
+        for undo in undos {
+            journal.record(String::new(), undo, None);
+        }
+        journal
+    }
+
+    fn cures(&self) -> impl DoubleEndedIterator<Item = &Cure> {
+        self.entries.iter().filter_map(|entry| if let Undo::Cure(cure) = &entry.undo { Some(cure) } else { None })
+    }
+
+    fn cures_mut(&mut self) -> impl Iterator<Item = &mut Cure> {
+        self.entries
+            .iter_mut()
+            .filter_map(|entry| if let Undo::Cure(cure) = &mut entry.undo { Some(cure) } else { None })
+    }
+
+    /// Those of the faults in force, in the order in which they must run.
+    pub(super) fn open_cures(&self) -> Vec<Cure> {
+        let mut open: Vec<Cure> = self.cures().rev().filter(|cure| !cure.is_done).cloned().collect();
+        open.sort_by_key(|cure| !cure.switches_on());
+        open
+    }
+
+    /// The faults in force.
+    pub fn faults(&self) -> Vec<Fault> {
+        self.cures().filter(|cure| !cure.is_done).filter_map(|cure| cure.fault.as_deref().cloned()).collect()
+    }
+
+    /// Whether the fault that `cure` ends is in force.
+    pub fn is_open(&self, cure: &Cure) -> bool {
+        self.cures().any(|other| !other.is_done && other.is_for_same_fault(cure))
+    }
+
+    pub(super) fn note_cured(&mut self, cure: &Cure) {
+        self.cures_mut().filter(|other| other.is_for_same_fault(cure)).for_each(|other| other.is_done = true);
+    }
+
+    /// If the fault is in force already, lets it last as long as this one would, and returns true.
+    pub(super) fn prolong(&mut self, fault: &Fault) -> bool {
+        let mut in_force = self.cures_mut().filter(|cure| !cure.is_done).filter_map(|cure| cure.fault.as_deref_mut());
+        in_force.find(|other| *other == fault).map(|other| other.ends = other.ends.max(fault.ends)).is_some()
+    }
+
+    /// The serial that the next entry will have.
+    pub fn position(&self) -> u64 {
+        self.next_serial
+    }
+
+    pub(super) fn record(&mut self, description: String, undo: Undo, awaited_stamp: Option<String>) -> u64 {
+        let serial = self.next_serial;
+        self.next_serial += 1;
+        let may_stay = matches!(&undo, Undo::Restore { subject, .. } if self.trail.may_stay_altered(subject));
+        self.entries.push(Entry { serial, description, undo, awaited_stamp, may_stay });
+        serial
+    }
+
+    /// The write has arrived; `undo` is more exact than what was foreseen.
+    pub(super) fn confirm(&mut self, serial: u64, undo: Option<Undo>) {
+        if let Some(entry) = self.entries.iter_mut().rfind(|entry| entry.serial == serial) {
+            entry.awaited_stamp = None;
+            if let Some(undo) = undo {
+                entry.undo = undo;
+            }
+        }
+    }
+
+    /// Drops entries that have been undone, or whose change was refused.
+    pub(super) fn settle(&mut self, serials: &[u64]) {
+        self.entries.retain(|entry| !serials.contains(&entry.serial));
+    }
+
+    /// The serial and the undo of each entry from `position` on, oldest first.
+    pub fn since(&self, position: u64) -> Vec<(u64, Undo)> {
+        let start = self.entries.partition_point(|entry| entry.serial < position);
+        let changes = self.entries[start..].iter().filter(|entry| !matches!(entry.undo, Undo::Clean(_)));
+        changes.map(|entry| (entry.serial, entry.undo.clone())).collect()
+    }
+
+    /// The cleanups from `position` on, oldest first, each with the serials of its entries.
+    pub fn cleanups(&self, position: u64) -> Vec<(Vec<u64>, Cleanup)> {
+        let mut cleanups: Vec<(Vec<u64>, Cleanup)> = vec![];
+        for entry in self.entries.iter().filter(|entry| entry.serial >= position) {
+            let Undo::Clean(cleanup) = &entry.undo else { continue };
+            match cleanups.iter_mut().find_map(|(serials, own)| own.join(cleanup).then_some(serials)) {
+                Some(serials) => serials.push(entry.serial),
+                None => cleanups.push((vec![entry.serial], cleanup.clone())),
+            }
+        }
+        cleanups
+    }
+
+    /// Whether any from `position` on needs rounds of its own, before the last.
+    pub fn has_cleanups(&self, position: u64) -> bool {
+        let needs_rounds =
+            |entry: &Entry| matches!(&entry.undo, Undo::Clean(own) if !matches!(own, Cleanup::Managers(_)));
+        self.entries.iter().any(|entry| entry.serial >= position && needs_rounds(entry))
+    }
+
+    pub(super) fn cleanups_mut(&mut self) -> impl Iterator<Item = &mut Cleanup> {
+        self.entries
+            .iter_mut()
+            .filter_map(|entry| if let Undo::Clean(own) = &mut entry.undo { Some(own) } else { None })
+    }
+
+    /// Drops the cleanups that only matter to whoever uses the cluster next.
+    pub fn forget_traces(&mut self) {
+        self.entries.retain(|entry| !matches!(&entry.undo, Undo::Clean(own) if own.subject().is_some()));
+    }
+
+    /// Whether an edit of `subject` from `serial` on is still to be undone.
+    pub(super) fn is_written_since(&self, serial: u64, subject: &Subject) -> bool {
+        let restores = |entry: &Entry| matches!(&entry.undo, Undo::Restore { subject: own, .. } if own == subject);
+        self.entries.iter().any(|entry| entry.serial >= serial && restores(entry))
+    }
+
+    pub fn has_raised_history_limit(&self, subject: &Subject) -> bool {
+        self.entries.iter().any(|entry| {
+            matches!(&entry.undo, Undo::Clean(Cleanup::Revisions(own)) if own.subject == *subject && own.limit.is_some())
+        })
+    }
+
+    /// Whether a StatefulSet made this claim because of us.
+    pub(super) fn has_caused_claim(&self, namespace: &str, name: &str) -> bool {
+        self.entries.iter().any(|entry| {
+            matches!(&entry.undo, Undo::Clean(Cleanup::Storage(own)) if own.namespace == namespace && own.names(name))
+        })
+    }
+
+    /// Each object that has stamped edits, with their serials and stamps, oldest first.
+    pub(super) fn stamps(&self) -> Vec<(Subject, Vec<(u64, String)>)> {
+        let mut objects: Vec<(Subject, Vec<(u64, String)>)> = vec![];
+        for entry in &self.entries {
+            let Undo::Restore { subject, edits } = &entry.undo else { continue };
+            let Some(stamp) = edits.iter().find(|edit| edit.is_stamp()) else { continue };
+            let stamped = (entry.serial, stamp.after.text().to_owned());
+            match objects.iter_mut().find(|(own, _)| own == subject) {
+                Some((_, stamps)) => stamps.push(stamped),
+                None => objects.push((subject.clone(), vec![stamped])),
+            }
+        }
+        objects
+    }
+
+    /// Whether we made this very object, or the namespace that it is in.
+    pub fn has_created(&self, subject: &Subject) -> bool {
+        self.entries.iter().any(|entry| entry.removes(subject)) || self.removes_namespace(&subject.target.namespace)
+    }
+
+    pub(super) fn removes_namespace(&self, name: &str) -> bool {
+        self.entries.iter().any(|entry| entry.removes_namespace(name))
+    }
+
+    /// What undoes the entries from `position` on: faults first, then the rest newest first.
+    pub fn reversals(&self, position: u64) -> Vec<Reversal> {
+        let is_due = |entry: &&Entry| entry.serial >= position && !matches!(entry.undo, Undo::Clean(_));
+        let entries: Vec<&Entry> = self.entries.iter().rev().filter(is_due).collect();
+        let mut reversals: Vec<Reversal> = vec![];
+        for entry in &entries {
+            // A command's undo expects the cluster as the command left it, so nothing is moved past one.
+            let mut recent = reversals.iter_mut().rev().take_while(|own| !matches!(own.undo, Undo::Run(_)));
+            if !recent.any(|own| entry.joins(own)) {
+                let Entry { serial, description, mut undo, awaited_stamp, may_stay } = (*entry).clone();
+                // Restoring an object that the same rollback deletes is wasted, and may be refused.
+                if let Undo::Restore { subject, edits } = &mut undo
+                    && entries
+                        .iter()
+                        .any(|other| other.removes(subject) || other.removes_namespace(&subject.target.namespace))
+                {
+                    edits.clear();
+                }
+                reversals.push(Reversal {
+                    serials: vec![serial],
+                    descriptions: vec![description],
+                    undo,
+                    awaited_stamp,
+                    may_stay,
+                });
+            }
+        }
+        for reversal in &mut reversals {
+            if let Undo::Restore { subject, edits } = &mut reversal.undo {
+                reversal.may_stay |= self.trail.may_stay_altered(subject);
+                *edits = fields::compose(std::mem::take(edits));
+            }
+        }
+        reversals.sort_by_key(|reversal| reversal.undo.rank());
+        reversals
+    }
+
+    /// What another machine needs to finish the rollback. Whatever goes with an object that we created is left
+    /// out, and with it the contents of our Secrets.
+    pub fn to_store(&self) -> Vec<Value> {
+        let is_needed = |entry: &&Entry| match &entry.undo {
+            Undo::Restore { subject, .. } => !self.has_created(subject),
+            Undo::Remove(subject) => !self.entries.iter().any(|own| own.removes_namespace(&subject.target.namespace)),
+            Undo::Cure(cure) => !cure.is_done,
+            Undo::Run(_) | Undo::Clean(_) => true,
+            Undo::RemoveNode(_) | Undo::Behave(_) | Undo::Impossible => false,
+        };
+        // Only the undo of a command is needed, and the command's own arguments may be secret.
+        let stored = |entry: &Entry| match entry.undo {
+            Undo::Run(_) => json!(Entry { description: "run a command".into(), ..entry.clone() }),
+            _ => json!(entry),
+        };
+        self.entries.iter().filter(is_needed).map(stored).collect()
+    }
+
+    /// Kinds are looked up anew, so that an entry cannot show as one kind and be sent to another's address.
+    pub fn from_stored(stored: &[Value], current: impl Fn(&Kind) -> Result<Option<Kind>>) -> Result<Self> {
+        let mut entries = vec![];
+        for mut entry in Vec::<Entry>::deserialize(json!(stored)).map_err(StoredJournal::damaged)? {
+            let stored_kind = match &mut entry.undo {
+                Undo::Restore { subject, .. } | Undo::Remove(subject) => Some(&mut subject.target.kind),
+                Undo::Clean(cleanup) => cleanup.kind_mut(),
+                _ => None,
+            };
+            if let Some(stored_kind) = stored_kind {
+                // Without its CRD, the object has gone too.
+                let Some(kind) = current(stored_kind)? else { continue };
+                *stored_kind = kind;
+            }
+            entries.push(entry);
+        }
+        Ok(Self { entries, ..Self::default() })
+    }
+}
+
+impl Entry {
+    fn removes(&self, subject: &Subject) -> bool {
+        matches!(&self.undo, Undo::Remove(own) if own == subject)
+    }
+
+    fn removes_namespace(&self, name: &str) -> bool {
+        matches!(&self.undo, Undo::Remove(own) if own.target.kind == NAMESPACE && own.target.name == name)
+    }
+
+    /// Adds this entry to `newer` if both restore one object.
+    fn joins(&self, newer: &mut Reversal) -> bool {
+        let (Undo::Restore { subject, edits }, Undo::Restore { subject: same, edits: all }) =
+            (&self.undo, &mut newer.undo)
+        else {
+            return false;
+        };
+        if subject != same || all.is_empty() || self.awaited_stamp.is_some() || newer.awaited_stamp.is_some() {
+            return false;
+        }
+        all.extend(edits.iter().cloned());
+        newer.may_stay |= self.may_stay;
+        newer.serials.push(self.serial);
+        newer.descriptions.push(self.description.clone());
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests;

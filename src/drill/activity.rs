@@ -1,0 +1,129 @@
+//! What a scenario does and checks, as typed values. A listener gets each while the cluster is still in that state.
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::SeqCst},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::{Drill, Handle};
+use crate::{
+    base::Result,
+    change::{Change, Effect, Subject, Wording, fault::Fault},
+    event::{Event, Reach, procedure::Timing},
+    k8s::{Kind, Target},
+};
+
+/// One thing that a check read. In a value, a handle is its name.
+pub enum Reading {
+    /// `member` is as a script writes it: `ready`, `condition("Ready")`.
+    Member {
+        handle: Handle,
+        member: String,
+        value: Value,
+    },
+    List {
+        kind: Kind,
+        selector: String,
+        names: Value,
+    },
+}
+
+#[derive(Default)]
+pub struct Evidence {
+    /// The condition, as the script has it.
+    pub criterion: String,
+    /// Oldest first.
+    pub readings: Vec<Reading>,
+}
+
+pub enum Activity<'a> {
+    /// Before its secret values are hidden.
+    Event(&'a Event),
+    /// A change was made or refused. `position` was the journal's before it.
+    Changed {
+        change: &'a Change,
+        result: &'a Result<Effect>,
+        position: u64,
+    },
+    /// The changes up to `GroupEnded` are one command to a person, as a drain's evictions are.
+    GroupStarted {
+        target: &'a Target,
+        reach: Reach,
+        wording: &'a Wording,
+    },
+    GroupEnded {
+        has_succeeded: bool,
+    },
+    /// A fault has ended by itself.
+    FaultEnded(&'a Fault),
+    /// A check has held. Its evidence is worked out only if the listener asks.
+    Checked(Timing, Box<dyn FnOnce() -> Evidence + 'a>),
+    Awaited {
+        handle: &'a Handle,
+        timeout: Duration,
+        is_ready: bool,
+    },
+    /// An `assert_fails` that began at this [moment](Drill::moment) got a failure with these words.
+    FailedAsExpected {
+        since: usize,
+        words: &'a str,
+    },
+    /// The script's own `rollback()` has undone changes.
+    RolledBack,
+    /// It has then waited for these workloads.
+    Recovered(&'a [Subject]),
+    Paused(Duration),
+    /// `setup()` begins or ends.
+    Setup(bool),
+    /// A snapshot was taken, after the placement had been watched for `idle`.
+    Placed {
+        name: &'a str,
+        placement: &'a Value,
+        idle: Duration,
+    },
+    /// The script is about to change this object, or to put its name into a text.
+    Used(&'a Handle),
+    Aliased(&'a Handle),
+    /// The last rollback is over.
+    Ended,
+}
+
+pub trait Listener: Send {
+    /// It may read from the cluster, which stands still meanwhile.
+    fn hear(&mut self, drill: &Drill, activity: Activity);
+}
+
+pub struct Audience {
+    listener: Mutex<Option<Box<dyn Listener>>>,
+    count: AtomicUsize,
+}
+
+impl Audience {
+    pub fn new(listener: Option<Box<dyn Listener>>) -> Self {
+        Self { listener: Mutex::new(listener), count: AtomicUsize::new(0) }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count.load(SeqCst)
+    }
+
+    /// A condition runs any number of times, so nothing in it is announced. The listener itself runs as one.
+    pub fn announce(&self, drill: &Drill, activity: Activity) {
+        if drill.waiter().is_in_condition() {
+            return;
+        }
+        if let Some(listener) = &mut *self.listener.lock() {
+            drill.waiter().evaluate(|| listener.hear(drill, activity));
+            self.count.fetch_add(1, SeqCst);
+        }
+    }
+
+    /// The listener's handles would keep the cluster alive.
+    pub fn dismiss(&self, drill: &Drill) {
+        self.announce(drill, Activity::Ended);
+        self.listener.lock().take();
+    }
+}

@@ -1,0 +1,220 @@
+//! How far one step of the virtual clock may go.
+//!
+//! A step makes the control plane's timers late by up to its length. So steps are fine while a timer that matters is
+//! running, except a toleration's, whose end we can tell. Otherwise they grow with the time for which nothing has
+//! happened, which keeps a timer that we do not know of within an eighth of its time.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    ops::Range,
+    time::Duration,
+};
+
+use crate::{
+    change::fault::Fault,
+    clock::{FINE_STEP, LONGEST_STEP},
+    cluster::View,
+    k8s::{
+        Json, Kind, Object,
+        kind::{CORE_KINDS, NODE, POD},
+        pod,
+        taint::Taint,
+        timers,
+    },
+};
+
+const GROWTH: u32 = 8;
+/// Steps are fine from this long before a toleration's end until as long after it.
+const MARGIN: Duration = Duration::from_secs(2);
+/// The scheduler backs off for up to 10 s, so for that long a move may still have consequences.
+const SCHEDULER_BACKOFF: Duration = Duration::from_secs(11);
+/// For the controllers' retries, when no pod waits for the scheduler.
+const CONTROLLER_RETRIES: Duration = Duration::from_secs(2);
+/// A silent node is noticed within this time, and the next in its zone is tainted sooner.
+const DETECTION: Duration = Duration::from_secs(70);
+/// In this stretch after a fault, the node controller has seen the last heartbeat, and no default grace period can end.
+const LULL: Range<Duration> = Duration::from_secs(6)..Duration::from_secs(28);
+
+/// Which timers matter.
+#[derive(Clone, Copy, Default)]
+pub enum Precision {
+    /// All of them, since a script can check anything.
+    #[default]
+    Exact,
+    /// Those that decide when pods are lost and replaced.
+    Outages,
+    /// Only tolerations and heartbeats.
+    Loose,
+}
+
+/// What the length of a step depends on, besides what the pacer has seen.
+pub struct Situation<'a> {
+    pub view: &'a View,
+    pub faults: &'a [Fault],
+    pub now: Duration,
+    /// A longer step would make a healthy node's heartbeat seem overdue.
+    pub for_heartbeats: Duration,
+    /// Whether there is a CronJob or an HPA. It costs requests, so it is asked last.
+    pub has_periodic_work: &'a dyn Fn() -> bool,
+}
+
+#[derive(Default)]
+pub struct Pacer {
+    precision: Precision,
+    stirred_at: Duration,
+    /// As last judged since then.
+    is_at_rest: Option<bool>,
+    moves: u64,
+    moved_at: Duration,
+    /// When a node last got the taint that starts its pods' tolerations.
+    tainted_at: Duration,
+    /// When tolerations may end, and the UIDs of their pods.
+    toleration_ends: BTreeSet<Duration>,
+    timed_pods: HashSet<String>,
+}
+
+/// Whether a pod or a node came, went, or changed in a way that bears on where pods run.
+fn is_move(kind: &Kind, before: Option<&Object>, after: Option<&Object>) -> bool {
+    let of_pod = |pod: &Object| (pod.node_name().to_owned(), pod::state(pod), pod.is_unschedulable());
+    let of_node = |node: &Object| (node.is_ready(), Taint::all_on(node).len());
+    (*kind == POD && before.map(of_pod) != after.map(of_pod))
+        || (*kind == NODE && before.map(of_node) != after.map(of_node))
+}
+
+impl Pacer {
+    pub fn set_precision(&mut self, precision: Precision) {
+        self.precision = precision;
+    }
+
+    /// How often a pod, a node or a fault has changed in a way that matters, and when that last happened.
+    pub fn moves(&self) -> (u64, Duration) {
+        (self.moves, self.moved_at)
+    }
+
+    pub fn stir(&mut self, now: Duration) {
+        (self.stirred_at, self.is_at_rest) = (now, None);
+    }
+
+    pub fn note_move(&mut self, now: Duration) {
+        (self.moves, self.moved_at) = (self.moves + 1, now);
+    }
+
+    /// For a fault that was over at once.
+    pub fn note_momentary(&mut self, fault: &Fault, now: Duration) {
+        self.note_move(now);
+        // A new controller manager counts every toleration from its own start, which we cannot tell exactly.
+        if fault.target.host().is_none() {
+            self.timed_pods.clear();
+        }
+    }
+
+    pub fn observe(
+        &mut self,
+        view: &View,
+        kind: &Kind,
+        before: Option<&Object>,
+        after: Option<&Object>,
+        now: Duration,
+    ) {
+        if is_move(kind, before, after) {
+            self.note_move(now);
+        }
+        match (before, after) {
+            (Some(before), Some(node)) if *kind == NODE && timers::is_routine_report(before, node) => return,
+            (_, Some(node)) if *kind == NODE && before.map(Taint::all_on) != Some(Taint::all_on(node)) => {
+                if timers::is_tainted_as_lost(node) && !before.is_some_and(timers::is_tainted_as_lost) {
+                    self.tainted_at = now;
+                }
+                view.on_node(&POD, node.name()).iter().for_each(|pod| self.time(&pod.packed(), node, now));
+            }
+            (_, Some(pod)) if *kind == POD && !self.timed_pods.contains(pod.uid()) => {
+                let has_arrived = before.is_none_or(|before| before.node_name() != pod.node_name());
+                if let Some(node) = view.get(&NODE.named("", pod.node_name())).filter(|_| has_arrived) {
+                    self.time(pod, &node, now);
+                }
+            }
+            // Its tolerations may have changed, and with them its end.
+            (Some(before), Some(pod)) if *kind == POD && before["spec"] != pod["spec"] => {
+                self.timed_pods.remove(pod.uid());
+            }
+            (Some(gone), None) => drop(self.timed_pods.remove(gone.uid())),
+            _ => {}
+        }
+        self.stir(now);
+    }
+
+    /// A toleration runs from the moment at which the pod and the taint meet.
+    fn time(&mut self, pod: &Object, node: &Object, now: Duration) {
+        if !timers::awaits_eviction(pod, node) {
+            self.timed_pods.remove(pod.uid());
+            return;
+        }
+        let seconds = pod["spec"]["tolerations"].items().iter().filter_map(|own| own["tolerationSeconds"].as_u64());
+        self.toleration_ends.extend(seconds.map(|seconds| now.saturating_add(Duration::from_secs(seconds))));
+        self.timed_pods.insert(pod.uid().into());
+    }
+
+    fn until_toleration(&mut self, now: Duration) -> Duration {
+        self.toleration_ends = self.toleration_ends.split_off(&now.saturating_sub(MARGIN));
+        self.toleration_ends.first().map_or(Duration::MAX, |end| end.saturating_sub(now + MARGIN))
+    }
+
+    pub fn longest_step(&mut self, situation: &Situation) -> Duration {
+        let now = situation.now;
+        let wanted = match self.precision {
+            Precision::Exact => self.step_for_any_timer(situation),
+            Precision::Outages => self.step_for_outages(situation),
+            Precision::Loose => LONGEST_STEP,
+        };
+        let step = wanted.min(self.until_toleration(now)).min(situation.for_heartbeats).clamp(FINE_STEP, LONGEST_STEP);
+        situation.faults.iter().filter_map(|fault| fault.ends).fold(step, |step, end| step.min(end.saturating_sub(now)))
+    }
+
+    fn step_for_any_timer(&mut self, situation: &Situation) -> Duration {
+        let grown = situation.now.saturating_sub(self.stirred_at) / GROWTH;
+        if self.is_at_rest.is_none() && grown > FINE_STEP {
+            self.is_at_rest = Some(!self.has_running_timer(situation));
+        }
+        if self.is_at_rest == Some(true) { grown } else { FINE_STEP }
+    }
+
+    fn has_running_timer(&self, situation @ Situation { view, .. }: &Situation) -> bool {
+        let has_timer = |pod: &Object| match view.get(&NODE.named("", pod.node_name())) {
+            Some(node) => timers::awaits_eviction(pod, &node) && !self.timed_pods.contains(pod.uid()),
+            // It waits for the scheduler's next try, or for the collector of orphans.
+            None => true,
+        };
+        let others = CORE_KINDS.iter().filter(|kind| ***kind != POD);
+        situation.silent_nodes().any(|(_, node)| node.condition("Ready")["status"] != "Unknown")
+            || others.flat_map(|kind| view.all(kind)).any(|object| timers::is_running_for(&object))
+            || view.all(&POD).iter().any(has_timer)
+            || (situation.has_periodic_work)()
+    }
+
+    fn step_for_outages(&self, situation @ Situation { view, now, .. }: &Situation) -> Duration {
+        let untainted = situation.silent_nodes().filter(|(_, node)| !timers::is_tainted_as_lost(node));
+        if let Some(began) = untainted.map(|(fault, _)| fault.began).min()
+            && *now < began.max(self.tainted_at) + DETECTION
+        {
+            let since = now.saturating_sub(began);
+            return if LULL.contains(&since) { LULL.end - since } else { FINE_STEP };
+        }
+        let still = now.saturating_sub(self.moved_at);
+        let has_unbound = || view.all(&POD).iter().any(|pod| pod.node_name().is_empty());
+        if still < CONTROLLER_RETRIES || (still < SCHEDULER_BACKOFF && has_unbound()) {
+            FINE_STEP
+        } else {
+            LONGEST_STEP
+        }
+    }
+}
+
+impl Situation<'_> {
+    fn silent_nodes(&self) -> impl Iterator<Item = (&Fault, Object)> {
+        let silencing = self.faults.iter().filter(|fault| fault.kind.simulated.silences());
+        silencing.filter_map(|fault| Some((fault, self.view.get(&fault.target.object()?)?)))
+    }
+}
+
+#[cfg(test)]
+mod tests;

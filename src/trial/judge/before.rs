@@ -1,0 +1,131 @@
+//! What is wrong before any fault: `unschedulable` and `no-endpoints`.
+
+use super::{Scene, obstacle};
+use crate::{
+    base::text::count,
+    event::finding::{Problem, Severity},
+    k8s::{
+        Json, Object,
+        kind::{CRON_JOB, JOB, POD},
+        selector::{self, Selector},
+    },
+    trial::{
+        experiment::Experiment,
+        observation::{Cause, Observation},
+        script::Script,
+        state::{Service, State, pod_from},
+    },
+};
+
+/// A pod that some workload makes, or would make.
+pub struct Template {
+    pub owner: String,
+    pub pod: Object,
+    /// Whether it is meant to have pods all the time.
+    pub runs: bool,
+    pub is_daemon: bool,
+}
+
+pub fn templates(cron_jobs: &[Object], applied: &State, state: &State) -> Vec<Template> {
+    let gone = applied.workloads.iter().filter(|old| state.workloads.iter().all(|own| own.is.target != old.is.target));
+    let lasting = state.workloads.iter().chain(gone).map(|workload| Template {
+        owner: workload.is.name.clone(),
+        pod: workload.sample(),
+        runs: workload.desired() > 0 && !workload.is_a(&JOB),
+        is_daemon: !workload.is_movable() && !workload.is_a(&JOB),
+    });
+    let scheduled = cron_jobs.iter().map(|job| Template {
+        owner: CRON_JOB.target(job).relative_to(&state.home),
+        pod: pod_from(job, &job["spec"]["jobTemplate"]["spec"]["template"]),
+        runs: false,
+        is_daemon: false,
+    });
+    lasting.chain(scheduled).collect()
+}
+
+pub fn unschedulable(scene: &Scene, state: &State) -> Vec<Observation> {
+    let (experiment, mut seen) = (Experiment::none(), vec![]);
+    for workload in state.audited() {
+        let placed = workload.pods.iter().filter(|pod| !pod.node_name().is_empty()).count();
+        let status = &workload.is.object["status"];
+        let has_run = workload.is_a(&JOB) && status["succeeded"].int() + status["failed"].int() + placed as i64 > 0;
+        let is_over = has_run || (workload.is_a(&POD) && workload.is.object.phase() == "Succeeded");
+        let desired = if is_over { workload.pods.len() } else { workload.desired() };
+        if placed >= desired {
+            continue;
+        }
+        let Some(cause) = obstacle::shortage(scene, state, workload, &experiment) else { continue };
+        let effect = format!("{} of {} cannot start", desired - placed, count(desired, "pod"));
+        let mark = format!("{placed} of {desired} run");
+        seen.push(Observation::new(Problem::Unschedulable, &workload.is, &experiment, &mark, effect, cause));
+    }
+    seen
+}
+
+/// The workload that the selector was most likely meant for, and what keeps it from matching.
+fn near_miss(service: &Service, templates: &[Template]) -> Option<String> {
+    let wanted = &service.is.object["spec"]["selector"];
+    let selector = Selector::from_labels(wanted);
+    if let Some(elsewhere) = templates.iter().find(|own| selector.matches(own.pod.labels())) {
+        return Some(format!("It would match {}, which is in another namespace.", elsewhere.owner));
+    }
+    let likeness = |template: &Template| {
+        let each =
+            wanted.entries().map(|(key, value)| strsim::jaro_winkler(value.text(), template.pod.labels()[key].text()));
+        each.sum::<f64>() / wanted.entries().count() as f64
+    };
+    let neighbours = templates.iter().filter(|own| own.pod.namespace() == service.is.target.namespace);
+    let nearest = neighbours.filter(|own| likeness(own) >= 0.5).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
+    let differing = wanted.entries().filter(|(key, value)| nearest.pod.labels()[key] != **value);
+    let labels = differing.map(|(key, _)| match nearest.pod.labels()[key].as_str() {
+        Some(value) => format!("{key}={value}"),
+        None => format!("no label {key}"),
+    });
+    Some(format!("The nearest is {}, whose pods have {}.", nearest.owner, labels.collect::<Vec<_>>().join(" and ")))
+}
+
+pub fn no_endpoints(state: &State, templates: &[Template]) -> Vec<Observation> {
+    let judge = |service: &Service| {
+        let mut meant: Vec<&Template> = templates.iter().collect();
+        // The controller adds these labels, so a template lacks them.
+        let mut wanted = service.is.object.to_value();
+        for label in ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"] {
+            wanted["spec"]["selector"].remove_key(label);
+        }
+        let (wanted, exact) = (Object::new(wanted), &service.is.object);
+        let is_short =
+            |own: &Template| state.workloads.iter().any(|it| it.is.name == own.owner && it.pods.len() < it.desired());
+        meant.retain(|own| {
+            selector::selects(exact, &own.pod) || (is_short(own) && selector::selects(&wanted, &own.pod))
+        });
+        // A workload that should have pods and has none is a finding of its own.
+        if meant.iter().any(|own| own.runs) {
+            return None;
+        }
+        let pairs = exact["spec"]["selector"].entries().map(|(key, value)| format!("{key}={}", value.text()));
+        let text = format!("Its selector {} matches no pod.", pairs.collect::<Vec<_>>().join(","));
+        let (severity, more, fix) = match meant.first() {
+            Some(idle) => (
+                Severity::Note,
+                Some(format!("It matches {}, which runs none at rest.", idle.owner)),
+                "Scale the workload up, or remove the Service if it is no longer used.",
+            ),
+            None => (
+                Severity::Error,
+                near_miss(service, templates),
+                "Make the selector agree with the labels of the pod template, in the same namespace.",
+            ),
+        };
+        let cause = Cause::new("selector", [Some(text), more].into_iter().flatten().collect::<Vec<_>>().join(" "), fix);
+        let effect = "it has no endpoints".into();
+        Some(
+            Observation::new(Problem::NoEndpoints, &service.is, &Experiment::none(), "no endpoints", effect, cause)
+                .severity(severity),
+        )
+    };
+    state.services.iter().filter(|service| service.backers.is_empty()).filter_map(judge).collect()
+}
+
+pub fn check_schedulable(Script { pods, ready, .. }: &Script) -> (&'static str, String) {
+    ("can run all its pods", format!("{pods}\n\n{ready}\nassert(own_pods().all(|p| !p.unschedulable));"))
+}

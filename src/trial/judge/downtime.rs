@@ -1,0 +1,183 @@
+//! `downtime`: a workload or a Service had no working pod.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use crate::{
+    action::Role,
+    event::{
+        availability::Availability,
+        finding::{Problem, Severity, Stage},
+    },
+    k8s::{
+        Json, Object,
+        kind::{DEPLOYMENT, POD, REPLICATION_CONTROLLER},
+        selector,
+    },
+    trial::{
+        observation::{Cause, Observation},
+        run::Trial,
+        script::{Script, WORKING},
+        state::{Named, Service, State, Workload, admits, zone_of},
+        wording::{some_of, span},
+    },
+};
+
+const REPLICATE: &str = "Run at least two replicas, spread over zones and hosts, with a disruption budget. If only one may run, a lower `tolerationSeconds` for node.kubernetes.io/unreachable shortens the outage.";
+
+/// Whether nothing would have kept `pod` from a node that `is_elsewhere`.
+fn had_a_choice(state: &State, pod: &Object, is_elsewhere: impl Fn(&Object) -> bool) -> bool {
+    let is_tied = !pod["spec"]["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"].is_null();
+    !is_tied && state.nodes.iter().any(|node| is_elsewhere(node) && !node.is_cordoned() && admits(node, pod))
+}
+
+/// Why one fault of nodes took all of `pods`, and whether that was down to placement.
+fn exposure(state: &State, pods: &[&Object], is_pinned: bool) -> (Cause, bool) {
+    let nodes: BTreeSet<&str> = pods.iter().map(|pod| pod.node_name()).collect();
+    let zones: BTreeSet<&str> = nodes.iter().filter_map(|name| state.node(name)).map(zone_of).collect();
+    let (key, place, label, had_choice) = match (pods.first(), nodes.first(), zones.first()) {
+        (Some(pod), Some(node), _) if nodes.len() == 1 => (
+            "one-node",
+            format!("on {node}"),
+            "kubernetes.io/hostname",
+            had_a_choice(state, pod, |own| own.name() != *node),
+        ),
+        (Some(pod), _, Some(zone)) => (
+            "one-zone",
+            format!("in zone {zone}"),
+            "topology.kubernetes.io/zone",
+            had_a_choice(state, pod, |own| zone_of(own) != *zone),
+        ),
+        _ => ("", String::new(), "", false),
+    };
+    let text = format!("All {} of its working pods were {place}", pods.len());
+    if had_choice && !is_pinned {
+        let fix = format!(
+            "Add a topology spread constraint over {label}, and drop any preference that draws the pods together."
+        );
+        return (Cause::new(key, format!("{text}."), fix), true);
+    }
+    let fix = format!(
+        "Let the pods run elsewhere too, by widening their node selector or affinity or by adding nodes, and spread them over {label}."
+    );
+    (Cause::new(key, format!("{text}, where its scheduling rules and the cluster's nodes confine them."), fix), false)
+}
+
+fn of_restart(workload: &Workload) -> Cause {
+    if workload.spec()["strategy"]["type"] == "Recreate" {
+        let fix = "Use the RollingUpdate strategy, unless two versions must never run at once.";
+        return Cause::new(
+            "recreate",
+            "Its strategy is Recreate, which ends every old pod before it starts a new one.",
+            fix,
+        );
+    }
+    let fix = "Set `maxUnavailable` below the number of replicas; for a single replica, to 0 with `maxSurge: 1`.";
+    Cause::new("max-unavailable", "Its rolling update may take all of its pods down at once.", fix)
+}
+
+fn of_workload(state: &State, workload: &Workload, trial: &Trial) -> (Cause, bool) {
+    let pods: Vec<&Object> = workload.pods.iter().filter(|pod| pod.is_serving()).collect();
+    let is_restart = trial.experiment.stage == Stage::Restart;
+    match pods.len() {
+        _ if !trial.experiment.reaches(workload) => {
+            let fix = "Keep spare capacity, or give it a priority class as high as that of the pods which displace it.";
+            (Cause::new("preempted", "Pods of a higher priority needed its room, and preempted it.", fix), true)
+        }
+        count if is_restart && (count > 1 || workload.is_a(&DEPLOYMENT)) => (of_restart(workload), false),
+        1 if workload.desired() == 1 => (Cause::new("single", "It has a single replica.", REPLICATE), false),
+        1 => {
+            let fix = "See that its other replicas can run and become ready.";
+            (Cause::new("single", "Only one of its replicas was working to begin with.", fix), false)
+        }
+        _ if trial.experiment.stage == Stage::Drain
+            && pods.iter().any(|pod| !trial.experiment.has(pod.node_name())) =>
+        {
+            let fix = "Add a disruption budget, and keep spare capacity.";
+            (Cause::new("preempted", "The drain took some of its pods, and others were preempted.", fix), true)
+        }
+        _ => exposure(state, &pods, workload.pinned_to().is_some()),
+    }
+}
+
+fn observation(
+    about: &Named,
+    outage: &Availability,
+    also: &[&str],
+    trial: &Trial,
+    (cause, is_luck): (Cause, bool),
+) -> Observation {
+    let length = outage.downtime(trial.end);
+    let whole_minutes = Duration::from_secs(length.as_secs() / 60 * 60);
+    let (least, shown, sign) =
+        if outage.is_down() { ("at least ", span(whole_minutes), "+") } else { ("", span(length), "") };
+    let also = if also.is_empty() { String::new() } else { format!(" (also {})", some_of(also)) };
+    let effect = format!("no working pod for {least}{shown} {}{also}", trial.experiment.occasion());
+    let mark = format!("down {shown}{sign}");
+    Observation::new(Problem::Downtime, about, &trial.experiment, &mark, effect, cause).lasting(length).unlucky(is_luck)
+}
+
+/// For a Service that was down while none of its workloads was.
+fn of_service(state: &State, service: &Service, outage: &Availability, trial: &Trial) -> Observation {
+    let pods = service.backers.iter().flat_map(|index| &state.workloads[*index].pods);
+    let pods: Vec<&Object> =
+        pods.filter(|pod| pod.is_serving() && selector::selects(&service.is.object, pod)).collect();
+    let is_for_one_pod = service.is.object["spec"]["selector"]
+        .entries()
+        .any(|(key, _)| key.ends_with("/pod-name") || key.ends_with("/pod-index"));
+    let (cause, severity) = if is_for_one_pod {
+        let fix = "None, if its clients can turn to another pod's Service. Otherwise select all the replicas.";
+        ((Cause::new("single", "It selects one pod of a StatefulSet by name.", fix), false), Severity::Note)
+    } else if pods.len() == 1 {
+        let fix = "Have it select at least two pods, on different nodes.";
+        ((Cause::new("single", "It selects a single pod.", fix), false), Severity::Error)
+    } else if trial.experiment.stage == Stage::Restart {
+        let fix = "Lower `maxUnavailable`, and select only labels that every revision has.";
+        ((Cause::new("restart", "The restart took all the pods that it selects at once.", fix), false), Severity::Error)
+    } else {
+        (exposure(state, &pods, false), Severity::Warning)
+    };
+    observation(&service.is, outage, &[], trial, cause).severity(severity)
+}
+
+pub fn judge(state: &State, trial: &Trial) -> Vec<Observation> {
+    let effects = &trial.measurement.effects;
+    let services: Vec<_> =
+        state.services.iter().zip(&trial.measurement.services).filter(|(_, own)| own.was_ever_down()).collect();
+    let mut seen = vec![];
+    for (index, (workload, effect)) in state.workloads.iter().zip(effects).enumerate() {
+        // That nothing replaces a bare pod says it all.
+        if !workload.is_followed() || !effect.availability.was_ever_down() || effect.is_removed || workload.is_a(&POD) {
+            continue;
+        }
+        let backed = services.iter().filter(|(service, _)| service.backers.contains(&index));
+        let backed: Vec<&str> = backed.map(|(service, _)| &*service.is.name).collect();
+        let cause @ (_, is_luck) = of_workload(state, workload, trial);
+        let severity = if backed.is_empty() || is_luck { Severity::Warning } else { Severity::Error };
+        seen.push(
+            observation(&workload.is, &effect.availability, &backed, trial, cause).severity(severity).hitting(workload),
+        );
+    }
+    let is_accounted_for = |index: &usize| {
+        let workload = &state.workloads[*index];
+        !workload.is_audited
+            || effects[*index].is_removed
+            || (workload.is_followed() && effects[*index].availability.was_ever_down())
+    };
+    let others = services.iter().filter(|(service, _)| !service.backers.iter().any(is_accounted_for));
+    seen.extend(others.map(|(service, outage)| of_service(state, service, outage, trial)));
+    seen
+}
+
+pub fn check(script: &Script) -> (&'static str, String) {
+    let (stage, Observation { about, is_bystander, .. }) = (script.stage(), script.observation);
+    let linger = if matches!(stage, Stage::Drain | Stage::Restart) { "30s" } else { "7m" };
+    let body =
+        format!("invariant(\"a pod keeps working\", || {WORKING} > 0);\n{}\nsleep(\"{linger}\");", script.cause());
+    // One fault is enough to take all, and a second would find the pods crowded by the first.
+    let statements = if stage != Stage::Restart && !is_bystander && about.target.kind != REPLICATION_CONTROLLER {
+        format!("let host = {};\n{body}", Role::NodeOf(Role::WorkingPodOf(about.role().into()).into()).rhai())
+    } else {
+        script.for_each_host(&body)
+    };
+    ("always has a working pod", format!("{}\n{statements}", script.start()))
+}

@@ -1,0 +1,80 @@
+//! From what was seen to findings, each with its cause and the usual fix. Judges only read.
+//!
+//! Each file has a rule, and beside it the `check` that holds a script to that rule.
+
+mod before;
+mod downtime;
+mod drains;
+mod loops;
+mod obstacle;
+mod placement;
+mod recovery;
+#[cfg(test)]
+mod tests;
+
+use super::{
+    observation::Observation,
+    run::Trial,
+    script::Script,
+    settle::Returns,
+    state::{State, Workload},
+};
+use crate::{cluster::View, event::finding::Problem, k8s::Object};
+
+/// The cluster at the moment of judging.
+pub struct Scene<'a> {
+    pub view: &'a View,
+    /// The events in which controllers say why they could not create a pod.
+    pub refusals: Vec<Object>,
+}
+
+/// The statements of a scenario that fails while the observation holds, and what it shows once it passes.
+pub fn check(observation: &Observation, is_capture: bool) -> (&'static str, String) {
+    let script = Script::about(observation, is_capture);
+    let (claim, statements) = match observation.finding.kind {
+        Problem::Unschedulable => before::check_schedulable(&script),
+        Problem::NoEndpoints => ("has endpoints", script.ready),
+        Problem::EvictionLoop => loops::check(&script),
+        Problem::Downtime => downtime::check(&script),
+        Problem::NoRecovery => recovery::check_recovery(&script),
+        Problem::DrainBlocked => drains::check(&script),
+        Problem::RolloutStalled => recovery::check_rollout(&script),
+        Problem::Placement => placement::check(&script),
+    };
+    (claim, statements + "\n")
+}
+
+/// `applied` still has the workloads that `looping` names, and those that have ended since.
+pub fn at_rest(
+    scene: &Scene,
+    applied: &State,
+    state: &State,
+    cron_jobs: &[Object],
+    looping: &[(&Workload, Returns)],
+) -> Vec<Observation> {
+    let templates = before::templates(cron_jobs, applied, state);
+    let mut seen = before::unschedulable(scene, state);
+    seen.extend(before::no_endpoints(state, &templates));
+    seen.extend(looping.iter().filter_map(|(workload, returns)| loops::at_rest(state, workload, returns)));
+    seen.extend(placement::judge(state, &templates));
+    without_home(seen, state)
+}
+
+pub fn after(scene: &Scene, state: &State, trial: &Trial) -> Vec<Observation> {
+    let mut seen = downtime::judge(state, trial);
+    seen.extend(loops::under_fault(state, trial));
+    seen.extend(recovery::missing_replicas(scene, state, trial));
+    seen.extend(recovery::stalled_rollout(scene, state, trial));
+    seen.extend(drains::judge(scene, state, trial));
+    without_home(seen, state)
+}
+
+/// The cluster's messages name the namespace that stood in for none, which would mean nothing to the reader.
+fn without_home(mut seen: Vec<Observation>, state: &State) -> Vec<Observation> {
+    for observation in &mut seen {
+        for text in observation.finding.evidence.iter_mut().chain([&mut observation.finding.cause]) {
+            *text = text.replace(&format!("{}/", state.home), "").replace(&state.home, "NAMESPACE");
+        }
+    }
+    seen
+}

@@ -1,0 +1,162 @@
+//! Why a workload cannot get another pod.
+
+use super::Scene;
+use crate::{
+    base::text::shorten,
+    k8s::{
+        Json, Object,
+        explain::{Filter, Obstacle, Verdict},
+        kind::REPLICA_SET,
+    },
+    trial::{
+        experiment::Experiment,
+        observation::Cause,
+        settle::rejection,
+        state::{State, Workload},
+        wording::some_of,
+    },
+};
+
+const MOST_EVIDENCE: usize = 8;
+
+/// One of the scheduler's filters: the key of its cause, what it means when no node gets past it, and the usual fix.
+struct Rule(&'static str, Filter, &'static str, &'static str);
+
+pub const VOLUME_FIX: &str =
+    "Use storage that is replicated across zones, or keep a replica with a volume of its own in each zone.";
+
+const RULES: [Rule; 6] = [
+    Rule(
+        "selector",
+        Filter::NodeChoice,
+        "no available node matches it",
+        "Correct or widen the node selector or affinity, or provide more nodes that match. An audit's own nodes get their labels from `audit.pools` in kubedrill.yaml.",
+    ),
+    Rule(
+        "taint",
+        Filter::Taint,
+        "every available node that it could use keeps it out",
+        "Add a toleration for the taint, or provide more nodes that it may use.",
+    ),
+    Rule("volume", Filter::Volume, "no available node can reach its volume", VOLUME_FIX),
+    Rule(
+        "anti-affinity",
+        Filter::AntiAffinity,
+        "required anti-affinity rules out every available node",
+        "Make the anti-affinity preferred, or keep a spare node or zone beyond the number of replicas.",
+    ),
+    Rule(
+        "host-port",
+        Filter::HostPort,
+        "its host port is in use on every available node",
+        "Use a Service in place of the host port, or keep a spare node.",
+    ),
+    Rule(
+        "room",
+        Filter::Room,
+        "there is no room on any available node",
+        "Lower the requests, or keep enough spare capacity.",
+    ),
+];
+
+/// A line for each answer, naming the nodes that gave it.
+fn evidence(pod: &Object, verdicts: &[&Verdict]) -> Vec<String> {
+    let mut answers: Vec<(String, Vec<&str>)> = vec![];
+    for verdict in verdicts {
+        match answers.iter_mut().find(|(answer, _)| *answer == verdict.summary()) {
+            Some((_, nodes)) => nodes.push(&verdict.node),
+            None => answers.push((verdict.summary(), vec![&verdict.node])),
+        }
+    }
+    let lines = answers.iter().take(MOST_EVIDENCE).map(|(answer, nodes)| format!("{}: {answer}", some_of(nodes)));
+    lines.chain(scheduler_says(pod).map(|message| format!("scheduler: {message}"))).collect()
+}
+
+/// Without the part about preemption, and the one about claims that every message has.
+fn scheduler_says(pod: &Object) -> Option<&str> {
+    let message = pod.condition("PodScheduled")["message"].as_str()?;
+    [" no new claims", " preemption:"].iter().try_fold(message, |text, tail| text.split(tail).next())
+}
+
+/// What only the scheduler can tell.
+fn by_scheduler(pod: &Object) -> Cause {
+    let said = scheduler_says(pod).unwrap_or_default();
+    if said.contains("topology spread") {
+        return Cause::new(
+            "spread",
+            "a hard topology spread rule allows it on no available node",
+            "Set `whenUnsatisfiable: ScheduleAnyway`, or `nodeTaintsPolicy: Honor` so that lost, cordoned and tainted nodes stop counting. Every node needs the rule's label.",
+        );
+    }
+    if said.to_lowercase().contains("persistentvolume") {
+        let fix = "Define the claim in the input, with a storage class or a volume that can serve it.";
+        return Cause::new("claim", format!("its claim has no volume ({said})"), fix);
+    }
+    if said.contains("pod affinity") {
+        let fix = "Make the pod affinity preferred, or see that the pods it names can run too.";
+        return Cause::new("affinity", "required pod affinity allows it on no available node", fix);
+    }
+    let scheduler = pod["spec"]["schedulerName"].text();
+    if said.is_empty() {
+        let fix = "Use the default scheduler, or accept this finding if the real cluster runs that one.";
+        return Cause::new(
+            "scheduler",
+            format!("it waits for the scheduler {scheduler}, which does not run here"),
+            fix,
+        );
+    }
+    Cause::new("scheduler", format!("the scheduler says: {said}"), "Relax the rule that the scheduler names.")
+}
+
+/// The text is a clause, such as `there is no room on any available node (…)`.
+pub fn keeping_out(scene: &Scene, state: &State, pod: &Object, experiment: &Experiment) -> Cause {
+    let mut verdicts = scene.view.verdicts(pod);
+    verdicts.retain(|verdict| !experiment.has(&verdict.node));
+    // A worker makes the better example.
+    verdicts.sort_by_key(|verdict| state.node(&verdict.node).is_some_and(Object::is_control_plane));
+    let mut left: Vec<&Verdict> = verdicts.iter().collect();
+    let blocking = RULES.iter().find_map(|Rule(key, filter, meaning, fix)| {
+        let objection =
+            |verdict: &Verdict| verdict.obstacles.iter().find(|obstacle| obstacle.filter == *filter).cloned();
+        let example = left.first().and_then(|verdict| objection(verdict));
+        // If none gets past this filter, those that came so far are the evidence.
+        if left.iter().any(|verdict| objection(verdict).is_none()) {
+            left.retain(|verdict| objection(verdict).is_none());
+            return None;
+        }
+        Some(Cause::new(*key, format!("{meaning} ({})", example?.rule), *fix))
+    });
+    left.retain(|_| blocking.is_some());
+    Cause { evidence: evidence(pod, &left), ..blocking.unwrap_or_else(|| by_scheduler(pod)) }
+}
+
+/// What a pod's volume needs, if no node outside the fault has it.
+pub fn stranded_volume(scene: &Scene, pod: &Object, experiment: &Experiment) -> Option<String> {
+    let verdicts = scene.view.verdicts(pod);
+    let others = verdicts.iter().filter(|verdict| !experiment.has(&verdict.node));
+    let needs: Option<Vec<&Obstacle>> =
+        others.map(|verdict| verdict.obstacles.iter().find(|obstacle| obstacle.filter == Filter::Volume)).collect();
+    needs.and_then(|needs| needs.first().map(|need| need.text.clone()))
+}
+
+/// Why a workload is short of pods, whether they are Pending, refused or never made. The text is a sentence.
+pub fn shortage(scene: &Scene, state: &State, workload: &Workload, experiment: &Experiment) -> Option<Cause> {
+    let pods = workload.pods_in(scene.view);
+    if let Some(pod) = pods.iter().find(|pod| pod.is_pending() && pod.node_name().is_empty()) {
+        let cause = keeping_out(scene, state, pod, experiment);
+        return Some(Cause { text: format!("A pod stays Pending: {}.", cause.text), ..cause });
+    }
+    if let Some((pod, reason)) = pods.iter().find_map(|pod| Some((pod, rejection(pod)?))) {
+        let text = format!("The kubelet of {} refuses the pod ({reason}).", pod.node_name());
+        return Some(Cause::new("rejected", text, "Remove `nodeName`, and let the scheduler choose a node."));
+    }
+    let mut makers = scene.view.owned_by(&REPLICA_SET, &workload.is.object);
+    makers.push(workload.is.object.clone());
+    let is_refusal = |event: &&Object| makers.iter().any(|maker| event["involvedObject"]["uid"] == maker.uid());
+    scene.refusals.iter().filter(is_refusal).max_by_key(|event| event.version()).map(|event| {
+        let message = event["message"].text();
+        let reason = message.split_once("is forbidden: ").map_or(message, |(_, reason)| reason);
+        let fix = "Change the pod, or the quota, limit or policy that refuses it. A quota needs room for a rollout's extra pods.";
+        Cause::new("refused", format!("The API server refuses its pods: {}.", shorten(reason, 400)), fix)
+    })
+}

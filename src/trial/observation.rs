@@ -1,0 +1,117 @@
+//! What one trial showed of one object, and why.
+
+use std::{cmp::Reverse, time::Duration};
+
+use super::{
+    experiment::Experiment,
+    state::{Named, Workload},
+    wording,
+};
+use crate::{
+    event::finding::{Finding, Problem, Severity, Stage},
+    k8s::taint::Taint,
+};
+
+const UNLUCKY: &str = "This depends on placement: with luck the scheduler would have chosen otherwise.";
+
+/// Why something happened, and what is usually done about it.
+pub struct Cause {
+    /// The same for every observation of this cause.
+    pub key: String,
+    pub text: String,
+    pub fix: String,
+    pub evidence: Vec<String>,
+}
+
+impl Cause {
+    pub fn new(key: impl Into<String>, text: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { key: key.into(), text: text.into(), fix: fix.into(), evidence: vec![] }
+    }
+}
+
+/// One problem of one object under one fault.
+pub struct Observation {
+    pub finding: Finding,
+    pub about: Named,
+    pub experiment: Experiment,
+    /// The taint that a finding of placement is about.
+    pub taint: Option<Taint>,
+    /// It had no pod on the fault's nodes, and lost its room to those that had.
+    pub is_bystander: bool,
+    pub key: String,
+}
+
+impl Observation {
+    /// An error, until told otherwise. `mark` is for the table.
+    pub fn new(
+        kind: Problem,
+        about: &Named,
+        experiment: &Experiment,
+        mark: &str,
+        effect: String,
+        cause: Cause,
+    ) -> Self {
+        let finding = Finding {
+            kind,
+            object: about.name.clone(),
+            severity: Severity::Error,
+            fault: experiment.to_string(),
+            seconds: None,
+            effect,
+            cause: cause.text,
+            fix: cause.fix,
+            depends_on_placement: false,
+            faults: (experiment.stage != Stage::AtRest).then(|| experiment.to_string()).into_iter().collect(),
+            evidence: cause.evidence,
+            file: None,
+            line: None,
+            script: None,
+            accepted: None,
+            marks: [(experiment.stage, mark.to_owned())].into(),
+        };
+        Self {
+            finding,
+            about: about.clone(),
+            experiment: experiment.clone(),
+            taint: None,
+            is_bystander: false,
+            key: cause.key,
+        }
+    }
+
+    pub fn severity(mut self, severity: Severity) -> Self {
+        self.finding.severity = severity;
+        self
+    }
+
+    pub fn lasting(mut self, time: Duration) -> Self {
+        self.finding.seconds = Some(wording::seconds(time));
+        self
+    }
+
+    pub fn unlucky(mut self, is_so: bool) -> Self {
+        if is_so && !std::mem::replace(&mut self.finding.depends_on_placement, true) {
+            self.finding.cause = format!("{} {UNLUCKY}", self.finding.cause);
+        }
+        self
+    }
+
+    pub fn hitting(mut self, workload: &Workload) -> Self {
+        self.is_bystander = !self.experiment.reaches(workload);
+        self
+    }
+
+    pub fn tenths(&self) -> u64 {
+        (self.finding.seconds.unwrap_or_default() * 10.0) as u64
+    }
+
+    /// Of the observations of one cause, the least stands for all: the most severe, under the likeliest fault.
+    pub fn rank(&self) -> impl Ord + use<> {
+        let likeliest = [Stage::AtRest, Stage::NodeLost, Stage::ZoneLost, Stage::Drain, Stage::Restart];
+        (
+            self.finding.severity,
+            likeliest.iter().position(|stage| *stage == self.experiment.stage),
+            Reverse(self.tenths()),
+        )
+    }
+}

@@ -1,0 +1,195 @@
+//! Back to the healthy state after a fault, with each pod on the node that it had.
+//!
+//! Nothing in Kubernetes moves a pod back. Left alone, pods would gather on the nodes that were spared last, and later
+//! faults would find an outage that is only the audit's own doing.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{
+    run::{HORIZON, Trial},
+    sandbox::Sandbox,
+    state::{State, Workload, admits, is_live},
+};
+use crate::{
+    action::{Action, Role, cluster::apply, fault::heal, object::delete, workload::rollout_undo},
+    base::Result,
+    cluster::View,
+    drill::Precision,
+    event::finding::Stage,
+    k8s::{
+        Object,
+        kind::{JOB, NODE, POD, STATEFUL_SET},
+        taint::Taint,
+    },
+};
+
+const NODE_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// How a workload's pods differ from what they were.
+#[derive(Default)]
+struct Drift {
+    /// On a node where there was none, or left over.
+    strays: Vec<Object>,
+    /// The former pods whose places are empty.
+    vacancies: Vec<Object>,
+    unbound: Vec<Object>,
+}
+
+fn succeeds(workload: &Workload, pod: &Object, former: &Object) -> bool {
+    !workload.is_a(&STATEFUL_SET) || pod.name() == former.name()
+}
+
+impl Drift {
+    fn of(workload: &Workload, view: &View) -> Self {
+        let is_reachable = |pod: &Object| view.get(&NODE.named("", pod.node_name())).is_none_or(|node| node.is_ready());
+        let mut drift = Self { vacancies: workload.pods.clone(), ..Self::default() };
+        drift.vacancies.retain(|pod| !pod.node_name().is_empty());
+        let mut pods = workload.pods_in(view);
+        // Of several on one node, the one that was there before stays.
+        pods.sort_by_key(|pod| workload.pods.iter().all(|former| former.uid() != pod.uid()));
+        for pod in pods {
+            let fills = |former: &Object| {
+                is_live(&pod) && former.node_name() == pod.node_name() && succeeds(workload, &pod, former)
+            };
+            match drift.vacancies.iter().position(fills) {
+                Some(index) => drop(drift.vacancies.remove(index)),
+                None if pod.node_name().is_empty() && is_live(&pod) => drift.unbound.push(pod),
+                None if is_reachable(&pod) => drift.strays.push(pod),
+                None => {}
+            }
+        }
+        drift
+    }
+
+    /// An unbound pod, and the node that waits for it.
+    fn next_move(&self, workload: &Workload) -> Option<(Object, String)> {
+        self.unbound.iter().find_map(|pod| {
+            let former = self.vacancies.iter().find(|former| succeeds(workload, pod, former))?;
+            Some((pod.clone(), former.node_name().into()))
+        })
+    }
+}
+
+/// No cordon holds such a pod back for us, so it stays wherever the scheduler puts it.
+fn ignores_cordons(workload: &Workload) -> bool {
+    !workload.is_a(&POD) && Taint::for_condition("unschedulable").is_tolerated_by(&workload.sample())
+}
+
+/// Returns whether the cluster is as healthy as it was. If not, it is of no more use.
+pub fn reset(sandbox: &Sandbox, state: &State, trial: &Trial) -> Result<bool> {
+    sandbox.set_precision(Precision::Loose)?;
+    let pairs = state.workloads.iter().zip(&trial.measurement.effects);
+    let workloads: Vec<&Workload> =
+        pairs.filter(|(_, effect)| !effect.is_removed).map(|(workload, _)| workload).collect();
+    if trial.experiment.stage != Stage::Restart {
+        let mut steered = workloads.clone();
+        steered.retain(|workload| workload.is_movable() && !ignores_cordons(workload));
+        if !put_back(sandbox, state, trial, &steered)? {
+            return Ok(false);
+        }
+    } else if trial.stall.is_some() {
+        let mut stalled = workloads.iter().filter(|workload| trial.experiment.reaches(workload));
+        stalled.try_for_each(|workload| sandbox.act_on(&rollout_undo::ACTION, &workload.is.target))?;
+    }
+    sandbox.await_view(HORIZON, |view| is_healthy(view, state, &workloads))
+}
+
+fn is_healthy(view: &View, state: &State, workloads: &[&Workload]) -> bool {
+    let is_whole = |workload: &&Workload| {
+        let pods = workload.pods_in(view);
+        let is_ending =
+            |pod: &Object| pod.is_terminating() && state.node(pod.node_name()).is_none_or(|node| node.is_ready());
+        pods.iter().filter(|pod| pod.is_serving()).count() >= workload.working
+            && pods.iter().filter(|pod| is_live(pod)).count() <= workload.pods.len()
+            && !pods.iter().any(is_ending)
+    };
+    workloads.iter().filter(|workload| !workload.is_a(&JOB)).all(is_whole)
+}
+
+fn put_back(sandbox: &Sandbox, state: &State, trial: &Trial, workloads: &[&Workload]) -> Result<bool> {
+    let experiment = &trial.experiment;
+    let mut drifted = workloads.to_vec();
+    sandbox.inspect(|view| drifted.retain(|workload| !Drift::of(workload, view).vacancies.is_empty()))?;
+    // While every node that they could go to is cordoned, the scheduler leaves new pods to us.
+    let is_closed =
+        |node: &&Object| experiment.has(node.name()) || drifted.iter().any(|own| admits(node, &own.sample()));
+    let closed: Vec<&Object> = state.nodes.iter().filter(|node| !node.is_cordoned()).filter(is_closed).collect();
+    closed.iter().try_for_each(|node| sandbox.set_cordon(node.name(), true))?;
+    let shows = |view: &View, node: &Object| view.get(&NODE.target(node)).is_some_and(|now| now.is_cordoned());
+    sandbox.await_view(NODE_TIMEOUT, |view| closed.iter().all(|node| shows(view, node)))?;
+    if experiment.cuts_off() {
+        experiment.nodes.iter().try_for_each(|node| sandbox.act_on(&heal::ACTION, &NODE.named("", node)))?;
+    }
+    let are_nodes_back = |with_cordons: bool| {
+        let marks = |node: &Object| {
+            let counts = |taint: &Taint| {
+                taint.marks_unready() || (with_cordons && *taint == Taint::for_condition("unschedulable"))
+            };
+            (
+                node.is_ready(),
+                with_cordons && node.is_cordoned(),
+                Taint::all_on(node).into_iter().filter(counts).count(),
+            )
+        };
+        let is_back =
+            |view: &View, node: &Object| view.get(&NODE.target(node)).is_some_and(|now| marks(&now) == marks(node));
+        sandbox.await_view(NODE_TIMEOUT, |view| state.nodes.iter().all(|node| is_back(view, node)))
+    };
+    if !are_nodes_back(false)? || !move_pods(sandbox, workloads)? {
+        return Ok(false);
+    }
+    closed.iter().try_for_each(|node| sandbox.set_cordon(node.name(), false))?;
+    are_nodes_back(true)
+}
+
+fn move_pods(sandbox: &Sandbox, workloads: &[&Workload]) -> Result<bool> {
+    let drifts =
+        |view: &View| workloads.iter().map(|workload| (*workload, Drift::of(workload, view))).collect::<Vec<_>>();
+    // All go before any comes, since one may have taken the room of another.
+    for pod in sandbox.inspect(drifts)?.iter().flat_map(|(_, drift)| &drift.strays) {
+        remove(sandbox, pod)?;
+    }
+    for (_, drift) in sandbox.inspect(drifts)?.iter().filter(|(workload, _)| workload.is_a(&POD)) {
+        drift.vacancies.iter().try_for_each(|former| make_again(sandbox, former))?;
+    }
+    let mut pending = sandbox.inspect(drifts)?;
+    pending.retain(|(_, drift)| !drift.vacancies.is_empty());
+    // A pod that its kubelet refuses leaves its place empty again, so the tries are counted.
+    let mut tries = 2 * pending.iter().map(|(_, drift)| drift.vacancies.len()).sum::<usize>();
+    loop {
+        let mut next = None;
+        let is_decided = sandbox.await_view(HORIZON, |view| {
+            pending.iter_mut().for_each(|(workload, drift)| *drift = Drift::of(workload, view));
+            next = pending.iter().find_map(|(workload, drift)| drift.next_move(workload));
+            next.is_some() || pending.iter().all(|(_, drift)| drift.vacancies.is_empty())
+        })?;
+        let Some((pod, node)) = next.filter(|_| tries > 0) else {
+            return Ok(is_decided && pending.iter().all(|(_, drift)| drift.vacancies.is_empty()));
+        };
+        tries -= 1;
+        sandbox.bind(&pod, &node)?;
+        let is_unbound = |now: Object| now.uid() == pod.uid() && now.node_name().is_empty();
+        sandbox.await_view(NODE_TIMEOUT, |view| !view.get(&POD.target(&pod)).is_some_and(is_unbound))?;
+    }
+}
+
+/// A kubelet that is back may have been quicker, and a StatefulSet may have made a namesake since.
+fn remove(sandbox: &Sandbox, pod: &Object) -> Result<()> {
+    let target = POD.target(pod);
+    if sandbox.inspect(|view| view.get(&target).is_none_or(|now| now.uid() != pod.uid()))? {
+        return Ok(());
+    }
+    match Action::new(&delete::ACTION, Role::named(&target)).with(json!({ "force": true })).perform(sandbox) {
+        Err(error) if error.kind.is_catchable() => Ok(()),
+        result => result.map(drop),
+    }
+}
+
+/// A pod without a controller has only us to replace it.
+fn make_again(sandbox: &Sandbox, pod: &Object) -> Result<()> {
+    let metadata = json!({ "name": pod.name(), "namespace": pod.namespace(), "labels": pod.labels(), "annotations": pod.annotations() });
+    let copy = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod["spec"] });
+    Action::new(&apply::ACTION, Role::Cluster).with(copy).perform(sandbox).map(drop)
+}

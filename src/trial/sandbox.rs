@@ -1,0 +1,96 @@
+//! A drill on a simulated cluster that ends with the run, so that it may be changed without any undo.
+
+use std::{ops::Deref, time::Duration};
+
+use serde_json::json;
+
+use super::judge::Scene;
+use crate::{
+    action::{Action, Definition, Role},
+    base::{Error, Result},
+    change::Journal,
+    cluster::{PatchType, Request, View},
+    drill::{Drill, Precision},
+    k8s::{
+        Kind, Object, Target,
+        kind::{EVENT, NODE, POD},
+    },
+};
+
+#[derive(Clone)]
+pub struct Sandbox(Drill);
+
+impl Deref for Sandbox {
+    type Target = Drill;
+
+    fn deref(&self) -> &Drill {
+        &self.0
+    }
+}
+
+impl Sandbox {
+    pub fn new(drill: &Drill) -> Result<Self> {
+        let backend = &drill.session()?.backend;
+        if backend.outlives_scenario() || backend.fleet().is_none() {
+            return Err(Error::usage("this needs a simulated cluster that ends with the run"));
+        }
+        Ok(Self(drill.clone()))
+    }
+
+    /// Spares the last rollback its work: the changes so far end with the cluster.
+    pub fn forget_changes(&self) -> Result<()> {
+        *self.session()?.journal() = Journal::default();
+        Ok(())
+    }
+
+    pub fn set_precision(&self, precision: Precision) -> Result<()> {
+        self.session().map(|session| session.pacer().set_precision(precision))
+    }
+
+    /// See `Pacer::moves`. It may be called while the view is held.
+    pub fn moves(&self) -> (u64, Duration) {
+        let Some(session) = self.started() else { return Default::default() };
+        let (moves, moved_at) = session.pacer().moves();
+        (moves, moved_at.saturating_sub(session.ready_at))
+    }
+
+    /// Does an action to the object of this name.
+    pub fn act_on(&self, definition: &Definition, target: &Target) -> Result<()> {
+        Action::new(definition, Role::named(target)).perform(self).map(drop)
+    }
+
+    /// Lets `judge` look at the cluster. Events are most of what an API server holds, so they are listed only on request.
+    pub fn judge<T>(&self, with_refusals: bool, judge: impl FnOnce(&Scene) -> T) -> Result<T> {
+        let api = &self.session()?.api;
+        let request = Request::list(&EVENT, "").param("fieldSelector", "reason=FailedCreate");
+        let refusals = if with_refusals { api.runtime.block_on(api.listing(&EVENT, request))?.objects } else { vec![] };
+        self.inspect(|view| judge(&Scene { view, refusals }))
+    }
+
+    /// `look` holds the view, so it may use no handle.
+    pub fn inspect<T>(&self, look: impl FnOnce(&View) -> T) -> Result<T> {
+        Ok(look(&self.waiter().refresh()?.view()))
+    }
+
+    /// Lets cluster time pass until `done`, or for `timeout`; returns which. It is no check, so neither is a failure.
+    pub fn await_view(&self, timeout: Duration, mut done: impl FnMut(&View) -> bool) -> Result<bool> {
+        self.waiter().until(timeout, &mut || self.inspect(&mut done))
+    }
+
+    /// Puts an unbound pod on a node past the scheduler, as a twin's pods are placed. False if it came too late.
+    pub fn bind(&self, pod: &Object, node: &str) -> Result<bool> {
+        let kind = Kind { name: "Binding".into(), plural: "bindings".into(), ..POD.clone() };
+        let binding = json!({ "metadata": { "name": pod.name(), "uid": pod.uid() }, "target": { "name": node } });
+        match self.session()?.api.call(&Request::create(&kind, pod.namespace(), &binding)) {
+            Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(false),
+            result => result.map(|_| true).map_err(Into::into),
+        }
+    }
+
+    /// In one request, with no undo and no wait for the view to show it.
+    pub fn set_cordon(&self, node: &str, is_cordoned: bool) -> Result<()> {
+        let patch = json!({ "spec": { "unschedulable": is_cordoned.then_some(true) } });
+        self.session()?.api.call(&Request::patch(&NODE.named("", node), PatchType::Merge, &patch).repeatable())?;
+        Ok(())
+    }
+}

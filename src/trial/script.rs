@@ -1,0 +1,112 @@
+//! The parts of a scenario that repeats a trial.
+//!
+//! Nodes are chosen by the pods on them and not by name, since the scheduler places pods anew in every run.
+
+use serde_json::{Value, json};
+
+use super::{experiment, observation::Observation, run::HORIZON};
+use crate::{
+    action::{Role, rhai::quoted},
+    base::{duration, text::indent},
+    event::finding::{Problem, Stage},
+    k8s::{
+        kind::{POD, REPLICATION_CONTROLLER, SERVICE, STATEFUL_SET},
+        rollout,
+        selector::Selector,
+    },
+};
+
+pub const SETTLE: &str = "sleep(\"30s\"); // for HPAs, and for the other workloads";
+/// Counted as a trial counts them.
+pub const WORKING: &str = "own_pods().filter(|p| p.working).len()";
+
+pub struct Script<'a> {
+    pub observation: &'a Observation,
+    /// Defines `own_pods()`.
+    pub pods: String,
+    /// Waits until they are ready.
+    pub ready: String,
+}
+
+/// Defines `own_pods()`, and waits until they are ready.
+fn pods_and_readiness(observation: &Observation, is_capture: bool) -> (String, String) {
+    let about = &observation.about;
+    let (kind, own) = (&about.target.kind, about.role().rhai());
+    // The fix may be to run it as another kind of workload.
+    let may_change = observation.finding.kind == Problem::NoRecovery && *kind == STATEFUL_SET;
+    if !may_change && ![&POD, &REPLICATION_CONTROLLER].contains(&kind) {
+        let ready = if *kind == SERVICE {
+            format!("eventually(\"15m\", || {own}.ready_endpoints > 0);")
+        } else if rollout::updates_on_delete(&about.object) {
+            format!("eventually(\"15m\", || {own}.ready_replicas > 0 && {own}.ready_replicas == {own}.replicas);")
+        } else {
+            format!("{own}.wait_ready(\"15m\");")
+        };
+        return (format!("fn own_pods() {{\n    {own}.pods()\n}}"), ready);
+    }
+    let (name, prefix) = (quoted(&about.target.name), quoted(&format!("{}-", about.target.name)));
+    let home = about.reference.split_once('/').map_or("namespace().name".into(), |(namespace, _)| quoted(namespace));
+    let pods = format!(
+        "// By name, so that it may become another kind of workload.\nfn own_pods() {{\n    pods().filter(|p| p.namespace == {home} && (p.name == {name} || p.name.starts_with({prefix})))\n}}"
+    );
+    let ready = if is_capture || *kind == REPLICATION_CONTROLLER || rollout::updates_on_delete(&about.object) {
+        "eventually(\"15m\", || own_pods().some(|p| p.ready));".into()
+    } else {
+        format!(
+            "applied.filter(|it| it.name == {name} && it.kind in [\"Pod\", \"Deployment\", \"StatefulSet\"]).wait_ready(\"15m\");"
+        )
+    };
+    (pods, ready)
+}
+
+impl<'a> Script<'a> {
+    pub fn about(observation: &'a Observation, is_capture: bool) -> Self {
+        let (pods, ready) = pods_and_readiness(observation, is_capture);
+        Self { observation, pods, ready }
+    }
+
+    pub fn stage(&self) -> Stage {
+        self.observation.experiment.stage
+    }
+
+    /// Up to the point at which the cluster is at rest.
+    pub fn start(&self) -> String {
+        format!("{}\n\n{}\n{SETTLE}\n", self.pods, self.ready)
+    }
+
+    /// The trial's action, aimed at the node in the variable `host`.
+    pub fn cause(&self) -> String {
+        let (observation, host) = (self.observation, Role::Variable("host".into()));
+        if let Some(workload) = &observation.experiment.workload {
+            let restart = experiment::action(Stage::Restart, workload.role(), Value::Null);
+            return format!("{};\n{}.wait_ready(\"30m\");", restart.rhai(), workload.role().rhai());
+        }
+        let mut drain_options = json!({ "timeout": duration::format(HORIZON) });
+        // Other workloads' PDBs have scenarios of their own.
+        let selector = Selector::from_labels(&observation.about.object["spec"]["selector"]["matchLabels"]);
+        if selector != Selector::default() && !observation.is_bystander {
+            drain_options["pod_selector"] = selector.to_string().into();
+        }
+        let target = if self.stage() == Stage::ZoneLost { Role::ZoneOf(host.into()) } else { host };
+        experiment::action(self.stage(), target, drain_options).rhai() + ";"
+    }
+
+    /// `body` for each node that holds one of its pods, or for each worker if the harm came from elsewhere.
+    pub fn for_each_host(&self, body: &str) -> String {
+        let observation = self.observation;
+        if observation.experiment.workload.is_some() {
+            return body.into();
+        }
+        let hosts =
+            if observation.is_bystander { "workers()" } else { "nodes().filter(|n| own_pods().some(|p| p.node == n))" };
+        let title = match observation.experiment.stage {
+            Stage::Drain => "Drain ${host.name}",
+            Stage::ZoneLost => "Cut off zone ${host.zone}",
+            _ => "Cut off ${host.name}",
+        };
+        let body = indent(body, 8);
+        format!(
+            "for host in {hosts} {{\n    let mark = checkpoint();\n    step(`{title}`, || {{\n{body}\n    }});\n    rollback(mark);\n}}"
+        )
+    }
+}

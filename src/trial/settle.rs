@@ -1,0 +1,104 @@
+//! From applying the manifests to a cluster at rest, past any workload that never comes to rest.
+
+use std::{collections::HashSet, time::Duration};
+
+use super::{
+    quiescence::Quiescence,
+    sandbox::Sandbox,
+    state::{State, Workload, is_live},
+};
+use crate::{
+    action::object::delete,
+    base::Result,
+    cluster::View,
+    drill::Precision,
+    k8s::{
+        Json, Object,
+        kind::NODE,
+        taint::{NO_EXECUTE, Taint},
+    },
+};
+
+/// An eviction that is further off than this is not waited for.
+pub const LONGEST_TOLERATION: i64 = 3600;
+const TIMEOUT: Duration = Duration::from_secs(4 * 3600);
+
+/// Pods that came to a node which had already thrown out others of their workload.
+#[derive(Clone, Default)]
+pub struct Returns {
+    known: HashSet<String>,
+    ousted: HashSet<String>,
+    pub count: usize,
+    /// The last that was thrown out.
+    pub example: Option<Object>,
+}
+
+impl Returns {
+    /// `pod` is on a node that throws it out, or has done so.
+    pub fn see(&mut self, pod: &Object) {
+        self.count += usize::from(self.known.insert(pod.uid().into()) && !self.ousted.is_empty());
+        if !is_live(pod) && self.ousted.insert(pod.uid().into()) {
+            self.example = Some(pod.clone());
+        }
+    }
+
+    /// Once is bad luck: some pod must have come back, been thrown out again, and been followed by another.
+    pub fn is_loop(&self) -> bool {
+        self.count >= 2 && self.ousted.len() >= 2
+    }
+}
+
+/// The taint that removes `pod` from its node within the time that an audit waits.
+pub fn evicting_taint(pod: &Object, node: &Object) -> Option<Taint> {
+    let outlasts = |taint: &Taint| {
+        let is_long = |own: &&serde_json::Value| own["tolerationSeconds"].int() > LONGEST_TOLERATION;
+        pod["spec"]["tolerations"]
+            .items()
+            .iter()
+            .filter(is_long)
+            .any(|own| ["", &taint.key].contains(&own["key"].text()))
+    };
+    Taint::all_on(node).into_iter().find(|taint| taint.effect == NO_EXECUTE && taint.evicts(pod) && !outlasts(taint))
+}
+
+/// The kubelet's reason, if it would not run the pod.
+pub fn rejection(pod: &Object) -> Option<&str> {
+    pod["status"]["message"].text().starts_with("Pod was rejected").then(|| pod["status"]["reason"].text())
+}
+
+fn is_unwelcome(view: &View, pod: &Object) -> bool {
+    let node = view.get(&NODE.named("", pod.node_name()));
+    rejection(pod).is_some() || node.is_some_and(|node| evicting_taint(pod, &node).is_some())
+}
+
+/// Returns the workloads whose pods were evicted over and over. They are deleted, so that the rest can be audited.
+pub fn settle<'a>(sandbox: &Sandbox, state: &'a State) -> Result<Vec<(&'a Workload, Returns)>> {
+    sandbox.set_precision(Precision::Outages)?;
+    let mut quiescence = Quiescence::new(state, sandbox.now());
+    let mut watched: Vec<_> = state.workloads.iter().map(|workload| (workload, Returns::default())).collect();
+    let (mut loops, mut awaits_eviction) = (vec![], false);
+    loop {
+        sandbox.await_view(TIMEOUT, |view| {
+            let now = sandbox.now();
+            if quiescence.look(sandbox.moves()) {
+                awaits_eviction = false;
+                for (workload, returns) in &mut watched {
+                    for pod in workload.pods_in(view).iter().filter(|pod| is_unwelcome(view, pod)) {
+                        // A capture's dead node is emptied once, which is no loop.
+                        if state.node(pod.node_name()).is_some_and(|node| node.is_ready()) {
+                            returns.see(pod);
+                        }
+                        awaits_eviction |= is_live(pod);
+                    }
+                }
+            }
+
+            (!awaits_eviction && quiescence.is_at_rest(view, now))
+                || watched.iter().any(|(_, returns)| returns.is_loop())
+        })?;
+        let Some(index) = watched.iter().position(|(_, returns)| returns.is_loop()) else { return Ok(loops) };
+        let (workload, returns) = watched.remove(index);
+        sandbox.act_on(&delete::ACTION, &workload.is.target)?;
+        loops.push((workload, returns));
+    }
+}

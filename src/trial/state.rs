@@ -1,0 +1,202 @@
+//! The cluster at rest: its workloads, and where their pods are.
+
+use serde_json::json;
+
+use super::sandbox::Sandbox;
+use crate::{
+    action::Role,
+    base::Result,
+    cluster::View,
+    k8s::{
+        Json, Kind, Object, Target,
+        kind::*,
+        metadata::ZONE_LABEL,
+        rollout, selector,
+        taint::{PREFER_NO_SCHEDULE, Taint},
+    },
+    spec::capture,
+};
+
+static WORKLOAD_KINDS: [&Kind; 7] =
+    [&DEPLOYMENT, &STATEFUL_SET, &DAEMON_SET, &REPLICA_SET, &REPLICATION_CONTROLLER, &JOB, &POD];
+
+/// What a finding can be about.
+#[derive(Clone)]
+pub struct Named {
+    pub target: Target,
+    pub object: Object,
+    /// As reports show it.
+    pub name: String,
+    /// As a script's `deployment()` and the like take it.
+    pub reference: String,
+    /// Its place among the input's manifests.
+    pub manifest: Option<usize>,
+}
+
+/// An outermost owner of pods, or a pod that has none.
+#[derive(Clone)]
+pub struct Workload {
+    pub is: Named,
+    /// False for a capture's system workloads and its operators' pods, which only take up room.
+    pub is_audited: bool,
+    /// Those that are neither ending nor ended.
+    pub pods: Vec<Object>,
+    pub working: usize,
+}
+
+pub struct Service {
+    pub is: Named,
+    /// The workloads whose pods it selects, by their places in [`State::workloads`].
+    pub backers: Vec<usize>,
+}
+
+/// Which objects are on trial, and what reports call them.
+pub trait Subjects {
+    fn is_audited(&self, object: &Object) -> bool;
+    /// Its name in reports, and which of the manifests it is. `home` took the objects that have no namespace.
+    fn identify(&self, target: &Target, home: &str) -> (String, Option<usize>);
+}
+
+pub struct State {
+    /// The namespace of the objects that name none.
+    pub home: String,
+    pub nodes: Vec<Object>,
+    pub workloads: Vec<Workload>,
+    /// Those that have a selector.
+    pub services: Vec<Service>,
+    pub budgets: Vec<Named>,
+}
+
+pub fn is_live(pod: &Object) -> bool {
+    !pod.is_terminating() && !pod.is_finished()
+}
+
+pub fn zone_of(node: &Object) -> &str {
+    node.labels()[ZONE_LABEL].text()
+}
+
+/// Whether the node's labels and its own taints allow `pod`.
+pub fn admits(node: &Object, pod: &Object) -> bool {
+    let lets_in = |taint: &Taint| taint.effect == PREFER_NO_SCHEDULE || taint.is_tolerated_by(pod);
+    selector::unmet_node_choice(pod, node).is_empty() && Taint::own_on(node).iter().all(lets_in)
+}
+
+/// A pod as `owner` would make it from `template`, as far as selectors and scheduling go.
+pub fn pod_from(owner: &Object, template: &serde_json::Value) -> Object {
+    let metadata = json!({ "namespace": owner.namespace(), "labels": template["metadata"]["labels"] });
+    Object::new(json!({ "metadata": metadata, "spec": template["spec"] }))
+}
+
+impl Named {
+    pub fn role(&self) -> Role {
+        Role::Object { kind: self.target.kind.clone(), name: self.reference.clone() }
+    }
+
+    pub fn node(node: &Object) -> Self {
+        let target = NODE.target(node);
+        Self { name: target.to_string(), reference: target.name.clone(), target, object: node.clone(), manifest: None }
+    }
+}
+
+impl Workload {
+    pub fn is_a(&self, kind: &Kind) -> bool {
+        self.is.target.kind == *kind
+    }
+
+    pub fn spec(&self) -> &serde_json::Value {
+        &self.is.object["spec"]
+    }
+
+    /// Whether its pods are meant to run for good, on whichever node.
+    pub fn is_movable(&self) -> bool {
+        !self.is_a(&DAEMON_SET) && !self.is_a(&JOB)
+    }
+
+    /// Whether the audit follows its pods through a node's fault.
+    pub fn is_followed(&self) -> bool {
+        self.is_audited && self.is_movable() && self.working > 0
+    }
+
+    pub fn desired(&self) -> usize {
+        if self.is_a(&POD) { 1 } else { rollout::desired_replicas(&self.is.object).unsigned_abs() as usize }
+    }
+
+    /// One of its pods, or else what one would be like.
+    pub fn sample(&self) -> Object {
+        let own = || {
+            if self.is_a(&POD) { self.is.object.clone() } else { pod_from(&self.is.object, &self.spec()["template"]) }
+        };
+        self.pods.first().cloned().unwrap_or_else(own)
+    }
+
+    /// The node that its template names, if any.
+    pub fn pinned_to(&self) -> Option<&str> {
+        self.spec()["template"]["spec"]["nodeName"].as_str().filter(|node| !node.is_empty())
+    }
+
+    /// All that it has now.
+    pub fn pods_in(&self, view: &View) -> Vec<Object> {
+        if self.is_a(&POD) { view.get(&self.is.target).into_iter().collect() } else { view.pods_of(&self.is.object) }
+    }
+
+    pub fn is_on(&self, nodes: &[String]) -> bool {
+        self.pods.iter().any(|pod| nodes.iter().any(|node| node == pod.node_name()))
+    }
+}
+
+impl State {
+    pub fn take(sandbox: &Sandbox, subjects: &dyn Subjects) -> Result<Self> {
+        let session = sandbox.session()?;
+        [&REPLICATION_CONTROLLER, &PVC, &PV].into_iter().try_for_each(|kind| session.watch(kind))?;
+        sandbox.inspect(|view| Self::of(view, subjects, session.namespace.clone()))
+    }
+
+    pub fn of(view: &View, subjects: &dyn Subjects, home: String) -> Self {
+        let all = |kind: &Kind| -> Vec<Named> {
+            let name = |object: Object| {
+                let target = kind.target(&object);
+                let (name, manifest) = subjects.identify(&target, &home);
+                let reference = if target.namespace == home {
+                    target.name.clone()
+                } else {
+                    format!("{}/{}", target.namespace, target.name)
+                };
+                Named { target, object, name, reference, manifest }
+            };
+            let stands_alone = |object: &Object| {
+                !object.is_terminating() && !object.belongs_to_its_node() && capture::owner(object).is_none()
+            };
+            view.all(kind).into_iter().filter(stands_alone).map(name).collect()
+        };
+        let is_audited = |object: &Object| subjects.is_audited(object);
+        let workload = |is: Named| {
+            let mut workload = Workload { is_audited: is_audited(&is.object), is, pods: vec![], working: 0 };
+            workload.pods = workload.pods_in(view).into_iter().filter(is_live).collect();
+            workload.working = workload.pods.iter().filter(|pod| pod.is_serving()).count();
+            workload
+        };
+        let workloads: Vec<Workload> = WORKLOAD_KINDS.into_iter().flat_map(all).map(workload).collect();
+        let has_selector = |service: &Named| {
+            let spec = &service.object["spec"];
+            is_audited(&service.object) && spec["type"] != "ExternalName" && spec["selector"].entries().next().is_some()
+        };
+        let service = |is: Named| {
+            let backs = |index: &usize| workloads[*index].pods.iter().any(|pod| selector::selects(&is.object, pod));
+            Service { backers: (0..workloads.len()).filter(backs).collect(), is }
+        };
+        let services = all(&SERVICE).into_iter().filter(has_selector).map(service).collect();
+        Self { nodes: view.all(&NODE), budgets: all(&PDB), services, workloads, home }
+    }
+
+    pub fn audited(&self) -> impl Iterator<Item = &Workload> {
+        self.workloads.iter().filter(|workload| workload.is_audited)
+    }
+
+    pub fn workers(&self) -> impl Iterator<Item = &Object> {
+        self.nodes.iter().filter(|node| !node.is_control_plane())
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Object> {
+        self.nodes.iter().find(|node| node.name() == name)
+    }
+}
