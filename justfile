@@ -19,6 +19,7 @@ test-all:
 # Check formatting and lints
 lint:
     cargo fmt --check
+    rustfmt --check --edition 2024 src/action/*/*.rs
     cargo clippy --all-targets -- -D warnings
 
 # Run the bundled scenarios on every supported Kubernetes version

@@ -11,11 +11,10 @@
 mod action;
 mod audit;
 mod backend;
-mod change;
-mod trial;
-// For `main.rs` alone.
 mod base;
 mod capture;
+mod change;
+// For `main.rs` alone.
 #[doc(hidden)]
 pub mod cli;
 mod clock;
@@ -31,6 +30,7 @@ mod sim;
 mod snapshot;
 mod spec;
 mod suite;
+mod trial;
 
 pub use base::error::{Detail, Error, ErrorKind, Location};
 pub use event::{Outcome, Status};

@@ -54,7 +54,7 @@ fn main() -> ExitCode {
     let report: Value = serde_json::from_slice(&fs::read(report).unwrap()).unwrap();
     let result = |path: &String| match is_left_out(path) {
         true => ("skipped", "it has a kubelet try a pull, and KUBEDRILL_NO_PULL is set".into()),
-        false => verdict(report["scenarios"].as_array().unwrap().iter().find(|own| own["path"] == **path)),
+        false => verdict(report["scenarios"].as_array().unwrap().iter().find(|scenario| scenario["path"] == **path)),
     };
     let results: Vec<_> = all.iter().map(result).collect();
     println!();
@@ -63,7 +63,7 @@ fn main() -> ExitCode {
         println!("{}", format!("{name:40}{verdict:10}{why}").trim_end());
     }
     let [passed, differed, skipped] =
-        ["passed", "differed", "skipped"].map(|wanted| results.iter().filter(|(own, _)| *own == wanted).count());
+        ["passed", "differed", "skipped"].map(|wanted| results.iter().filter(|(status, _)| *status == wanted).count());
     let percent = 100 * (passed + differed) / all.len();
     println!("\n{passed} passed, {differed} differed, {skipped} skipped, of {}: {percent}% ran on kind", all.len());
     if passed + skipped == all.len() && percent >= LEAST_PERCENT { ExitCode::SUCCESS } else { ExitCode::FAILURE }

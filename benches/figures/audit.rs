@@ -35,9 +35,9 @@ fn speed_up(manifest: &Path, report: &Path) -> f64 {
 
 pub fn speed() -> Vec<Figure> {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
-    let own = folder.path().join("services.json");
-    fs::write(&own, services()).expect("the manifest is written");
-    let manifest = std::env::var_os("KUBEDRILL_BENCH_MANIFEST").map_or(own, Into::into);
+    let built_in = folder.path().join("services.json");
+    fs::write(&built_in, services()).expect("the manifest is written");
+    let manifest = std::env::var_os("KUBEDRILL_BENCH_MANIFEST").map_or(built_in, Into::into);
     let times = median("times faster", 3, || speed_up(&manifest, &folder.path().join("report.json")));
     vec![Figure::new("audit, against its cluster time", format!("{times:.0} times"), "100 times", times >= 100.0)]
 }

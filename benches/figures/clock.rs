@@ -37,7 +37,7 @@ pub fn day() -> Vec<Figure> {
     let during: Vec<_> = timeline.take_while(|event| event["text"] != "mark end").collect();
     let events = during.len().checked_sub(1).expect("the timeline has the mark");
     vec![
-        flatness("our", |sample| sample.own),
+        flatness("our", |sample| sample.kubedrill),
         flatness("the control plane's", |sample| sample.control_plane),
         Figure::new("an idle day, events", format!("{events}, in {:.0} s", day.marked), "none", events == 0),
     ]

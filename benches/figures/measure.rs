@@ -58,7 +58,7 @@ pub fn median(what: &str, count: usize, measure: impl FnMut() -> f64) -> f64 {
 /// Resident megabytes at one moment.
 #[derive(Clone, Copy)]
 pub struct Sample {
-    pub own: f64,
+    pub kubedrill: f64,
     pub control_plane: f64,
 }
 
@@ -87,7 +87,7 @@ fn sample(pid: &str) -> Option<Sample> {
     let children: String =
         threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
     let control_plane = children.split_whitespace().filter_map(|child| megabytes(child, "VmRSS:")).sum();
-    Some(Sample { own: megabytes(pid, "VmRSS:")?, control_plane })
+    Some(Sample { kubedrill: megabytes(pid, "VmRSS:")?, control_plane })
 }
 
 /// Its own CPU seconds and its children's, once it has ended and until it is reaped.

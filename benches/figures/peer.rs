@@ -145,13 +145,13 @@ fn leaks(cluster: &Cluster, tool: Tool, after_kill: impl Fn()) -> Vec<&'static s
 
 pub fn drains() -> Vec<Figure> {
     let cluster = Cluster::start();
-    let own = median("seconds with kubedrill", 3, || drill_seconds(&cluster, ours));
+    let mine = median("seconds with kubedrill", 3, || drill_seconds(&cluster, ours));
     let theirs = median("seconds with Chaos Toolkit", 3, || drill_seconds(&cluster, chaos_toolkit));
     let recover = || drop(output(cluster.aim(kubedrill()).args(["recover", "--context", "kubedrill", "--yes"])));
     let (own_leaks, their_leaks) = (leaks(&cluster, ours, recover), leaks(&cluster, chaos_toolkit, || ()));
     let left = format!("{own_leaks:?}; with Chaos Toolkit {their_leaks:?}");
     vec![
-        Figure::new("a drain drill", format!("{own:.1} s; with Chaos Toolkit {theirs:.1} s"), "faster", own < theirs),
+        Figure::new("a drain drill", format!("{mine:.1} s; with Chaos Toolkit {theirs:.1} s"), "faster", mine < theirs),
         Figure::new("signals that leave something behind", left, "none", own_leaks.is_empty()),
     ]
 }

@@ -15,9 +15,9 @@ pub fn overhead() -> Vec<Figure> {
     let entries = fs::read_dir(in_repository(FOLDER)).expect("the folder is there").flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
     let names: Vec<String> = names.filter(|name| name.ends_with(".rhai") && !name.starts_with('_')).collect();
-    let own: f64 = names.iter().map(|name| seconds(&mut run(&format!("{FOLDER}/{name}"))) - cold).sum();
+    let alone: f64 = names.iter().map(|name| seconds(&mut run(&format!("{FOLDER}/{name}"))) - cold).sum();
     let together = median("seconds for the suite", 3, || seconds(&mut run(FOLDER)));
-    let overhead = (together - own) / names.len() as f64;
+    let overhead = (together - alone) / names.len() as f64;
     let result =
         format!("{:.0}% ({overhead:.2} s against {cold:.2} s, {} scenarios)", 100.0 * overhead / cold, names.len());
     vec![Figure::new("overhead in a suite, against a cold start", result, "50%", overhead <= cold / 2.0)]

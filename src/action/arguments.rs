@@ -95,7 +95,7 @@ macro_rules! parsed {
     };
 }
 
-/// Declares a string that a run judges only when it uses it, and says how to judge it beforehand.
+/// Declares a string type that a run validates only on use, and that `check` validates up front with `$check`.
 macro_rules! checked_text {
     ($name:ident, $check:expr) => {
         struct $name(String);
@@ -131,7 +131,7 @@ parsed!(Taint, Taint::parse);
 parsed!(TaintPattern, TaintPattern::parse);
 
 pub fn wrong_type(wanted: &str, value: &Value) -> Error {
-    // A handle has become its object by now.
+    // A handle has already been converted to its object's JSON, so show that as `kind/name`.
     let shown = match (value["kind"].as_str(), value["metadata"]["uid"].is_string()) {
         (Some(kind), true) => format!("{}/{}", kind.to_lowercase(), value["metadata"]["name"].text()),
         _ => text::show(value),

@@ -14,7 +14,7 @@ use crate::{
     k8s::{Json, Object, Target, pod},
 };
 
-/// For what makes pods leave a node.
+/// The note on lasting effects, for actions that make pods leave a node.
 pub const EVICTIONS: &str = "Evicted pods are replaced, not brought back. What they held in memory or in an emptyDir is \
     lost, and nothing moves the new pods to where the old ones were.";
 const RESTARTS: &str =
@@ -37,12 +37,12 @@ impl Call<'_> {
         self.handle().target()
     }
 
-    /// For an action that does to `handle` what another does, as a part of its own work.
+    /// This call with `handle` as its target, for an action that reuses another, as a drain does a cordon.
     pub fn on<'a>(&'a self, handle: &'a Handle) -> Call<'a> {
         Call { targets: std::slice::from_ref(handle), ..*self }
     }
 
-    /// The script means something by this. If nothing in the run matches it, that is a doubt.
+    /// Records a name or selector that the script used, to warn if nothing matches it during the run.
     pub fn mention(&self, mention: Mention) {
         self.drill.doubts().mention(mention, false, self.place);
     }
@@ -60,7 +60,7 @@ impl Call<'_> {
         self.edit(Patch::Planned(Box::new(move |current, _| Ok((PatchType::Merge, plan(current)?)))), wording)
     }
 
-    /// The target's object. No events are taken in, so that the next check sees them.
+    /// The target's object. Pending watch events are not applied, so that the next check sees them.
     pub fn object(&self) -> Result<Object> {
         self.drill.waiter().evaluate(|| self.handle().object())
     }

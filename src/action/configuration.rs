@@ -58,7 +58,7 @@ impl<'de> Deserialize<'de> for FaultName {
 struct Pair {
     #[serde(deserialize_with = "words")]
     inject: Vec<String>,
-    /// A fault that is over at once needs none.
+    /// An instantaneous fault needs no cure command.
     #[serde(default, deserialize_with = "words")]
     cure: Vec<String>,
 }

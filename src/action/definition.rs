@@ -52,10 +52,10 @@ impl On {
 pub struct Definition {
     pub name: &'static str,
     pub on: On,
-    /// Each of its changes is judged by this.
+    /// The guards check each of the action's changes against this.
     pub reach: Reach,
     pub forms: &'static [Form],
-    /// Those that it can cause. With several, each has the key `ARGUMENT_NAME`.
+    /// The faults that the action can cause. If there are several, each one's key is `<argument>_<action name>`.
     pub faults: &'static [FaultKind],
     /// For the reference: the type of its result, or nothing; Markdown; and a script, which the tests run.
     pub gives: &'static str,

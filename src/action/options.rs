@@ -47,7 +47,7 @@ impl Overwrite {
         self.0.then(|| "--overwrite".into())
     }
 
-    /// The refusal for want of it.
+    /// The error for a change that needs `overwrite`.
     pub fn needed(message: String) -> Error {
         Error::refused(message).help("pass #{ overwrite: true } to replace it")
     }

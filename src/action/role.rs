@@ -1,4 +1,4 @@
-//! What an action is aimed at. The scheduler places pods anew in every run, so a role says what a thing is, not its name.
+//! An action's target, described by its role rather than its name, since pod placement differs between runs.
 
 use serde::{Deserialize, Serialize};
 

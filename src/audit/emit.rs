@@ -18,7 +18,7 @@ use crate::{
     trial::{Observation, judge},
 };
 
-/// A file without this comment is somebody's own, and is never replaced.
+/// A file without this comment belongs to the user, and is never replaced.
 const MARK: &str = "Written by `kubedrill audit`, which replaces this file until you remove this line.";
 const COPY: &str = "audited-input";
 const COMMENT_WIDTH: usize = 110;
@@ -63,7 +63,7 @@ fn seen_from(folder: &Path, path: &Path) -> Result<String> {
     Ok(quoted(if text.is_empty() { "." } else { text }))
 }
 
-/// `STEM.EXTENSION`, or with the first number at which no file is somebody's own or `taken`.
+/// `STEM.EXTENSION`, or the first `STEM-N.EXTENSION` that is neither a user's file nor in `taken`.
 fn free_path(folder: &Path, stem: &str, extension: &str, taken: &[PathBuf]) -> PathBuf {
     let is_free = |path: &PathBuf| {
         let is_ours = || fs::read_to_string(path).is_ok_and(|text| text.contains(MARK));
@@ -81,9 +81,9 @@ fn copy(folder: &Path, input: &Input) -> Result<PathBuf> {
         return capture.write(&path).map(|()| path);
     }
     let path = free_path(folder, COPY, "yaml", &[]);
-    let kept = input.manifests.iter().filter(|own| own.kind() != "Secret");
+    let kept = input.manifests.iter().filter(|manifest| manifest.kind() != "Secret");
     let documents: String =
-        kept.map(|own| format!("---\n{}\n", manifest::to_text(&own.object).trim_end_matches('\n'))).collect();
+        kept.map(|manifest| format!("---\n{}\n", manifest::to_text(&manifest.object).trim_end_matches('\n'))).collect();
     files::write_whole(&path, &format!("# {MARK}\n# It is what was applied, less any Secrets.\n{documents}"))
         .map(|()| path)
 }
@@ -131,7 +131,8 @@ fn script(observation: &Observation, setting: &str, is_capture: bool) -> String 
 
 /// Gives each finding that is not accepted the path of its script.
 pub fn write(folder: &Path, input: &Input, cluster: &ClusterSpec, found: &mut [Observation]) -> Result<()> {
-    let mut open: Vec<&mut Observation> = found.iter_mut().filter(|own| own.finding.accepted.is_none()).collect();
+    let mut open: Vec<&mut Observation> =
+        found.iter_mut().filter(|observation| observation.finding.accepted.is_none()).collect();
     if open.is_empty() {
         return Ok(());
     }

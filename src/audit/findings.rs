@@ -40,14 +40,17 @@ pub fn tally(seen: &[Observation]) -> Vec<String> {
 #[derive(Default)]
 pub struct Observations {
     by_cause: BTreeMap<(Problem, String, String), Vec<Observation>>,
-    /// The workloads that got over a fault of this sort at least once.
+    /// The workloads that recovered from a fault of this stage at least once.
     recoveries: BTreeSet<(Stage, String)>,
 }
 
 impl Observations {
     pub fn add(&mut self, seen: Vec<Observation>) {
-        for own in seen {
-            self.by_cause.entry((own.finding.kind, own.finding.object.clone(), own.key.clone())).or_default().push(own);
+        for observation in seen {
+            self.by_cause
+                .entry((observation.finding.kind, observation.finding.object.clone(), observation.key.clone()))
+                .or_default()
+                .push(observation);
         }
     }
 
@@ -63,25 +66,28 @@ impl Observations {
     pub fn merge(self, accepted: &[Acceptance]) -> Vec<Observation> {
         let mut merged = vec![];
         for mut same in self.by_cause.into_values() {
-            let faults = same.iter().flat_map(|own| own.finding.faults.clone()).collect();
-            let is_spared =
-                |own: &Observation| self.recoveries.contains(&(own.experiment.stage, own.finding.object.clone()));
-            let is_luck = same.iter().all(|own| own.finding.kind == Problem::NoRecovery && is_spared(own));
+            let faults = same.iter().flat_map(|observation| observation.finding.faults.clone()).collect();
+            let is_spared = |observation: &Observation| {
+                self.recoveries.contains(&(observation.experiment.stage, observation.finding.object.clone()))
+            };
+            let is_luck = same
+                .iter()
+                .all(|observation| observation.finding.kind == Problem::NoRecovery && is_spared(observation));
             same.sort_by_key(Observation::rank);
-            let marks = same.iter().rev().flat_map(|own| own.finding.marks.clone()).collect();
+            let marks = same.iter().rev().flat_map(|observation| observation.finding.marks.clone()).collect();
             let mut worst = same.swap_remove(0).unlucky(is_luck);
             (worst.finding.faults, worst.finding.marks) = (faults, marks);
             worst.finding.accepted =
                 accepted.iter().find(|entry| entry.covers(&worst.finding)).map(|entry| entry.reason.clone());
             merged.push(worst);
         }
-        merged.sort_by_key(|own| {
-            let is_downtime = own.finding.kind == Problem::Downtime;
+        merged.sort_by_key(|observation| {
+            let is_downtime = observation.finding.kind == Problem::Downtime;
             (
-                own.finding.accepted.is_some(),
-                own.finding.severity,
-                own.finding.kind,
-                is_downtime.then(|| Reverse(own.tenths())),
+                observation.finding.accepted.is_some(),
+                observation.finding.severity,
+                observation.finding.kind,
+                is_downtime.then(|| Reverse(observation.tenths())),
             )
         });
         merged

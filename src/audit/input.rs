@@ -37,7 +37,7 @@ pub struct Input {
     pub manifests: Vec<Manifest>,
     /// What the manifests refer to and do not define.
     pub stubs: Vec<Value>,
-    /// Where a script can read the same again. Empty if it cannot, and needs a copy.
+    /// The paths from which a generated script can read this input. Empty if the script needs a copy instead.
     pub paths: Vec<PathBuf>,
     pub remarks: Vec<String>,
     /// Every file that a manifest or the capture came from.
@@ -57,7 +57,7 @@ fn name_of(manifest: &Manifest) -> &str {
 
 /// Where in an object of this kind the spec of its pods is.
 pub(super) fn pod_spec_pointer(kind: &str) -> Option<&'static str> {
-    let has_template = POD_OWNERS.into_iter().chain([&DEPLOYMENT]).any(|own| own.name == kind);
+    let has_template = POD_OWNERS.into_iter().chain([&DEPLOYMENT]).any(|owner| owner.name == kind);
     (kind == POD.name).then_some("/spec").or(has_template.then_some("/spec/template/spec"))
 }
 
@@ -139,20 +139,24 @@ impl Input {
 
     fn add(&mut self, path: &Path, manifests: Vec<Manifest>) {
         // A script applies one path after the other, so those that others may need go first.
-        let is_needed = |own: &Manifest| {
-            matches!(own.kind(), "Namespace" | "CustomResourceDefinition" | "ServiceAccount" | "PriorityClass")
+        let is_needed = |manifest: &Manifest| {
+            matches!(manifest.kind(), "Namespace" | "CustomResourceDefinition" | "ServiceAccount" | "PriorityClass")
         };
         self.paths.insert(if manifests.iter().any(is_needed) { 0 } else { self.paths.len() }, path.into());
         self.manifests.extend(manifests);
     }
 
     fn prepare(&mut self) -> Result<()> {
-        let is_helm_test =
-            |own: &mut Manifest| own.object["metadata"]["annotations"]["helm.sh/hook"].text().contains("test");
+        let is_helm_test = |manifest: &mut Manifest| {
+            manifest.object["metadata"]["annotations"]["helm.sh/hook"].text().contains("test")
+        };
         let tests: Vec<Manifest> = self.manifests.extract_if(.., is_helm_test).collect();
         self.needs_copy |= !tests.is_empty();
-        self.remark("left out, as only `helm test` runs them", tests.iter().map(|own| name_of(own).into()).collect());
-        if !self.manifests.iter().any(|own| pod_spec_pointer(own.kind()).is_some()) {
+        self.remark(
+            "left out, as only `helm test` runs them",
+            tests.iter().map(|manifest| name_of(manifest).into()).collect(),
+        );
+        if !self.manifests.iter().any(|manifest| pod_spec_pointer(manifest.kind()).is_some()) {
             let mut kinds: Vec<&str> = self.manifests.iter().map(Manifest::kind).collect();
             kinds.sort_unstable();
             kinds.dedup();
@@ -160,25 +164,26 @@ impl Input {
             return Err(Error::usage(format!("the input has no workload{only}"))
                 .help("an audit needs a Deployment, StatefulSet, DaemonSet, ReplicaSet, Job or Pod"));
         }
-        let key = |own: &Manifest| (own.kind().into(), namespace_of(own).into(), name_of(own).into());
+        let key =
+            |manifest: &Manifest| (manifest.kind().into(), namespace_of(manifest).into(), name_of(manifest).into());
         self.written = self.manifests.iter().map(key).zip(0..).collect();
-        // A script would put the others in a namespace of their own, where kubectl puts them all together.
-        let joins_default = self.manifests.iter().any(|own| namespace_of(own) == "default");
+        // If any manifest names `default`, put those without a namespace there too, as kubectl would.
+        let joins_default = self.manifests.iter().any(|manifest| namespace_of(manifest) == "default");
         let mut gated = vec![];
-        for own in &mut self.manifests {
-            let (kind, name) = (own.kind().to_owned(), name_of(own).to_owned());
-            if joins_default && namespace_of(own).is_empty() {
-                own.object["metadata"]["namespace"] = "default".into();
+        for manifest in &mut self.manifests {
+            let (kind, name) = (manifest.kind().to_owned(), name_of(manifest).to_owned());
+            if joins_default && namespace_of(manifest).is_empty() {
+                manifest.object["metadata"]["namespace"] = "default".into();
                 self.needs_copy |=
                     pod_spec_pointer(&kind).is_some() || matches!(&*kind, "Service" | "PodDisruptionBudget");
             }
-            let spec = pod_spec_pointer(&kind).and_then(|pointer| own.object.pointer_mut(pointer));
+            let spec = pod_spec_pointer(&kind).and_then(|pointer| manifest.object.pointer_mut(pointer));
             if spec.and_then(|spec| spec.remove_key("readinessGates")).is_some_and(|gates| !gates.items().is_empty()) {
                 gated.push(format!("{}/{name}", kind.to_lowercase()));
             }
-            // Hours of cluster time would start its Job over and over.
-            if kind == "CronJob" && own.object["spec"].is_object() {
-                self.needs_copy |= std::mem::replace(&mut own.object["spec"]["suspend"], true.into()) != true;
+            // Suspend CronJobs, which would otherwise start Jobs over and over during hours of cluster time.
+            if kind == "CronJob" && manifest.object["spec"].is_object() {
+                self.needs_copy |= std::mem::replace(&mut manifest.object["spec"]["suspend"], true.into()) != true;
             }
         }
         self.needs_copy |= !gated.is_empty();

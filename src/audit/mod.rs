@@ -1,4 +1,4 @@
-//! Drills that nobody wrote: every node and zone failure and every restart, and what each did to the workloads.
+//! Automatic drills: every node and zone failure and every restart, and what each did to the workloads.
 
 mod emit;
 mod findings;
@@ -73,12 +73,12 @@ pub struct Auditor<'a> {
     pub emit: Option<&'a Path>,
     pub launcher: Arc<dyn Launcher>,
     pub stop: Stop,
-    /// Gets the drills' signs of life and their warnings, in the cluster time of the whole audit.
+    /// Gets the drills' progress events and warnings, timed by the cluster time of the whole audit.
     pub sink: Sink,
     pub on_progress: &'a (dyn Fn(Progress) + Sync),
 }
 
-/// What outlives a cluster.
+/// The results so far, which are kept when a cluster is replaced.
 #[derive(Default)]
 struct Notes {
     audit: Audit,
@@ -97,7 +97,7 @@ impl Auditor<'_> {
     pub fn run(&self) -> (Audit, Vec<Error>) {
         let (started, mut notes, mut errors) = (Instant::now(), Notes::default(), vec![]);
         notes.audit.remarks.clone_from(&self.input.remarks);
-        // One cluster serves until it cannot be made healthy again. Each gets through a fault at least.
+        // A cluster is reused until it cannot be made healthy again. Each runs at least one fault, so this ends.
         while errors.is_empty() && !notes.audit.is_complete {
             let settings = self.settings(notes.audit.cluster_time);
             let outcome = suite::on_own_thread(|| {
@@ -129,7 +129,8 @@ impl Auditor<'_> {
             (finding.file, finding.line) = place.map(|place| (place.file, place.line)).unzip();
             audit.findings.push(finding);
         }
-        let is_unused = |entry: &&Acceptance| audit.is_complete && !audit.findings.iter().any(|own| entry.covers(own));
+        let is_unused =
+            |entry: &&Acceptance| audit.is_complete && !audit.findings.iter().any(|finding| entry.covers(finding));
         let unused: Vec<_> = self.accepted.iter().filter(is_unused).collect();
         audit
             .remarks
@@ -216,7 +217,7 @@ impl Auditor<'_> {
         drill.emit(Event::Progress { activity: "applying the manifests".into() });
         let stubs = self.input.stubs.iter().map(|object| manifest::from_value(object.clone()));
         let stubs = stubs.collect::<Result<Vec<_>>>()?.concat();
-        // A name that no stub can have is wrong where the manifests use it, and is best refused there.
+        // Ignore a rejected stub: its name is invalid, and applying the manifest that uses it gives a better error.
         for stub in stubs {
             apply(drill, vec![stub])
                 .map(drop)
@@ -233,17 +234,23 @@ impl Auditor<'_> {
         audit.cluster = describe(state);
         audit.workloads = applied.audited().map(|workload| (workload.is.name.clone(), vec![Stage::AtRest])).collect();
         let mut remark = |text: &str, applies: &dyn Fn(&state::Workload) -> bool| {
-            let names: Vec<&str> = state.workloads.iter().filter(|own| applies(own)).map(|own| &*own.is.name).collect();
+            let names: Vec<&str> = state
+                .workloads
+                .iter()
+                .filter(|workload| applies(workload))
+                .map(|workload| &*workload.is.name)
+                .collect();
             audit.remarks.extend((!names.is_empty()).then(|| format!("{text}: {}", wording::some_of(&names))));
         };
-        remark("not audited, as their controllers do not run in a twin", &|own| {
-            own.is.object.annotations()[CAPTURED_CONTROLLER].is_string()
+        remark("not audited, as their controllers do not run in a twin", &|workload| {
+            workload.is.object.annotations()[CAPTURED_CONTROLLER].is_string()
         });
-        remark("no fault can reach these, as they have no working pod", &|own| {
-            own.is_audited && own.working == 0 && !own.is_a(&JOB)
+        remark("no fault can reach these, as they have no working pod", &|workload| {
+            workload.is_audited && workload.working == 0 && !workload.is_a(&JOB)
         });
-        remark("not restarted, as they are paused or update only on deletion", &|own| {
-            own.is_audited && (own.spec()["paused"] == true || rollout::updates_on_delete(&own.is.object))
+        remark("not restarted, as they are paused or update only on deletion", &|workload| {
+            workload.is_audited
+                && (workload.spec()["paused"] == true || rollout::updates_on_delete(&workload.is.object))
         });
         (self.on_progress)(Progress::Settled { workloads: audit.workloads.len(), cluster: &audit.cluster });
     }

@@ -20,8 +20,8 @@ fn likeness(state: &State, node: &Object) -> String {
     for workload in state.workloads.iter().filter(|workload| workload.is_movable()) {
         for pod in workload.pods.iter().filter(|pod| pod.node_name() == node.name()) {
             // A StatefulSet's pods each have a name, and perhaps a volume or a Service, of their own.
-            let own = if workload.is_a(&STATEFUL_SET) { pod.name() } else { "" };
-            traits.push(format!("holds {} {own} {}", workload.is.name, pod.is_serving()));
+            let identity = if workload.is_a(&STATEFUL_SET) { pod.name() } else { "" };
+            traits.push(format!("holds {} {identity} {}", workload.is.name, pod.is_serving()));
         }
         if workload.pods.first().is_some_and(|pod| !selector::unmet_node_choice(pod, node).is_empty()) {
             traits.push(format!("refuses {}", workload.is.name));
@@ -35,7 +35,7 @@ fn likeness(state: &State, node: &Object) -> String {
 fn one_of_each(stage: Stage, candidates: impl Iterator<Item = (String, String, Vec<String>)>) -> Vec<Experiment> {
     let mut classes: Vec<(String, Experiment)> = vec![];
     for (likeness, subject, nodes) in candidates {
-        match classes.iter_mut().find(|(own, _)| *own == likeness) {
+        match classes.iter_mut().find(|(known, _)| *known == likeness) {
             Some((_, experiment)) => experiment.stands_for.push(subject),
             None => classes.push((likeness, Experiment::on_nodes(stage, subject, nodes))),
         }
@@ -54,12 +54,12 @@ fn node_faults(state: &State) -> Vec<Experiment> {
     for (node, likeness) in &nodes {
         let (members, names) = zones.entry(zone_of(node)).or_default();
         // Equal nodes are told apart by a count, so that their number matters too.
-        members.insert(format!("{likeness}\n{}", members.iter().filter(|own| own.starts_with(likeness)).count()));
+        members.insert(format!("{likeness}\n{}", members.iter().filter(|member| member.starts_with(likeness)).count()));
         names.push(node.name().into());
     }
     let each_node = || {
         nodes.iter().map(|(node, likeness)| {
-            // Where nothing has to move, the rest of the zone makes no difference.
+            // If the node has no pods to reschedule, the rest of its zone makes no difference.
             let around = holds_any(node).then(|| &zones[zone_of(node)].0);
             (format!("{likeness}{around:?}"), node.name().to_owned(), vec![node.name().to_owned()])
         })
@@ -82,7 +82,7 @@ fn can_restart(workload: &Workload) -> bool {
         && (1..=workload.working).contains(&workload.desired())
 }
 
-/// What has been tried. It outlives a cluster, and a placement.
+/// The faults tried so far. This is kept when the cluster is replaced or pods move.
 #[derive(Default)]
 pub struct Plan {
     tried: BTreeSet<(Stage, String)>,
@@ -98,7 +98,7 @@ impl Plan {
             state.audited().filter(|workload| can_restart(workload)).map(|workload| Experiment::restart(&workload.is)),
         );
         faults.retain(|experiment| {
-            // A pod that could not be put back may now be on a node that has had its turn.
+            // A pod that could not be put back may now be on a node that was already tried.
             let has_escaped = |workload: &Workload| {
                 workload.is_followed()
                     && experiment.reaches(workload)
@@ -113,7 +113,7 @@ impl Plan {
         self.tried.extend(
             experiment.stands_for.iter().chain([&experiment.subject]).map(|name| (experiment.stage, name.clone())),
         );
-        // A DaemonSet's pods on nodes that are alike fare alike.
+        // A DaemonSet's pods on equivalent nodes count as tested too.
         let nodes = [&experiment.nodes[..], &experiment.stands_for].concat();
         let reached = state.audited().filter(|workload| experiment.reaches(workload) || workload.is_on(&nodes));
         self.reached.extend(reached.map(|workload| (experiment.stage, workload.is.name.clone())));

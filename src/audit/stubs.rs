@@ -1,4 +1,4 @@
-//! What manifests take for granted in the cluster that they are meant for.
+//! Stubs for the objects that manifests refer to and expect the target cluster to have.
 
 use std::collections::BTreeSet;
 
@@ -32,9 +32,9 @@ fn references<'a>(manifest: &'a Manifest, kind: &Kind) -> Vec<(&'a str, &'a str)
         }
         "PriorityClass" => vec![("", pod["priorityClassName"].text())],
         _ => {
-            let own = (manifest.kind() == "PersistentVolumeClaim").then_some(object);
+            let itself = (manifest.kind() == "PersistentVolumeClaim").then_some(object);
             let ephemeral = pod["volumes"].items().iter().map(|volume| &volume["ephemeral"]["volumeClaimTemplate"]);
-            let claims = object["spec"]["volumeClaimTemplates"].items().iter().chain(own).chain(ephemeral);
+            let claims = object["spec"]["volumeClaimTemplates"].items().iter().chain(itself).chain(ephemeral);
             claims.map(|claim| ("", claim["spec"]["storageClassName"].text())).collect()
         }
     }
@@ -43,7 +43,7 @@ fn references<'a>(manifest: &'a Manifest, kind: &Kind) -> Vec<(&'a str, &'a str)
 fn defines(manifest: &Manifest, kind: &Kind, namespace: &str, name: &str) -> bool {
     let object = &manifest.object;
     let is_it = manifest.kind() == kind.name && object["metadata"]["name"] == name;
-    // Volumes that are made by hand need no class but its name.
+    // A static PersistentVolume needs only the class's name, not a StorageClass object.
     let serves = *kind == STORAGE_CLASS && manifest.kind() == "PersistentVolume";
     (is_it && (!kind.namespaced || namespace_of(manifest) == namespace))
         || (serves && object["spec"]["storageClassName"] == name)
@@ -72,7 +72,7 @@ pub fn for_manifests(manifests: &[Manifest]) -> (Vec<Value>, Vec<String>) {
             if manifests.iter().any(|manifest| defines(manifest, kind, namespace, name)) {
                 continue;
             }
-            // Its namespace may be one that the manifests define, and they come later.
+            // Stub the namespace too: even if the manifests define it, they are applied after the stubs.
             let home = stub(&NAMESPACE, "", namespace);
             if !namespace.is_empty() && !KINDS[0].1.contains(&namespace) && !objects.contains(&home) {
                 objects.push(home);

@@ -17,7 +17,7 @@ pub trait Machines: Send + Sync {
         let Some(name) = fault.target.host() else {
             return self.commands(fault, api.list(&NODE, "")?.iter().find(|node| node.is_control_plane()));
         };
-        // A list, since a dry run's account need have no other verb.
+        // Use list and not get, since a dry run's account may have only the `list` verb.
         let request = Request::list(&NODE, "").param("fieldSelector", &format!("metadata.name={name}"));
         let found = api.runtime.block_on(api.listing(&NODE, request))?.objects.pop();
         self.commands(fault, Some(&found.ok_or_else(|| Error::refused(format!("node/{name} does not exist")))?))

@@ -1,4 +1,4 @@
-//! Where a scenario's cluster comes from. Nothing above this seam asks which backend it is on.
+//! Where a scenario's cluster comes from. Callers use these traits and never check which backend they are on.
 
 pub mod binaries;
 #[cfg(feature = "container")]
@@ -34,7 +34,7 @@ pub trait Launcher: Send + Sync {
     }
     /// A cluster with every node of `spec` ready. Dropping it releases everything that it holds.
     fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>>;
-    /// Says that about this many launches are coming, for which clusters may be started ahead. Zero ends those.
+    /// Hints that about this many launches are coming, so clusters can be started early. Zero stops any such clusters.
     fn expect(&self, _launches: usize) {}
     /// How many scenarios it can serve at once, if that is limited.
     fn most_at_once(&self) -> Option<usize> {
@@ -44,7 +44,7 @@ pub trait Launcher: Send + Sync {
     fn finish(&self, _notify: Notify) -> Result<()> {
         Ok(())
     }
-    /// The command that tidies up if this process ends before it has.
+    /// The command that cleans up if this process dies before doing so.
     fn recovery_command(&self) -> Option<String> {
         None
     }

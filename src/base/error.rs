@@ -105,7 +105,7 @@ pub(crate) enum Cause {
 }
 
 impl Cause {
-    /// In words, if a typo or a wrong account brings it about as readily as what a scenario means to test.
+    /// Describes the cause if it may be an accident (a typo, a wrong account) and not the failure under test.
     pub(crate) fn as_accident(&self) -> Option<&'static str> {
         match self {
             Self::MissingObject => Some("an object does not exist"),
@@ -150,7 +150,7 @@ impl Error {
         self
     }
 
-    /// Helps with the closest of `known`, or lists them when they are few.
+    /// Sets the help to the closest match in `known`, or else lists `known` if it is short.
     pub(crate) fn suggest<'a>(self, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let known: Vec<&str> = known.into_iter().collect();
         match super::text::closest(typed, &known) {

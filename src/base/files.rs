@@ -30,7 +30,7 @@ pub fn read_stream(stream: impl Read, path: &Path, limit_mib: u64) -> Result<Str
     })
 }
 
-/// The error for a path that cannot be read. For a missing one, it suggests a neighbour.
+/// The error for a path that cannot be read. For a missing one, it suggests a similar name in the same folder.
 pub fn unreadable(path: &Path, cause: &io::Error) -> Error {
     if cause.kind() != io::ErrorKind::NotFound {
         return Error::usage(format!("cannot read {}: {cause}", path.display()));
@@ -61,7 +61,7 @@ pub fn unwritable(path: &Path, cause: &io::Error) -> Error {
     Error::usage(format!("cannot write {}: {cause}", path.display()))
 }
 
-/// Tries the nearest folder that exists, and so leaves nothing behind. `what` is to be written there.
+/// Tests the nearest existing ancestor of `folder`, so that nothing is created. `what` names the output in the error.
 pub fn check_writable(folder: &Path, what: &str) -> Result<()> {
     let nearest = folder.ancestors().find(|folder| folder.symlink_metadata().is_ok());
     let probe = tempfile::tempfile_in(nearest.unwrap_or(Path::new(".")));
@@ -96,7 +96,7 @@ pub fn write_whole(path: &Path, contents: &str) -> Result<()> {
     write().map_err(|error| unwritable(path, &error))
 }
 
-/// Makes a whole file or none. False if something has that name, even a link to nowhere.
+/// Creates a file atomically. Returns false if the path exists, even as a dangling symlink.
 pub fn create_whole(path: &Path, contents: &str) -> Result<bool> {
     if path.symlink_metadata().is_ok() {
         return Ok(false);

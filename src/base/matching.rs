@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::text::show;
 
-/// Whether `operator` holds for two values that compare as `order`; `None` means unlike.
+/// Whether `operator` holds for two values that compare as `order`; `None` means that they are not comparable.
 pub fn satisfies(order: Option<Ordering>, operator: &str) -> bool {
     match operator {
         "==" => order.is_some_and(Ordering::is_eq),
@@ -47,7 +47,7 @@ fn collect(path: &str, actual: &Value, pattern: &Value, found: &mut Vec<String>)
     }
 }
 
-/// The patterns left over when each takes an item of its own, in the best assignment.
+/// The patterns left unmatched by a maximum matching, in which each item satisfies at most one pattern.
 fn unmatched<'a>(items: &[Value], patterns: &'a [Value]) -> Vec<&'a Value> {
     fn assign(pattern: usize, fits: &[Vec<usize>], holder: &mut [Option<usize>], tried: &mut [bool]) -> bool {
         fits[pattern].iter().any(|&item| {

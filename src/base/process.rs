@@ -35,11 +35,11 @@ pub fn tether(command: &mut Command) -> &mut Command {
     command.stdin(Stdio::null())
 }
 
-/// A tethered child, which is killed with its process group when dropped.
+/// A child process (see [`tether`]) that is killed with its process group when dropped.
 pub struct Process(pub Child);
 
 impl Process {
-    /// Does not wait for its end.
+    /// Sends SIGKILL, without waiting for the process to exit.
     pub fn kill(&mut self) {
         // Once reaped, its id may be another process's.
         if matches!(self.0.try_wait(), Ok(None)) {
@@ -52,7 +52,7 @@ impl Process {
         }
     }
 
-    /// Stops it, or lets it go on.
+    /// Sends SIGSTOP or SIGCONT.
     #[cfg_attr(not(unix), allow(unused_variables, reason = "only Unix has job control"))]
     pub fn set_stopped(&mut self, is_stopped: bool) {
         #[cfg(unix)]
@@ -82,7 +82,7 @@ pub struct Output {
 }
 
 impl Output {
-    /// Any status but 0 is a refusal by `command`.
+    /// Turns a non-zero exit status into a `Refused` error that names `command`.
     pub(crate) fn succeeded(&self, command: &str) -> Result<()> {
         if self.code == 0 {
             return Ok(());
@@ -91,7 +91,7 @@ impl Output {
         Err(Error::refused(format!("{command} exited with status {}{last_word}", self.code)))
     }
 
-    /// The last lines of what it said, errors preferred.
+    /// The last lines of stderr, or of stdout if stderr is empty.
     pub(crate) fn last_words(&self) -> Vec<String> {
         last_lines(if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr })
     }
@@ -167,7 +167,7 @@ impl Running {
     }
 }
 
-/// A `meanwhile` that gives a command this much real time.
+/// A callback for [`run`] that fails once `limit` of real time has passed.
 pub fn within(limit: Duration, what: &str) -> impl Fn() -> Result<()> {
     let start = Stopwatch::start();
     move || {
@@ -178,7 +178,7 @@ pub fn within(limit: Duration, what: &str) -> impl Fn() -> Result<()> {
     }
 }
 
-/// This program, to be run anew.
+/// A command that runs the current executable.
 pub fn own_command() -> Result<Command> {
     let program = std::env::current_exe().map(Command::new);
     program.map_err(|error| Error::cluster(format!("cannot find this program's own file: {error}")))

@@ -1,4 +1,4 @@
-//! The request to stop waiting, which a signal makes.
+//! A cancellation flag, set when a signal arrives.
 
 use std::sync::{
     Arc,

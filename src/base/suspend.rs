@@ -22,7 +22,7 @@ pub enum Stage {
     Continue,
 }
 
-/// What stands still while this process does.
+/// Something that must be paused while this process is suspended.
 pub trait Follower: Send + Sync {
     fn follow(&self, stage: Stage);
 }
@@ -41,7 +41,7 @@ pub fn defer() -> RwLockReadGuard<'static, Duration> {
 /// `stop_process` returns when this process has been continued.
 #[cfg(unix)]
 pub fn suspend(stop_process: impl FnOnce()) {
-    /// For the other programs to have stopped. Setting a clock back too far would make their time run backwards.
+    /// Time for the child processes to stop. Setting a clock back too far would make their time run backwards.
     const STOPPING: Duration = Duration::from_millis(20);
     let mut suspended = SUSPENDED.write();
     let followers: Vec<_> = FOLLOWERS.lock().iter().filter_map(Weak::upgrade).collect();
@@ -79,7 +79,7 @@ impl Stopwatch {
     }
 }
 
-/// tokio's timeout, by a [`Stopwatch`].
+/// Like tokio's timeout, but time spent suspended does not count.
 pub async fn timeout<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, tokio::time::error::Elapsed> {
     let (watch, mut work) = (Stopwatch::start(), pin!(work));
     loop {

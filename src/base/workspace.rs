@@ -80,7 +80,7 @@ impl Workspace {
 
 /// Fails if nothing more can be written to a working folder.
 pub fn check_room(folder: &Path) -> Result<()> {
-    // This is asked at every step of the clock, and trying costs far more.
+    // Called at every clock step, so try `statvfs` first: a test write costs far more.
     #[cfg(unix)]
     if rustix::fs::statvfs(folder).is_ok_and(|disk| disk.f_bavail > 0) {
         return Ok(());

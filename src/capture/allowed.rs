@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::k8s::{Json, Object};
 
-/// Any other may hold a copy of the object, or a password.
+/// The annotations that are kept. Any other may hold a copy of the object, or a password.
 const ANNOTATIONS: &str = "controller.kubernetes.io/pod-deletion-cost deployment.kubernetes.io/desired-replicas \
     deployment.kubernetes.io/max-replicas deployment.kubernetes.io/revision deprecated.daemonset.template.generation \
     kubernetes.io/config.mirror pv.kubernetes.io/provisioned-by storageclass.kubernetes.io/is-default-class";
@@ -88,13 +88,14 @@ fn node_spec(spec: &Value) -> Value {
 }
 
 fn node_status(status: &Value) -> Value {
-    let condition =
-        |own: &Value| NODE_CONDITIONS.contains(&own["type"].text()).then(|| keep(own, "status type").to).into();
+    let condition = |condition: &Value| {
+        NODE_CONDITIONS.contains(&condition["type"].text()).then(|| keep(condition, "status type").to).into()
+    };
     keep(status, "allocatable capacity").part("conditions", condition).to
 }
 
 fn service_spec(spec: &Value) -> Value {
-    // Addresses and node ports are the twin's own to hand out.
+    // Cluster IPs and node ports are dropped, since the twin allocates its own.
     keep(spec, "externalName internalTrafficPolicy publishNotReadyAddresses selector type")
         .part("clusterIP", |address| (address == "None").then_some("None").into())
         .only("ports", "name port protocol targetPort")

@@ -28,7 +28,7 @@ struct Kept<'a> {
     by_address: HashMap<Target, &'a Object>,
     /// By the UID of their controller.
     dependents: HashMap<&'a str, Vec<&'a Object>>,
-    /// Those that have placed a pod, and so exist.
+    /// The schedulers known to be running, because they have bound a pod.
     schedulers: HashSet<&'a str>,
 }
 
@@ -54,9 +54,9 @@ impl<'a> Kept<'a> {
 
     /// The controller of `object`, if it is one that the twin's control plane runs.
     fn owner(&self, object: &Object) -> Option<&'a Object> {
-        let (own, owner) = (address(object).kind, capture::owner(object)?);
-        let is_built_in = (own == POD && POD_OWNERS.contains(&&owner.kind))
-            || [(&REPLICA_SET, &DEPLOYMENT), (&JOB, &CRON_JOB), (&PVC, &POD)].contains(&(&own, &owner.kind));
+        let (kind, owner) = (address(object).kind, capture::owner(object)?);
+        let is_built_in = (kind == POD && POD_OWNERS.contains(&&owner.kind))
+            || [(&REPLICA_SET, &DEPLOYMENT), (&JOB, &CRON_JOB), (&PVC, &POD)].contains(&(&kind, &owner.kind));
         self.by_address.get(&owner).copied().filter(|found| is_built_in && object.controller()["uid"] == found.uid())
     }
 
@@ -96,7 +96,7 @@ impl<'a> Kept<'a> {
     }
 
     fn copy(&self, object: &Object, notes: &mut Notes) -> Value {
-        let (mut copy, own) = (allowed::fields(object), address(object));
+        let (mut copy, target) = (allowed::fields(object), address(object));
         if let Some(owner) = self.owner(object) {
             copy["metadata"]["ownerReferences"] =
                 json!([{ "kind": owner["kind"], "name": owner.name(), "controller": true }]);
@@ -108,19 +108,19 @@ impl<'a> Kept<'a> {
                 copy["spec"]["template"]["metadata"]["annotations"][EARLIER_REVISION] = json!(revision);
             }
             "Job" if object["spec"]["completions"].is_i64() => copy["spec"]["completions"] = json!(work_left(object)),
-            "CronJob" if !object["spec"]["suspend"].is_true() => notes.add("suspended in the twin", &own),
+            "CronJob" if !object["spec"]["suspend"].is_true() => notes.add("suspended in the twin", &target),
             _ => {}
         }
         if !self.is_settled(object) {
             copy["metadata"]["annotations"][UNSETTLED] = json!("true");
             if self.owner(object).is_none() {
-                notes.add("short of pods or rolling out, so the twin's controllers may go on with them", &own);
+                notes.add("short of pods or rolling out, so the twin's controllers may go on with them", &target);
             }
         }
         for pointer in ["/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"] {
             let (Some(original), Some(spec)) = (object.pointer(pointer), copy.pointer_mut(pointer)) else { continue };
             let scheduler = original["schedulerName"].text();
-            let mut remark = |text: &str| self.owner(object).is_none().then(|| notes.add(text, &own));
+            let mut remark = |text: &str| self.owner(object).is_none().then(|| notes.add(text, &target));
             if scheduler != DEFAULT_SCHEDULER && self.schedulers.contains(scheduler) {
                 spec["schedulerName"] = json!(DEFAULT_SCHEDULER);
                 remark(&format!("the default scheduler stands in for {scheduler}"));
@@ -136,14 +136,14 @@ impl<'a> Kept<'a> {
     }
 
     fn describe_pod(&self, pod: &Object, copy: &mut Value, notes: &mut Notes) {
-        let own = address(pod);
+        let target = address(pod);
         match (self.owner(pod), pod.controller()["kind"].as_str()) {
             _ if pod.annotations()["kubernetes.io/config.mirror"].is_string() => {
-                notes.add("static pods become plain pods, which nothing restarts", &own);
+                notes.add("static pods become plain pods, which nothing restarts", &target);
             }
             (None, Some(kind)) => {
                 copy["metadata"]["annotations"][CAPTURED_CONTROLLER] = json!(kind);
-                notes.add(format!("pods of a {kind} become plain pods, which nothing replaces"), &own)
+                notes.add(format!("pods of a {kind} become plain pods, which nothing replaces"), &target)
             }
             // The controller also accepts a pod by a hash of the template, which the twin cannot reproduce.
             (Some(set), Some("DaemonSet")) if is_rolled_out(set) => {
@@ -152,7 +152,7 @@ impl<'a> Kept<'a> {
             }
             _ => {}
         }
-        // A pod outlives its class.
+        // The pod's PriorityClass may have been deleted since the pod was created.
         if !self.by_address.contains_key(&PRIORITY_CLASS.named("", pod["spec"]["priorityClassName"].text())) {
             copy["spec"].remove_key("priorityClassName");
         }
@@ -164,7 +164,7 @@ impl<'a> Kept<'a> {
         if pod.is_terminating() {
             copy["metadata"]["deletionTimestamp"] = pod["metadata"]["deletionTimestamp"].clone();
         } else if state != ContainerFate::Running {
-            notes.add("not Ready, and they stay so in the twin until they are replaced", &own);
+            notes.add("not Ready, and they stay so in the twin until they are replaced", &target);
         }
     }
 

@@ -17,7 +17,7 @@ use crate::{
     spec::capture::{Capture, KINDS},
 };
 
-/// How often to start a list over when the server has forgotten where its pages were.
+/// How many times to try a list whose continue token expires (410 Gone).
 const LIST_ATTEMPTS: usize = 3;
 
 impl Capture {

@@ -51,7 +51,7 @@ pub struct Guards {
     /// Besides the scenario's own.
     pub namespaces: BTreeSet<String>,
     pub exec: bool,
-    /// Whether what no rollback brings back may be destroyed in the allowed namespaces.
+    /// Whether irreversible losses are permitted in the allowed namespaces (`--allow-loss`).
     pub loss: bool,
 }
 
@@ -66,7 +66,7 @@ impl Guards {
 pub struct AccessPolicy {
     /// An existing namespace to be the scenario's own.
     pub namespace: Option<String>,
-    /// Without them, anything goes that can be undone.
+    /// With `None`, any change that can be undone is allowed.
     pub guards: Option<Guards>,
     pub mapping: NodeMapping,
     /// Absent in a dry run.

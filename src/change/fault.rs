@@ -42,7 +42,7 @@ pub enum OnKind {
     Commands {
         inject: KindCommand,
         cure: Option<KindCommand>,
-        /// A script that fails in a node image which cannot do it, and what that image then lacks.
+        /// A script that tests whether the node image supports the fault, and the name of what is missing if it fails.
         needs: Option<(&'static str, &'static str)>,
     },
     /// The reason, which follows the fault's noun.
@@ -153,7 +153,7 @@ impl fmt::Display for Fault {
 }
 
 impl Fault {
-    /// The placeholders that need no look at the cluster, with those of their values that this fault has.
+    /// The placeholder values that come from the fault itself, without an API request.
     pub fn values(&self) -> Vec<(&'static str, String)> {
         let mut values = match &self.target {
             FaultTarget::Node(node) => vec![("node", node.clone())],
@@ -184,7 +184,7 @@ impl Fault {
         }
     }
 
-    /// Whether Kubernetes has noticed it, or a worse one, in its node or pod.
+    /// Whether the status of its node or pod reflects this fault, or a more severe one.
     pub fn shows_in(&self, object: &Object) -> bool {
         let is_unknown = object.condition("Ready")["status"] == "Unknown";
         match self.kind.simulated {
@@ -250,7 +250,7 @@ impl Cure {
         }
     }
 
-    /// Format 1 tells that only by the fault's name.
+    /// Whether the cure powers a machine on. Journal format 1 lacks the flag, so the fault's name is checked too.
     pub fn switches_on(&self) -> bool {
         self.switches_on || self.name == "power-off"
     }

@@ -33,13 +33,18 @@ impl Executor<'_> {
                 return Err(Error::skipped(format!("it needs a {noun} on a real machine that is switched off")));
             }
         }
+        let shares_host = |other: &Fault| other.target.as_node().is_some() && other.target == fault.target;
+        let restarts_machine = fault.ends.is_some() && fault.kind.simulated.switches_off();
+        if commands.is_some() && restarts_machine && self.journal.lock().faults().iter().any(shares_host) {
+            return Err(Error::skipped(format!("on a real machine, the {fault} could end the node's other faults")));
+        }
         let (inject, cure) = commands.map(|commands| (commands.inject, commands.cure)).unzip();
         let cure = Cure::of(fault, cure.flatten());
         let needs_cure = !fault.kind.is_momentary() || cure.command.is_some();
         if let Some(node) = fault.target.as_node() {
             self.foresee_fault_taints(node)?;
         }
-        // It counts as in force from now, since a command that fails may have done half its work.
+        // Record the fault as active before injecting it, since a command that fails may have partly applied it.
         let undo = if needs_cure { Undo::Cure(cure.clone()) } else { Undo::Impossible };
         self.attempt(change, undo, || match (self.backend.fleet(), &inject) {
             (Some(fleet), _) => self.simulate(fleet, fault, true),
@@ -69,12 +74,19 @@ impl Executor<'_> {
             return Ok(());
         }
         match (self.backend.fleet().zip(cure.fault.as_deref()), &cure.command) {
+            (Some((_, fault)), _) if self.is_overlapped(fault) => {}
             (Some((fleet, fault)), _) => self.simulate(fleet, fault, false)?,
             (None, Some(command)) => self.run_fault_command(command)?,
             (None, None) => return Err(Error::usage(format!("there is no command that cures {}", cure.target))),
         }
         self.journal.lock().note_cured(cure);
         Ok(())
+    }
+
+    /// Whether another active fault is simulated in the same way on the same target, and so must outlast this one.
+    fn is_overlapped(&self, fault: &Fault) -> bool {
+        let is_alike = |other: &Fault| other.target == fault.target && other.kind.simulated == fault.kind.simulated;
+        self.journal.lock().faults().iter().any(|other| other != fault && is_alike(other))
     }
 
     fn cures_for(&self, target: &Target) -> Vec<Cure> {
@@ -106,7 +118,7 @@ impl Executor<'_> {
     fn run_fault_command(&self, command: &FaultCommand) -> Result<()> {
         let (line, folder) = (shell_line(&command.words), command.folder.as_deref().unwrap_or(Path::new(".")));
         let running = process::start(&mut Executor { folder, ..*self }.command(&command.words)?)?;
-        // Not even a signal cuts it short: a cure must not overtake its fault.
+        // Signals do not interrupt the command, or the cure could run before the injection has finished.
         let output = running.finish(&process::within(FAULT_TIMEOUT, &line));
         output.and_then(|output| output.succeeded(&line)).map_err(|error| error.into_kind(ErrorKind::Cluster))
     }

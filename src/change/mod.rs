@@ -48,7 +48,7 @@ pub use undo::Undo;
 pub use verify::{Complaint, VERIFY_TIMEOUT, is_hopeless};
 pub use wording::{ByHand, Wording, kubectl, qualified};
 
-/// The object to change. With a UID, a namesake is not it.
+/// The object to change. With a UID, another object of the same name does not match.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Subject {
     pub target: Target,
@@ -60,7 +60,7 @@ impl Subject {
         Self { target: target.clone(), uid: Some(object.uid().into()) }
     }
 
-    /// Whether an object of its name is the one meant.
+    /// Whether `object`, found by name, has the expected UID, if one is set.
     pub fn means(&self, object: &Object) -> bool {
         self.uid.as_ref().is_none_or(|uid| uid == object.uid())
     }

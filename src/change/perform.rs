@@ -122,18 +122,18 @@ impl Executor<'_> {
 
     /// Brings the cluster's copy of the journal up to date, if it has one.
     pub fn store(&self) -> Result<()> {
-        let namespace = Some(self.namespace).filter(|own| *own != UNKNOWN_NAMESPACE);
+        let namespace = Some(self.namespace).filter(|namespace| *namespace != UNKNOWN_NAMESPACE);
         self.journal_store()
             .map_or(Ok(()), |journal_store| journal_store.store(&self.journal.lock().to_store(), namespace))
     }
 
-    /// Nothing may be sent unless this succeeds.
+    /// Adds the undo to the journal and persists it. The change must not be sent unless this succeeds.
     pub(super) fn record(&self, change: &Change, undo: Undo, stamp: Option<&str>) -> Result<u64> {
         let serial = self.journal.lock().record(change.to_string(), undo, stamp.map(Into::into));
         self.store().inspect_err(|_| self.journal.lock().settle(&[serial])).map(|()| serial)
     }
 
-    /// A stored journal that lags behind is still right, so this and `confirm` leave a failure to the next write.
+    /// A stale stored journal is still safe to replay, so this and `confirm` ignore a failure to store it.
     pub(super) fn settle(&self, serials: &[u64]) {
         if serials.is_empty() {
             return;

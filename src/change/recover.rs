@@ -21,7 +21,7 @@ fn needs_default_namespace(command: &[String]) -> bool {
 }
 
 impl Executor<'_> {
-    /// Carries on past a failure, so that as little as possible is left. A signal ends only the waiting.
+    /// Continues after a failed undo, to leave as little as possible. A signal interrupts only the verification.
     pub fn recover(&self, notify: Notify) -> Result<()> {
         let (mut undone, mut descriptions, mut failures) = (vec![], vec![], vec![]);
         for reversal in self.reversals(0) {
@@ -42,15 +42,20 @@ impl Executor<'_> {
             let unfinished = round(false);
             let complaints: Vec<Option<Complaint>> = undone.iter().map(|reversal| self.complaint(reversal)).collect();
             self.verified(
-                undone.iter().zip(&complaints).filter(|(_, own)| own.is_none()).map(|(reversal, _)| reversal),
+                undone
+                    .iter()
+                    .zip(&complaints)
+                    .filter(|(_, complaint)| complaint.is_none())
+                    .map(|(reversal, _)| reversal),
             );
             let complaints: Vec<Complaint> = complaints.into_iter().flatten().collect();
             let is_over = is_hopeless(&complaints, start.elapsed()) && unfinished.is_empty();
             if is_over || start.elapsed() > VERIFY_TIMEOUT || (self.meanwhile)().is_err() {
-                failures.extend(complaints.into_iter().map(|own| own.text).chain(round(true)));
+                failures.extend(complaints.into_iter().map(|complaint| complaint.text).chain(round(true)));
                 break;
             }
-            let first = complaints.into_iter().map(|own| own.text).chain(unfinished).next().unwrap_or_default();
+            let first =
+                complaints.into_iter().map(|complaint| complaint.text).chain(unfinished).next().unwrap_or_default();
             notify(Event::Progress { activity: format!("waiting: {first}") });
             std::thread::sleep(Duration::from_millis(250));
         }
@@ -59,7 +64,8 @@ impl Executor<'_> {
         self.incomplete(failures, 0)
     }
 
-    /// With `--ignore-not-found`, such a command would seem to succeed in the wrong namespace.
+    /// Refuses an undo command that needs the run's namespace when that is unknown. With `--ignore-not-found`, it would
+    /// seem to succeed in the wrong one.
     fn check_namespace(&self, reversal: &Reversal) -> Result<()> {
         match &reversal.undo {
             Undo::Run(command) if self.namespace == UNKNOWN_NAMESPACE && needs_default_namespace(command) => {

@@ -1,4 +1,5 @@
-//! Comparing what a run could reach before and after it. This knows what was written, and nothing of what was undone.
+//! Finding leftovers by comparing the cluster before and after a run. It uses only the record of writes, so it does not
+//! depend on the rollback being right.
 
 use std::collections::{HashMap, HashSet};
 
@@ -23,12 +24,12 @@ pub struct Comparison<'a> {
     pub trail: &'a Trail,
     pub start: &'a HashMap<Target, Object>,
     pub end: &'a HashMap<Target, Object>,
-    /// What has the name of each object that was written, with its managed fields.
+    /// The current object at each address that the run wrote to, with its managed fields.
     pub written: &'a HashMap<Target, Value>,
 }
 
 impl Comparison<'_> {
-    /// What is ours, and was ours to remove.
+    /// Describes each leftover of the run that the rollback should have removed.
     pub fn left(&self) -> Vec<String> {
         let mut found: Vec<(Target, String)> = vec![];
         for subject in &self.trail.created {
@@ -44,7 +45,7 @@ impl Comparison<'_> {
             } else if !object.labels()[STAMP_LABEL].is_null() {
                 "it has the label of a write of ours"
             } else if target.kind == PV && self.trail.has_created_namespace(claim["namespace"].text()) {
-                "it was provisioned for a claim of the run's"
+                "it was provisioned for a PVC of the run's"
             } else {
                 continue;
             };
@@ -81,10 +82,10 @@ impl Comparison<'_> {
             return found;
         }
         for edit in edited.edits.iter().filter(|edit| !edit.is_stamp()) {
-            // A value is someone else's if we once found it there without having written it.
-            let same = || edited.edits.iter().enumerate().filter(|(_, own)| own.path == edit.path);
-            let was_found = same().any(|(at, own)| {
-                own.before == edit.after && !same().any(|(earlier, ours)| earlier < at && ours.after == own.before)
+            // The value is not ours if the field held it before one of our edits, and no earlier edit of ours set it.
+            let same = || edited.edits.iter().enumerate().filter(|(_, other)| other.path == edit.path);
+            let was_found = same().any(|(at, other)| {
+                other.before == edit.after && !same().any(|(earlier, ours)| earlier < at && ours.after == other.before)
             });
             let stays = *edit.value_in(&now) == edit.after && *edit.value_in(&before) != edit.after;
             // Taints are one atomic list, so whoever adds a taint of their own also writes ours.
@@ -128,29 +129,31 @@ impl Comparison<'_> {
         if edits.is_empty() || old.is_empty() {
             return vec![];
         }
-        let is_among = |all: &[Object], revision: &Object| all.iter().any(|own| own.uid() == revision.uid());
+        let is_among = |all: &[Object], revision: &Object| all.iter().any(|listed| listed.uid() == revision.uid());
         let is_ours = |revision: &&Object| {
             let workload = json!({ "spec": { "template": rollout::template_in(revision) } });
             let is_new_value =
-                |edit: &&&FieldEdit| !edits.iter().any(|own| own.path == edit.path && own.before == edit.after);
+                |edit: &&&FieldEdit| !edits.iter().any(|other| other.path == edit.path && other.before == edit.after);
             !is_among(&old, revision) && edits.iter().filter(is_new_value).any(|edit| edit.shows_in(&workload))
         };
         let earlier = &new[..new.len().saturating_sub(1)];
         let mut found: Vec<String> = earlier
             .iter()
             .filter(is_ours)
-            .map(|own| format!("our revision {} is in its history", own.name()))
+            .map(|revision| format!("our revision {} is in its history", revision.name()))
             .collect();
-        // Otherwise someone else has rolled it out too, and its history is theirs to have changed.
+        // Compare the histories only if nobody else has rolled the workload out meanwhile.
         if has_old_template && new.iter().all(|revision| is_among(&old, revision)) {
-            let uids = |history: &[Object]| history.iter().map(|own| own.uid().to_owned()).collect::<Vec<_>>();
-            let (missing, kept): (Vec<Object>, Vec<Object>) = old.into_iter().partition(|own| !is_among(&new, own));
+            let uids =
+                |history: &[Object]| history.iter().map(|revision| revision.uid().to_owned()).collect::<Vec<_>>();
+            let (missing, kept): (Vec<Object>, Vec<Object>) =
+                old.into_iter().partition(|revision| !is_among(&new, revision));
             let may_be_lost = |revision: &&Object| self.trail.losses.iter().any(|loss| loss.uid == revision.uid());
             found.extend(
                 missing
                     .iter()
-                    .filter(|own| !may_be_lost(own))
-                    .map(|own| format!("its revision {} is gone", own.name())),
+                    .filter(|revision| !may_be_lost(revision))
+                    .map(|revision| format!("its revision {} is gone", revision.name())),
             );
             found.extend((uids(&kept) != uids(&new)).then(|| "its revisions are in another order".into()));
         }
@@ -159,7 +162,7 @@ impl Comparison<'_> {
 
     /// Differences that matter, and that are not known to be the run's doing. `explained` holds UIDs.
     pub fn unexplained(&self, explained: &HashSet<&str>) -> Vec<String> {
-        let is_edited = |uid: &str| self.trail.edited.iter().any(|own| own.subject.uid.as_deref() == Some(uid));
+        let is_edited = |uid: &str| self.trail.edited.iter().any(|edited| edited.subject.uid.as_deref() == Some(uid));
         let is_replaceable = |target: &Target, object: &Object| {
             if target.kind == POD { !object.is_bare() } else { target.kind != PVC && !object.controller().is_null() }
         };
@@ -198,7 +201,7 @@ mod tests {
     use super::*;
     use crate::{change::Subject, k8s::kind::NODE};
 
-    /// What is reported when a colleague has written `field` and our value is still in it.
+    /// What is reported when another field manager has written `field` and our value is still in it.
     fn left_after_colleague(edited: Value, field: Value) -> Vec<String> {
         let before = json!({ "kind": "Node", "metadata": { "name": "a", "uid": "1" }, "spec": {} });
         let mut after = before.clone();

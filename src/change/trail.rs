@@ -12,7 +12,7 @@ use crate::k8s::{Kind, Object, Target, fields::FieldEdit, kind::NAMESPACE, taint
 pub struct Trail {
     pub created: Vec<Subject>,
     created_uids: HashSet<String>,
-    /// Others' objects.
+    /// The edited objects that the run did not create.
     pub edited: Vec<Edited>,
     /// What `--allow-loss` consented to.
     pub losses: Vec<Consequence>,
@@ -51,8 +51,8 @@ impl Trail {
         if self.is_ours(&Object::new(before.clone())) {
             return;
         }
-        match self.edited.iter_mut().find(|own| own.subject == *subject) {
-            Some(own) => own.edits.extend_from_slice(edits),
+        match self.edited.iter_mut().find(|edited| edited.subject == *subject) {
+            Some(edited) => edited.edits.extend_from_slice(edits),
             None => self.edited.push(Edited { subject: subject.clone(), before: before.clone(), edits: edits.into() }),
         }
     }
@@ -68,22 +68,22 @@ impl Trail {
     }
 
     pub(super) fn as_found(&self, object: &Object) -> Option<Object> {
-        let edited = self.edited.iter().find(|own| own.subject.uid.as_deref() == Some(object.uid()))?;
+        let edited = self.edited.iter().find(|edited| edited.subject.uid.as_deref() == Some(object.uid()))?;
         Some(Object::new(edited.before.clone()))
     }
 
     pub fn has_created_namespace(&self, name: &str) -> bool {
-        self.created.iter().any(|own| own.target.kind == NAMESPACE && own.target.name == name)
+        self.created.iter().any(|subject| subject.target.kind == NAMESPACE && subject.target.name == name)
     }
 
-    /// Whether the run made it, its namespace or an owner of it.
+    /// Whether the run made it, its namespace or its direct controller.
     pub fn is_ours(&self, object: &Object) -> bool {
         self.created_uids.contains(object.uid())
             || self.has_created_namespace(object.namespace())
             || self.created_uids.contains(object.controller()["uid"].as_str().unwrap_or_default())
     }
 
-    /// Whether the user has accepted that this object cannot be made what it was.
+    /// Whether the user has accepted that this object cannot be fully restored.
     pub fn may_stay_altered(&self, subject: &Subject) -> bool {
         self.losses.iter().any(|loss| loss.harm == Harm::Altered && Some(&loss.uid) == subject.uid.as_ref())
     }

@@ -52,7 +52,8 @@ impl Undo {
 }
 
 impl Executor<'_> {
-    /// The steps that go back to `position`. Writes in doubt are looked up first, so that they can join the rest.
+    /// The steps that roll back to `position`. Writes with an unknown outcome are checked first, so that their undos
+    /// can be merged with the others.
     pub fn reversals(&self, position: u64) -> Vec<Reversal> {
         let reversals = self.journal.lock().reversals(position);
         for doubtful in reversals.iter().filter(|reversal| reversal.awaited_stamp.is_some()) {
@@ -66,8 +67,8 @@ impl Executor<'_> {
         self.journal.lock().reversals(position)
     }
 
-    /// A rollback to a checkpoint can reach an object and end before the journal knows. It puts back an older stamp,
-    /// and the edits since that one, if they were still counted, would make ours look like someone else's.
+    /// Drops the edits newer than the stamp that the object now has. An interrupted rollback to a checkpoint can undo
+    /// them without updating the journal, and the older edits would then look overwritten by someone else.
     fn settle_undone_edits(&self) {
         let objects = self.journal.lock().stamps();
         for (subject, stamps) in objects.into_iter().filter(|(_, stamps)| stamps.len() > 1) {
@@ -77,7 +78,8 @@ impl Executor<'_> {
         }
     }
 
-    /// The undo, if there is anything to undo. Without our stamp, a like change or a namesake is someone else's.
+    /// The undo, or `None` if the write was never applied. Without our stamp, an identical change or an object of the
+    /// same name is someone else's.
     fn has_arrived(&self, reversal: &Reversal) -> Result<Option<Undo>> {
         let (Some(stamp), Undo::Restore { subject, .. } | Undo::Remove(subject)) =
             (&reversal.awaited_stamp, &reversal.undo)
@@ -135,7 +137,7 @@ impl Executor<'_> {
         let target = &subject.target;
         let Some(object) = self.backend.api().get(target)? else { return Ok(Effect::default()) };
         if !subject.means(&object) && !is_stamped(&object) {
-            // The script itself may have made the namesake, after deleting the first.
+            // The script itself may have deleted the object and created another with the same name.
             return Ok(if self.journal.lock().trail.is_ours(&object) { Effect::default() } else { self.moot(target) });
         }
         // In a namespace that stays, a workload is not gone while its pods are there.
@@ -168,7 +170,7 @@ impl Executor<'_> {
         let target = &subject.target;
         retry(|| {
             let Some(current) = self.backend.api().get(target)? else { return Ok(Effect::default()) };
-            // With our stamp, a namesake is a copy of the object, as `kubectl replace --force` makes one.
+            // An object with a new UID but our stamp is a copy of the original, as made by `kubectl replace --force`.
             if !subject.means(&current) && !is_stamped(&current) {
                 return match edits.iter().find(|edit| !edit.after.is_null() && edit.shows_in(&current)) {
                     None => Ok(self.moot(target)),
@@ -181,7 +183,7 @@ impl Executor<'_> {
             let mut wanted = current.to_value();
             let outcomes: Vec<(&FieldEdit, Reverted)> =
                 edits.iter().map(|edit| (edit, edit.reverse(&mut wanted))).collect();
-            let with = |outcome| outcomes.iter().filter(move |(_, own)| *own == outcome).map(|(edit, _)| *edit);
+            let with = |outcome| outcomes.iter().filter(move |(_, given)| *given == outcome).map(|(edit, _)| *edit);
             let written = match self.write_back(target, &current, &wanted, false) {
                 Err(error) if error.is_rejection() => {
                     return Err(self.restore_what_can_be(target, &current, edits, error));
@@ -197,7 +199,7 @@ impl Executor<'_> {
                 let message = format!("someone else has changed {edit} since, and a part of our change is still in it");
                 return Err(Error::refused(message).into());
             }
-            // The node controller's own taints are nobody's edit.
+            // Do not warn about our stamp, or about taints that the node controller manages.
             let is_ours_or_nobodys = |edit: &FieldEdit| {
                 edit.is_stamp() || (edit.is_taint() && Taint::from_json(&edit.after).caused_by().is_some())
             };

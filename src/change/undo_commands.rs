@@ -67,7 +67,8 @@ fn restore(target: &Target, edits: &[FieldEdit], home: &str) -> Vec<String> {
     commands
 }
 
-/// Of a map that we brought, only our keys are removed. On another cluster it may have more.
+/// The patch value that undoes `edit`. If we added a map, it removes only our keys, since on another cluster the map
+/// may have more.
 fn restoring(edit: &FieldEdit) -> Value {
     fn removal(key: &str, added: &Value) -> Value {
         let goes_by_key = added.is_object() && (PLAIN_MAPS.contains(&key) || key == "resources");
@@ -87,7 +88,7 @@ fn without_secret(target: &Target, edit: &FieldEdit) -> Option<FieldEdit> {
     }
     match edit.keys()[..] {
         ["data", ..] => Some(FieldEdit { before: OLD_SECRET_GAP.into(), ..edit.clone() }),
-        // It holds a copy of the values.
+        // This annotation holds a copy of the Secret's data.
         ["metadata", "annotations", LAST_APPLIED] => None,
         _ => Some(edit.clone()),
     }
@@ -98,7 +99,7 @@ fn own_verb(target: &Target, edit: &FieldEdit) -> Option<Vec<String>> {
     let (object, name, before) = (&*qualified(target), &*target.name, &edit.before);
     let words = |words: &[&str]| Some(words.iter().map(|word| (*word).to_owned()).collect());
     let metadata = |section: Section, key: &str| match before.as_str() {
-        // No argument of a command can hold one; a patch spells it out.
+        // A command argument cannot contain NUL, so fall back to a patch, which escapes it.
         Some(value) if value.contains('\0') => None,
         Some(value) => words(&[section.verb(), object, &format!("{key}={value}"), "--overwrite"]),
         None => words(&[section.verb(), object, &format!("{key}-")]),

@@ -10,10 +10,10 @@ use crate::{
 
 /// Longer than the five minutes for which a pressure condition lingers.
 pub const VERIFY_TIMEOUT: Duration = Duration::from_secs(420);
-/// For what only a person can mend, in case it was a passing trouble after all.
+/// How long to wait on a problem that needs manual repair, in case it turns out to be transient.
 const STUCK_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// What of an undo does not show in the cluster yet.
+/// A part of an undo that has not taken effect in the cluster yet.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Complaint {
     pub text: String,
@@ -29,7 +29,7 @@ impl From<String> for Complaint {
 
 /// Whether there is no point in waiting any longer for these.
 pub fn is_hopeless(complaints: &[Complaint], waited: Duration) -> bool {
-    complaints.iter().all(|own| own.is_stuck) && (complaints.is_empty() || waited > STUCK_TIMEOUT)
+    complaints.iter().all(|complaint| complaint.is_stuck) && (complaints.is_empty() || waited > STUCK_TIMEOUT)
 }
 
 /// For an object that should have gone.
@@ -38,8 +38,8 @@ fn lingering(target: &Target, object: &Object, home: &str) -> Complaint {
     let held = if finalizers.is_null() { String::new() } else { format!(", held by {finalizers}") };
     // The namespace controller says there what it is waiting for.
     let conditions = object["status"]["conditions"].items().iter().filter(|_| object["kind"] == "Namespace");
-    let quoted: String = (conditions.filter(|own| own["status"] == "True"))
-        .map(|own| format!("; {}: {}", own["type"].text(), own["message"].text()))
+    let quoted: String = (conditions.filter(|condition| condition["status"] == "True"))
+        .map(|condition| format!("; {}: {}", condition["type"].text(), condition["message"].text()))
         .collect();
     Complaint {
         text: format!("{} still exists{held}{quoted}", target.relative_to(home)),
@@ -48,7 +48,7 @@ fn lingering(target: &Target, object: &Object, home: &str) -> Complaint {
 }
 
 impl Undo {
-    /// The object in which it must show, if that can take time.
+    /// The object to watch until the undo takes effect, if that can take time.
     pub fn shows_in(&self) -> Option<Target> {
         match self {
             Self::Remove(subject) => Some(subject.target.clone()),

@@ -40,7 +40,7 @@ impl Executor<'_> {
         self.journal_store().map(|_| format!("{:012x}", fastrand::u64(..1 << 48)))
     }
 
-    /// The entry of the attempt before goes only once this one is on record: that write may still arrive.
+    /// Records this attempt before dropping the previous one's entry, since the previous write may still be applied.
     fn record_attempt(
         &self,
         latest: &mut Option<u64>,
@@ -118,7 +118,7 @@ impl Executor<'_> {
         let mut sent = None;
         retry(|| {
             let whole = api.get_whole(target)?.unwrap_or_default();
-            let before = Some(Object::new(whole.clone())).filter(|own| !whole.is_null() && subject.means(own));
+            let before = Some(Object::new(whole.clone())).filter(|object| !whole.is_null() && subject.means(object));
             let before = before.ok_or_else(missing)?;
             if let Some(serial) = sent.filter(|_| has_stamp(&before, stamp.as_deref())) {
                 self.confirm(serial, None);
@@ -131,11 +131,11 @@ impl Executor<'_> {
             let foreseen = fields::diff(&before, &after);
             self.guard_write(target, Some(&before), &Object::new(after.clone()), &foreseen)?;
             self.note(|trail| trail.note_edited(&exact, &whole, &foreseen));
-            // If this has to write to the object too, the version has moved on and the next attempt goes through.
+            // `foresee_traces` may patch the object itself. Our write then conflicts, and succeeds on the retry.
             let write = Write { target, before: Some(&whole), after: &after, edits: &foreseen };
             let warnings = self.foresee_traces(&write)?;
             let undo = |edits| Undo::Restore { subject: exact.clone(), edits };
-            // An earlier attempt that is only late names the same version as this one, so just one can succeed.
+            // A delayed earlier attempt has the same resourceVersion precondition, so at most one can succeed.
             let serial = self.record_attempt(&mut sent, change, undo(foreseen), stamp.as_deref())?;
             let reply = self.send(serial, &request)?;
             // Allocated values, such as node ports, differ from the dry run's.
@@ -226,7 +226,7 @@ pub(super) fn has_stamp(object: &Object, stamp: Option<&str>) -> bool {
     stamp.is_some_and(|stamp| object.labels()[STAMP_LABEL] == stamp)
 }
 
-/// Adds the stamp to an object or a patch, unless that is malformed, which is for the server to say.
+/// Adds the stamp label to an object or a patch. Malformed metadata is left for the API server to reject.
 fn with_labels(mut object: Value, stamp: Option<&str>) -> Value {
     let is_map = |value: &Value| value.is_object() || value.is_null();
     if let Some(stamp) = stamp.filter(|_| is_map(&object["metadata"]) && is_map(&object["metadata"]["labels"])) {

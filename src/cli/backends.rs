@@ -23,7 +23,7 @@ enum BackendChoice {
     /// The upstream control plane as child processes, with simulated nodes and a virtual clock
     Local,
     /// A kind cluster: real kubelets and containers, in real time
-    KindLauncher,
+    Kind,
     /// The upstream control plane in Docker, with simulated nodes, in real time
     Container,
 }
@@ -68,12 +68,10 @@ impl Backends {
             return Ok(launchers);
         }
         match (&self.kind_cluster, self.backend) {
-            (Some(name), None | Some(BackendChoice::KindLauncher)) => Ok(vec![borrowed_kind(name, stop)?]),
+            (Some(name), None | Some(BackendChoice::Kind)) => Ok(vec![borrowed_kind(name, stop)?]),
             (Some(_), _) => Err(Error::usage("--kind-cluster goes only with --backend kind")),
             // The image decides the version.
-            _ if backend == BackendChoice::KindLauncher && self.node_image.is_some() => {
-                Ok(vec![launcher(Version::default())?])
-            }
+            _ if backend == BackendChoice::Kind && self.node_image.is_some() => Ok(vec![launcher(Version::default())?]),
             _ => self.binaries.versions().into_iter().map(launcher).collect(),
         }
     }
@@ -88,7 +86,7 @@ impl Backends {
         match backend {
             BackendChoice::Local => Ok(Arc::new(Local::new(self.binaries.binary_source(), version, self.real_time))),
             BackendChoice::Container => self.container(version, notify, stop),
-            BackendChoice::KindLauncher => {
+            BackendChoice::Kind => {
                 let image = self.node_image.clone().unwrap_or_else(|| kind::stock_image(version));
                 let options =
                     KindOptions { image, may_pull: !self.no_pull, loads: self.load_image.clone(), keep: self.keep };
@@ -109,7 +107,7 @@ impl Backends {
     }
 }
 
-/// It is the user's own playground, so there are no guards; but it has a journal like any existing cluster.
+/// The user's own kind cluster gets no guards, but has a journal like any existing cluster.
 fn borrowed_kind(name: &str, stop: &Stop) -> Result<Arc<dyn Launcher>> {
     let (site, machines) = kind::borrow(name, stop)?;
     JournalStore::check_vacant(&site.connect()?.api, &site)?;

@@ -40,7 +40,7 @@ fn containers() -> Result<Vec<String>> {
 pub fn execute(arguments: Arguments) -> Result<Exit> {
     if arguments.janitor {
         let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
-        // Docker goes on with a container that the run asked for just before it died.
+        // Docker may still be creating a container that the run requested just before it died.
         std::thread::sleep(Duration::from_secs(2));
         return containers().map(|_| Exit::Passed);
     }

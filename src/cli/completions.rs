@@ -13,7 +13,7 @@ pub struct Arguments {
 }
 
 pub fn execute(Arguments { shell }: Arguments) -> Result<Exit> {
-    // Written straight to a closed pipe, it would panic.
+    // Buffer the script, because clap_complete panics if it writes to a closed pipe.
     let mut script = vec![];
     clap_complete::generate(shell, &mut super::Arguments::command(), "kubedrill", &mut script);
     console::say(String::from_utf8_lossy(&script).trim_end());

@@ -59,7 +59,7 @@ pub struct Console {
     print: fn(&str),
     /// What to run if a second signal cuts the clean-up short.
     remedy: Mutex<Option<String>>,
-    /// Runs then wait for their turn to be shown, so the line counts the wall time of the whole suite.
+    /// Parallel runs' output is buffered, so the status line then shows the wall time of the whole suite.
     is_parallel: AtomicBool,
     has_held: AtomicBool,
 }
@@ -138,9 +138,9 @@ impl Console {
     /// The first signal asks for an orderly stop, and the second ends the process.
     pub fn stop_on_signal(self: &Arc<Self>) -> Result<Stop> {
         let stop = Stop::default();
-        let (console, own) = (self.clone(), stop.clone());
+        let (console, to_stop) = (self.clone(), stop.clone());
         let listening = signals::listen(move |count| {
-            own.interrupt();
+            to_stop.interrupt();
             if count > 1 {
                 console.close();
                 let remedy = console.remedy.lock().as_ref().map(|command| format!("; finish it with: {command}"));

@@ -41,7 +41,7 @@ pub struct Arguments {
 
 pub fn execute(Arguments { folder }: Arguments) -> Result<Exit> {
     let path = |name: &str| folder.strip_prefix(".").unwrap_or(&folder).join(name);
-    // What the user has deleted since the first time stays deleted.
+    // Write the starter files only on the first run, so that files the user has deleted do not come back.
     let is_first_time = !is_generated(&path(OUR_DEFINITIONS));
     let wants_example = is_first_time && suite::discover(&[path("scenarios")]).is_err();
     if wants_example {

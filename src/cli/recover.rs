@@ -130,7 +130,7 @@ fn await_expiry(api: &Api, console: &Console, stop: &Stop) -> Result<()> {
     Ok(())
 }
 
-/// All of it comes from the cluster, so none of it may hide a line or drive the terminal.
+/// The journal's text comes from the cluster, so it is escaped: it must not hide a line or control the terminal.
 fn outstanding(heading: &str, journal: &Journal, given_up: &[Value], namespace: &str) -> String {
     let numbers = |serials: &[u64]| serials.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
     let (mut lines, mut runs_commands) = (vec![heading.to_owned()], false);

@@ -45,7 +45,7 @@ pub struct Rehearsal {
     /// Allow exec(), which no guard can look into
     #[arg(long, requires = "context")]
     allow_exec: bool,
-    /// Allow the loss, in the allowed namespaces, of what no rollback brings back, such as a bare pod or a claim
+    /// Allow the loss, in the allowed namespaces, of what no rollback brings back, such as a bare pod or a PVC
     #[arg(long, requires = "context")]
     allow_loss: bool,
     /// Change nothing: run on a simulated copy, and print what would be sent and which pods would move
@@ -122,7 +122,7 @@ impl Rehearsal {
             None if self.allow_nodes.is_some() => "not looked up".into(),
             None => "none (see --allow-nodes)".into(),
         };
-        let own = self.namespace.as_deref().unwrap_or("a fresh one for each scenario");
+        let home = self.namespace.as_deref().unwrap_or("a fresh one for each scenario");
         let configured = crate::action::faults().filter(|fault| faults.supports(fault).is_ok());
         let lacking =
             preflight.lacks_vital.iter().chain(&preflight.lacks_optional).map(String::as_str).collect::<Vec<_>>();
@@ -131,7 +131,7 @@ impl Rehearsal {
             ("server", preflight.server.clone()),
             ("version", preflight.version.to_string()),
             ("allowed nodes", nodes),
-            ("namespaces", list([own].into_iter().chain(self.allow_namespace.iter().map(String::as_str)).collect())),
+            ("namespaces", list([home].into_iter().chain(self.allow_namespace.iter().map(String::as_str)).collect())),
             ("faults", list(configured.map(|fault| fault.key).collect())),
             ("exec", if self.allow_exec { "allowed" } else { "not allowed" }.into()),
             ("loss", if self.allow_loss { "allowed in those namespaces" } else { "not allowed" }.into()),

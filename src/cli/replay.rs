@@ -1,4 +1,4 @@
-//! Telling of flaky scenarios, each with the command that replays its first failure.
+//! Reporting flaky scenarios, each with the command that replays its first failure.
 
 use clap::{Arg, CommandFactory, parser::ValueSource};
 
@@ -12,10 +12,10 @@ use crate::{
     suite::{Flaky, Run},
 };
 
-/// A replay is one run, and repeats neither the suite's consent nor its outputs.
+/// A replay is a single run, and must not inherit the suite's `--yes` or overwrite its outputs.
 const DROPPED_OPTIONS: [&str; 7] = ["seed", "repeat", "shard", "jobs", "fail-fast", "update", "yes"];
 const DROPPED_HEADINGS: [&str; 2] = ["Reports", "Runbooks"];
-/// What must be said to overrule the file.
+/// The values that override these options if kubedrill.yaml sets them.
 const NEUTRAL_VALUES: [(&str, &str); 2] = [("repeat", "1"), ("shard", "1/1")];
 const MOST_SEEDS: usize = 20;
 
@@ -51,7 +51,7 @@ fn command(run: &Run, is_matrix: bool, config: &Config) -> Vec<String> {
     words
 }
 
-/// This process's own options. The file and the environment will give theirs again.
+/// The options typed on this command line. Those from the file and the environment apply to the replay anyway.
 fn typed_options(is_dropped: impl Fn(&Arg, &str) -> bool) -> Vec<String> {
     let mut root = super::Arguments::command().ignore_errors(true);
     let typed = root.try_get_matches_from_mut(std::env::args_os()).unwrap_or_default();

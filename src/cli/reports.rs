@@ -95,7 +95,7 @@ impl ReportOptions {
         }
     }
 
-    /// An unwritable path shows now and not after the run, and no older report is taken for this run's.
+    /// Writes the files up front, so that an unwritable path fails early and no stale report is taken for this run's.
     pub fn open<T: Reportable>(&self) -> Result<Reports<T>> {
         let file = |option, path: &Option<PathBuf>, render| Some(ReportFile { option, path: path.clone()?, render });
         let files = [
@@ -122,16 +122,16 @@ impl<T: Reportable> Reports<T> {
     fn refuse_overwriting(&self) -> Result<()> {
         let mut taken: Vec<_> = self.step_summary.iter().map(|path| (SUMMARY_VARIABLE, identity(path))).collect();
         for ReportFile { option, path, .. } in &self.files {
-            let (shown, own) = (path.display(), identity(path));
-            if own.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("rhai")) {
+            let (shown, file) = (path.display(), identity(path));
+            if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("rhai")) {
                 return Err(Error::usage(format!("{option} would write its report over the script {shown}"))
                     .help(format!("put the report's name after {option}")));
             }
-            if let Some((other, _)) = taken.iter().find(|(_, known)| *known == own) {
+            if let Some((other, _)) = taken.iter().find(|(_, known)| *known == file) {
                 return Err(Error::usage(format!("{other} and {option} would both write {shown}"))
                     .help("give each report a file of its own"));
             }
-            taken.push((option, own));
+            taken.push((option, file));
         }
         Ok(())
     }
@@ -144,7 +144,7 @@ impl<T: Reportable> Reports<T> {
     pub fn publish(&mut self, record: T) -> Vec<Error> {
         self.record = record;
         if is_on_github() {
-            // Not through the console, which lets no workflow command pass.
+            // Bypass the console, which escapes workflow commands.
             for annotation in self.record.annotations(&path_in_repository) {
                 let _ = writeln!(io::stdout(), "{annotation}");
             }

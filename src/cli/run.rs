@@ -146,10 +146,10 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
     let unstarted = suite.planned(&scenarios) - outcomes.len();
     console::say(&console.terminal.lock().summary(unstarted, started.elapsed()));
     flaky.iter().for_each(|flaky| console::say(&replay::describe(flaky, suite.launchers.len() > 1, config)));
-    for name in suite.parameters.unread().filter(|_| outcomes.iter().all(|own| own.status == Status::Passed)) {
+    for name in suite.parameters.unread().filter(|_| outcomes.iter().all(|outcome| outcome.status == Status::Passed)) {
         console::complain(&format!("warning: no scenario read the parameter {name:?}"));
     }
-    // The signal that ends a hold is the way out, and no interruption.
+    // Ctrl-C is the normal way to end a `--keep` hold, so it does not count as an interruption.
     let interrupted = suite.stop.is_interrupted() && !console.has_held();
     let is_simulated = suite.launchers.iter().any(|launcher| !launcher.has_real_pods());
     if suite.keep.is_some() && is_simulated && !suite.stop.is_interrupted() && !console.has_held() {

@@ -55,7 +55,7 @@ impl RunbookOptions {
         self.runbook.is_some()
     }
 
-    /// A folder that cannot serve shows now, and not after the run.
+    /// Checks the folder now, so that an unusable one fails before the run rather than after it.
     pub fn open(&self) -> Result<Runbooks> {
         let Some(folder) = self.runbook.clone() else { return Ok(Runbooks(None)) };
         if self.runbook_check {
@@ -89,7 +89,7 @@ impl Runbooks {
     pub fn record(&mut self, at: Duration, event: &Event) {
         let Some(folder) = &mut self.0 else { return };
         let Some(rehearsal) = folder.rehearsals.record(at, event) else { return };
-        // Written at once: it tells of a real cluster, and a second signal would end the process.
+        // Write the change record at once: it documents a real cluster, and a second signal would end the process.
         if let Some((name, text)) = rehearsal.change_record().filter(|_| !folder.checking) {
             folder.errors.extend(files::write_whole(&folder.folder.join(name), &text).err());
         }
@@ -166,14 +166,14 @@ impl RunbookFolder {
         })
     }
 
-    /// `files` go beside the page `name`, and are to be the only ones of ours in `folder`.
+    /// Writes or checks the `files` beside the page `name`. Any other generated file in `folder` is stale.
     fn settle_files(&self, name: &str, folder: &str, files: &[(String, String)]) -> Result<()> {
         let wanted: Vec<PathBuf> = files.iter().map(|(file, _)| Path::new(name).with_file_name(file)).collect();
         for (path, (_, text)) in wanted.iter().zip(files) {
             self.settle(&path.to_string_lossy(), &committed(&self.folder.join(path))?, text)?;
         }
         let is_stale = |file: &PathBuf| {
-            !wanted.iter().any(|own| self.folder.join(own) == *file)
+            !wanted.iter().any(|page| self.folder.join(page) == *file)
                 && committed(file).is_ok_and(|text| !text.is_empty())
         };
         for file in files::walk(&self.folder.join(folder)).filter(is_stale) {
@@ -207,7 +207,7 @@ impl RunbookFolder {
             Some((name, files::read_text(&file, LARGEST_PAGE_MIB).ok()?))
         };
         files::walk(&self.folder)
-            .filter(|file| file.extension().is_some_and(|own| own == "md"))
+            .filter(|file| file.extension().is_some_and(|extension| extension == "md"))
             .filter_map(read)
             .collect()
     }

@@ -30,8 +30,9 @@ impl Selection {
     pub fn scenarios(&self) -> Result<Vec<Scenario>> {
         let mut scenarios = suite::discover(&self.paths)?;
         let known: BTreeSet<String> = scenarios.iter().flat_map(|scenario| scenario.header.tags.clone()).collect();
-        // No run by tag may leave out a scenario that was meant to have the tag.
-        if let Some(error) = scenarios.iter().find_map(|own| own.header_error.clone()).filter(|_| !self.tag.is_empty())
+        // With `--tag`, malformed tags are an error, or a scenario meant to have the tag would be silently left out.
+        if let Some(error) =
+            scenarios.iter().find_map(|scenario| scenario.header_error.clone()).filter(|_| !self.tag.is_empty())
         {
             return Err(error);
         }
@@ -49,12 +50,12 @@ impl Selection {
             super::console::complain(&format!("warning: no scenario has the tag {unknown:?}"));
         }
         let Some(shard) = self.shard else { return Ok(scenarios) };
-        let (all, own) = (scenarios.len(), shard.of(scenarios));
-        if own.is_empty() {
+        let (all, chosen) = (scenarios.len(), shard.of(scenarios));
+        if chosen.is_empty() {
             let error = Error::usage(format!("shard {shard} is empty: the selection has {}", count(all, "scenario")));
             return Err(error.help("use fewer shards"));
         }
-        Ok(own)
+        Ok(chosen)
     }
 
     fn no_match(&self, known_tags: &BTreeSet<String>) -> Error {

@@ -90,7 +90,7 @@ enum Answer {
     Quit,
 }
 
-/// The end of the input decides nothing.
+/// End of input neither accepts nor rejects a snapshot.
 fn ask() -> Result<Answer> {
     loop {
         let line = console::ask("[a]ccept, [r]eject, [s]kip or [q]uit? ")

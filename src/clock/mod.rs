@@ -39,7 +39,7 @@ struct Inner {
     origin_timestamp: Timestamp,
     warp: OnceLock<Warp>,
     busy: AtomicUsize,
-    /// Kept from a wait for quiet that gave up, for the next one.
+    /// When the cluster became busy. Kept after `wait_until_quiet` times out, so that the next call keeps its back-off.
     noisy_since: Mutex<Option<Instant>>,
     timers: Timers,
 }
@@ -77,7 +77,7 @@ impl Clock {
         clock
     }
 
-    /// Programs that the warp starts later join the same time.
+    /// Switches to virtual time, which programs started with [`Warp::spawn`] share.
     pub fn make_virtual(&self, warp: Warp) {
         suspend::enlist(Arc::<Inner>::downgrade(&self.0));
         self.0.warp.get_or_init(|| warp);
@@ -98,7 +98,7 @@ impl Clock {
         Duration::from_nanos((real.as_nanos() as u64).saturating_add_signed(offset))
     }
 
-    /// What the control plane's calendar reads at `time`.
+    /// The wall-clock timestamp that the control plane sees at `time`.
     pub fn timestamp(&self, time: Duration) -> Timestamp {
         self.0.origin_timestamp + time
     }

@@ -117,7 +117,7 @@ impl ApiError {
     }
 
     fn reason(&self) -> Option<Cause> {
-        let says = |words: &[&str]| words.iter().any(|own| self.to_string().contains(own));
+        let says = |words: &[&str]| words.iter().any(|word| self.to_string().contains(word));
         match self.code() {
             Some(404) => Some(Cause::MissingObject),
             Some(403) if says(&["is forbidden: User "]) => Some(Cause::MissingPermission),
@@ -181,7 +181,7 @@ impl Api {
             let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
             let mut config = config.map_err(|error| unusable(&error))?;
             config.proxy_url = None;
-            // A budget refuses an eviction with 429, which kube would retry out of sight.
+            // A PDB refuses an eviction with 429, which kube would otherwise retry silently.
             config.default_retry = false;
             config.disable_compression = true;
             kube::Client::try_from(config).map_err(|error| unusable(&error))
@@ -193,7 +193,7 @@ impl Api {
     pub async fn send(&self, request: &Request) -> Result<Reply, ApiError> {
         let _busy = self.clock.busy();
         let _lane = self.lanes.acquire().await;
-        // A timeout leaves the loop as a success, since it is not worth another minute.
+        // A timeout is wrapped in `Ok` so that it is not retried: another attempt could take another minute.
         let attempt = || async {
             self.await_turn().await;
             match suspend::timeout(REQUEST_TIMEOUT, self.exchange(request)).await {
@@ -234,7 +234,7 @@ impl Api {
         }
         let (head, body) = response.into_parts();
         let error = refusal(&head, &body.collect_bytes().await.map_err(|error| unreachable(&error))?, request.verbatim);
-        // A control plane of our own asks for a second while it starts, and needs a few milliseconds.
+        // Ignore `Retry-After` from our own control plane: at start-up it asks for 1 s but is ready in milliseconds.
         if self.session.is_remote() && error.pdb_refusal().is_none() && !request.verbatim {
             let mut until = self.throttled_until.lock();
             *until = (Instant::now() + error.retry_after()).max(*until);
@@ -283,7 +283,7 @@ impl Api {
     /// After a 404 that names no object: fails unless discovery agrees that the kind is no longer served.
     pub(super) async fn confirm_gone(&self, kind: &Kind) -> Result<(), ApiError> {
         let is_served = match self.send(&Request::path(kind.api_path())).await {
-            Ok(reply) => reply.body["resources"].items().iter().any(|own| own["name"] == *kind.plural),
+            Ok(reply) => reply.body["resources"].items().iter().any(|resource| resource["name"] == *kind.plural),
             Err(error) if error.code() == Some(404) => {
                 // A gateway that has lost the whole cluster answers 404 here too.
                 self.send(&Request::path("/api")).await.is_err()
@@ -332,7 +332,7 @@ fn date_in(head: &http::response::Parts, header: http::HeaderName) -> Option<Tim
     DateTimeParser::new().parse_timestamp(head.headers.get(header)?.as_bytes()).ok()
 }
 
-/// The error for an answer that is no success. A `verbatim` one may be a container's.
+/// Builds the error for a non-2xx response. With `verbatim`, the response may come from a container.
 fn refusal(head: &http::response::Parts, bytes: &[u8], verbatim: bool) -> ApiError {
     let (code, text) = (head.status.as_u16(), String::from_utf8_lossy(bytes));
     let parsed = serde_json::from_slice::<Value>(bytes).ok();

@@ -58,8 +58,8 @@ impl Discovery {
     /// The same kind in whichever version the cluster serves now; `None` only if it is certainly gone.
     pub fn current(&self, kind: &Kind) -> Result<Option<Kind>> {
         let mut versions = self.api_versions()?;
-        versions.retain(|own| own.split_once('/').map_or("", |(group, _)| group) == kind.group);
-        versions.sort_by_key(|own| *own != kind.api_version());
+        versions.retain(|version| version.split_once('/').map_or("", |(group, _)| group) == kind.group);
+        versions.sort_by_key(|version| *version != kind.api_version());
         for api_version in versions {
             let served = self.ask(&api_version)?;
             if served.is_empty() {
@@ -82,7 +82,8 @@ impl Discovery {
         let mut known = vec![];
         for api_version in self.api_versions()? {
             for entry in self.ask(&api_version)? {
-                if entry.spellings.iter().any(|own| own == name) && group.is_none_or(|group| entry.kind.group == group)
+                if entry.spellings.iter().any(|spelling| spelling == name)
+                    && group.is_none_or(|group| entry.kind.group == group)
                 {
                     self.by_spelling.lock().insert(spelling, entry.kind.clone());
                     return Ok(entry.kind);
@@ -99,7 +100,7 @@ impl Discovery {
         let stale_in = |group: &Value| {
             let stale = group["versions"].items().iter().filter(|version| version["freshness"] == "Stale");
             stale
-                .map(|own| format!("{}.{}", own["version"].text(), group["metadata"]["name"].text()))
+                .map(|version| format!("{}.{}", version["version"].text(), group["metadata"]["name"].text()))
                 .collect::<Vec<_>>()
         };
         Ok(groups["items"].items().iter().flat_map(stale_in).collect())

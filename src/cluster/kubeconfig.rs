@@ -21,7 +21,7 @@ use crate::{
 
 pub(super) use client::credential_failure;
 
-/// A cluster that has answered. Fields drop in order, the runtime after its user.
+/// A connection to a reachable cluster. Field order matters: `api` must drop before its runtime.
 pub struct Connection {
     pub api: Api,
     _runtime: Runtime,
@@ -41,7 +41,8 @@ struct Source {
 }
 
 impl Source {
-    /// With today's credentials. The files may have gone since, or name another cluster, which must get no request.
+    /// Rereads the kubeconfig for fresh credentials. Falls back to the original if the files are gone or now point at
+    /// another cluster.
     fn reload(&self) -> Result<Value> {
         match load::context(self.file.as_deref(), &self.context) {
             Ok(now) if now["clusters"] == self.first["clusters"] => Ok(now),
@@ -74,8 +75,8 @@ impl Connection {
             config.proxy_url.as_ref().map(|proxy| format!(" through the proxy {}", shown(proxy))).unwrap_or_default();
         let runtime = Runtime::new()?;
         let client = runtime.handle().block_on(async { client::build(config, user) }).map_err(about)?;
-        let own = source.clone();
-        let login = move || configure(&own.reload()?).and_then(|(config, user)| client::build(config, user));
+        let reloadable = source.clone();
+        let login = move || configure(&reloadable.reload()?).and_then(|(config, user)| client::build(config, user));
         let session = Session::new(client, Some(Arc::new(login)));
         let api = Api::new(session, Clock::new(runtime.handle()), runtime.handle().clone());
         match api.call(&Request::path("/version")) {
@@ -86,7 +87,7 @@ impl Connection {
             Err(error) => Err(about(match error.code() {
                 Some(401 | 403) => Error::cluster(format!("{server} does not accept its credentials"))
                     .help("log in again, or renew the token or certificate"),
-                // The page of some other server could echo the request's headers.
+                // Omit the body: a server that is not Kubernetes could echo the Authorization header.
                 Some(code) => Error::cluster(format!("{server}{route} answered with HTTP status {code}")),
                 None => Error::cluster(format!("cannot reach {server}{route}: {error}")),
             })),

@@ -39,7 +39,7 @@ impl View {
         self.pods_of(workload).iter().filter(|pod| pod.is_serving()).count() as i64
     }
 
-    /// Why the pod can or cannot go to each node. If it has claims, the view must follow PVCs and PVs.
+    /// Why the pod can or cannot go to each node. If it mounts PVCs, the view must be watching PVCs and PVs.
     pub fn verdicts(&self, pod: &Object) -> Vec<Verdict> {
         let volume_of = |claim| {
             self.get(&PV.named("", self.get(&PVC.named(pod.namespace(), claim))?["spec"]["volumeName"].as_str()?))
@@ -99,7 +99,7 @@ impl View {
 
 #[cfg(test)]
 impl View {
-    /// Of these objects, whose kinds must be among the core ones.
+    /// A view that holds these objects, whose kinds must be in `CORE_KINDS`.
     pub fn of(objects: &[Object]) -> Self {
         let mut view = Self::default();
         for kind in crate::k8s::kind::CORE_KINDS {

@@ -135,7 +135,7 @@ impl Request {
         Self { content_type: style.content_type(), ..request }.param("fieldManager", "kubelet")
     }
 
-    /// By UID, so that a namesake created meanwhile is safe.
+    /// With a UID precondition, so that a new object with the same name is not deleted.
     pub fn delete(target: &Target, uid: &str, grace_seconds: Option<i64>) -> Self {
         Self::with_body(Method::DELETE, object_path(target), &delete_options(uid, grace_seconds))
     }

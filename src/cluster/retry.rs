@@ -10,7 +10,7 @@ use crate::base::{Error, Result, Stopwatch};
 const MOST_ATTEMPTS: usize = 50;
 /// Real time, after which no further attempt starts.
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// As often as client-go waits for one request.
+/// Matches client-go's limit on `Retry-After` retries of one request.
 const MOST_EXTENSIONS: u32 = 10;
 
 /// When to stop trying. Time for which the server asked us to wait does not count.

@@ -41,18 +41,18 @@ impl Session {
         let (current, now) = (self.current.lock().await.clone(), Timestamp::now());
         let is_due =
             current.client.valid_until().is_some_and(|end| end < now + MARGIN && current.made + SHORTEST_USE < now);
-        // The old ones may still serve. If they do not, the server's refusal leads to another try.
+        // If renewal fails, the old credentials may still work. If they do not, the 401 triggers another renewal.
         if is_due { self.renew(&current).await.unwrap_or(current) } else { current }
     }
 
-    /// Requests that fail together with `spent` share one renewal.
+    /// Renews the credentials, unless another request has already replaced `spent`.
     pub async fn renew(&self, spent: &Current) -> Result<Current, ApiError> {
         let mut current = self.current.lock().await;
         if let Some(login) = self.login.clone().filter(|_| current.made == spent.made) {
             let client = tokio::task::spawn_blocking(move || login()).await.map_err(|error| error.to_string());
             current.made = Timestamp::now();
             current.client =
-                client.and_then(|own| own.map_err(|error| error.message)).map_err(ApiError::Unreachable)?;
+                client.and_then(|client| client.map_err(|error| error.message)).map_err(ApiError::Unreachable)?;
         }
         Ok(current.clone())
     }

@@ -42,7 +42,7 @@ struct Store {
     by_owner: HashMap<String, Slots>,
     by_node: HashMap<String, Slots>,
     version: u64,
-    /// Pods are the one kind that is numerous enough for that to pay.
+    /// Whether objects are stored packed (see [`Object::packed`]). Only pods are numerous enough to benefit.
     packs: bool,
 }
 
@@ -52,7 +52,7 @@ impl Store {
         if self.packs { object.packed() } else { object }
     }
 
-    /// Enters `slot` where `object` belongs, or else takes it out there.
+    /// Adds `object` to the owner and node indexes, or removes it from them if `slot` is `None`.
     fn index(&mut self, object: &Object, slot: Option<&Slot>) {
         let entries =
             [(&mut self.by_owner, object.controller()["uid"].text()), (&mut self.by_node, object.node_name())];
@@ -145,11 +145,11 @@ impl View {
         }
     }
 
-    /// Whatever has this name, or had it last.
+    /// The object with this name, or else the most recently deleted one.
     pub fn slot(&self, target: &Target) -> Option<Slot> {
         let store = self.stores.get(&target.kind)?;
         let key = (target.namespace.clone(), target.name.clone());
-        let deleted = || store.deleted.iter().find(|(own, _)| *own == key).map(|(_, slot)| slot);
+        let deleted = || store.deleted.iter().find(|(known, _)| *known == key).map(|(_, slot)| slot);
         store.live.get(&key).or_else(deleted).cloned()
     }
 
@@ -165,7 +165,7 @@ impl View {
     pub fn in_namespace(&self, kind: &Kind, namespace: &str) -> Vec<Object> {
         let from = (namespace.to_owned(), String::new());
         let entries = self.stores.get(kind).into_iter().flat_map(|store| store.live.range(from.clone()..));
-        entries.take_while(|((own, _), _)| own == namespace).map(|(_, slot)| slot.object()).collect()
+        entries.take_while(|((first, _), _)| first == namespace).map(|(_, slot)| slot.object()).collect()
     }
 
     pub fn owned_by(&self, kind: &Kind, owner: &Object) -> Vec<Object> {

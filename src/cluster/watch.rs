@@ -1,4 +1,4 @@
-//! Watches that miss nothing, or say that they did.
+//! Watches that deliver every change, or report that they may have missed some.
 
 use std::{
     io,
@@ -84,7 +84,7 @@ struct Watch<F> {
     kind: Kind,
     namespace: String,
     version: u64,
-    /// Time must not jump while we cannot see.
+    /// Holds the virtual clock while the watch is disconnected.
     disconnected: Option<(Busy, Deadline)>,
     link: Link,
     deliver: F,
@@ -148,7 +148,7 @@ impl<F: Fn(Update)> Watch<F> {
                 "BOOKMARK" => self.version = self.version.max(Object::new(object).version()),
                 _ => return Err(ApiError::Refused { code: object["code"].int() as u16, status: object }),
             }
-            // On a busy kind the stream never pauses.
+            // A busy stream never pauses for `RESUMING`, so also mark the link up once that long has passed.
             self.link.0.fetch_or(connected.elapsed() > RESUMING, SeqCst);
         }
     }
@@ -156,7 +156,7 @@ impl<F: Fn(Update)> Watch<F> {
     fn pass_on(&mut self, value: Value, update: fn(Object) -> Update) {
         let object = Object::new(value);
         self.version = object.version();
-        // Thousands of them may wait in a queue.
+        // Pack pods to save memory, since thousands of updates may be queued.
         (self.deliver)(update(if self.kind == POD { object.packed() } else { object }));
     }
 }

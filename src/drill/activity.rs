@@ -1,4 +1,4 @@
-//! What a scenario does and checks, as typed values. A listener gets each while the cluster is still in that state.
+//! Typed records of what a scenario does and checks. A listener gets each one before the cluster's state moves on.
 
 use std::{
     sync::atomic::{AtomicUsize, Ordering::SeqCst},
@@ -40,15 +40,15 @@ pub struct Evidence {
 }
 
 pub enum Activity<'a> {
-    /// Before its secret values are hidden.
+    /// An event, with its secret values not yet redacted.
     Event(&'a Event),
-    /// A change was made or refused. `position` was the journal's before it.
+    /// A change was made or refused. `position` is the journal's position before the change.
     Changed {
         change: &'a Change,
         result: &'a Result<Effect>,
         position: u64,
     },
-    /// The changes up to `GroupEnded` are one command to a person, as a drain's evictions are.
+    /// The changes up to `GroupEnded` amount to one manual command, such as the evictions of one `kubectl drain`.
     GroupStarted {
         target: &'a Target,
         reach: Reach,
@@ -66,14 +66,14 @@ pub enum Activity<'a> {
         timeout: Duration,
         is_ready: bool,
     },
-    /// An `assert_fails` that began at this [moment](Drill::moment) got a failure with these words.
+    /// An `assert_fails` that began at the [moment](Drill::moment) `since` caught a failure matching `words`.
     FailedAsExpected {
         since: usize,
         words: &'a str,
     },
     /// The script's own `rollback()` has undone changes.
     RolledBack,
-    /// It has then waited for these workloads.
+    /// After `RolledBack`, the rollback has waited for these workloads to be healthy.
     Recovered(&'a [Subject]),
     Paused(Duration),
     /// `setup()` begins or ends.
@@ -84,7 +84,7 @@ pub enum Activity<'a> {
         placement: &'a Value,
         idle: Duration,
     },
-    /// The script is about to change this object, or to put its name into a text.
+    /// The script is about to change this object, or to put its name into a string.
     Used(&'a Handle),
     Aliased(&'a Handle),
     /// The last rollback is over.
@@ -92,7 +92,7 @@ pub enum Activity<'a> {
 }
 
 pub trait Listener: Send {
-    /// It may read from the cluster, which stands still meanwhile.
+    /// The listener may read from the cluster; the view is frozen during the call.
     fn hear(&mut self, drill: &Drill, activity: Activity);
 }
 
@@ -110,7 +110,7 @@ impl Audience {
         self.count.load(SeqCst)
     }
 
-    /// A condition runs any number of times, so nothing in it is announced. The listener itself runs as one.
+    /// Nothing is announced inside a condition, which may run many times. The listener itself runs as a condition.
     pub fn announce(&self, drill: &Drill, activity: Activity) {
         if drill.waiter().is_in_condition() {
             return;
@@ -121,7 +121,7 @@ impl Audience {
         }
     }
 
-    /// The listener's handles would keep the cluster alive.
+    /// Drops the listener, because the handles that it holds would keep the cluster alive.
     pub fn dismiss(&self, drill: &Drill) {
         self.announce(drill, Activity::Ended);
         self.listener.lock().take();

@@ -17,9 +17,9 @@ use crate::{
 
 #[derive(Default)]
 pub struct State {
-    /// The UIDs of the controllers, and of the pods without one, whose needs are known.
+    /// The UIDs of the controllers and bare pods whose dependencies are already in `needs`.
     examined: HashSet<String>,
-    /// What pods need, each with the first workload that did. By name, so that they are told in one order.
+    /// The objects that pods depend on, each with the first workload to need it. Keyed by name for a stable order.
     needs: BTreeMap<String, (Target, String)>,
     /// What the script has applied, even if it has deleted it since.
     applied: HashSet<Target>,
@@ -51,19 +51,19 @@ fn needs(pod: &Object) -> Vec<Target> {
             note(&CONFIG_MAP, &source["configMap"], "name");
         }
     }
-    // Every pod mounts it, and the control plane provides it.
+    // Every pod mounts this ConfigMap, and the control plane provides it.
     found.retain(|target| target.name != "kube-root-ca.crt");
     found
 }
 
-/// Collects assumptions, and tells each once.
+/// Collects assumptions, and reports each once.
 pub struct Assumptions<'a> {
     pub(super) drill: &'a Drill,
     pub(super) state: &'a Mutex<State>,
 }
 
 impl Assumptions<'_> {
-    /// For a pod that has come to a simulated node.
+    /// Records the objects that a pod on a simulated node depends on.
     pub(super) fn note_needs(&self, session: &Session, pod: &Object) {
         let view = session.view();
         let owner = pod.controller()["uid"].as_str().unwrap_or(pod.uid());

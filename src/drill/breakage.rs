@@ -1,4 +1,4 @@
-//! What the scenario's faults have broken. Users feel that at once, and Kubernetes notices it only later.
+//! What the scenario's faults have broken. Users are affected at once, but Kubernetes notices only later.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -12,23 +12,23 @@ use crate::{
 #[derive(Default)]
 pub struct Breakage {
     faults: Vec<Fault>,
-    /// Containers that a fault has ended, by the UID of their pod. Its status shows them for a while longer.
+    /// Containers that a fault has killed, by pod UID. The pod's status shows them as running for a while longer.
     ended: HashMap<String, Vec<RunningContainer>>,
 }
 
 impl Breakage {
-    /// Those in force.
+    /// The active faults.
     pub fn faults(&self) -> &[Fault] {
         &self.faults
     }
 
-    /// Takes the faults that are now in force. Returns each that has begun (true) or ended.
+    /// Replaces the active faults. Returns each fault that has begun (true) or ended (false).
     pub fn update(&mut self, faults: Vec<Fault>, view: &View) -> Vec<(Fault, bool)> {
         let before = std::mem::replace(&mut self.faults, faults);
         let ended = before.iter().filter(|fault| !self.faults.contains(fault)).map(|fault| (fault.clone(), false));
         let begun = self.faults.iter().filter(|fault| !before.contains(fault)).map(|fault| (fault.clone(), true));
         let changes: Vec<_> = ended.chain(begun).collect();
-        // Also when it ends: more containers may have started while the machine was shutting down.
+        // Also for a fault that has ended: more containers may have started while the machine was shutting down.
         changes.iter().for_each(|(fault, _)| self.note_ended_containers(fault, view));
         changes
     }
@@ -61,7 +61,7 @@ impl Breakage {
             && !self.ended.get(pod.uid()).into_iter().flatten().any(runs)
     }
 
-    /// The faults whose time is over, and with true those whose container has been replaced or removed.
+    /// The faults that have expired (false), or whose container has been replaced or removed (true).
     pub fn finished(&self, view: &View, now: Duration) -> Vec<(Fault, bool)> {
         let finished = |fault: &Fault| match &fault.target {
             FaultTarget::Container(container)
@@ -76,7 +76,7 @@ impl Breakage {
         self.faults.iter().filter_map(finished).collect()
     }
 
-    /// A fault of which Kubernetes shows nothing yet.
+    /// An active fault that does not show in its node's or pod's status yet.
     pub fn unnoticed(&self, view: &View) -> Option<&Fault> {
         let object_of = |fault: &Fault| view.get(&fault.target.object()?);
         self.faults.iter().find(|fault| object_of(fault).is_some_and(|object| !fault.shows_in(&object)))

@@ -22,7 +22,7 @@ impl Changes<'_> {
         self.drill.waiter().forbid_in_condition("change the cluster")
     }
 
-    /// While the executor runs a command, events are taken in and invariants judged.
+    /// While the executor runs a command, watch events are still applied and invariants checked.
     pub fn with_executor<T>(&self, work: impl FnOnce(&Executor) -> Result<T>) -> Result<T> {
         let (drill, session) = (self.drill, self.drill.session()?);
         let meanwhile = || {
@@ -41,11 +41,11 @@ impl Changes<'_> {
         let (drill, session) = (self.drill, self.drill.session()?);
         drill.check_alive()?;
         if let Some(target) = change.target() {
-            // `changes_since` needs to know the kind as it was before.
+            // Watch the kind before the change, so that `changes_since` has its earlier state.
             if session.checkpoints.has_any_after_start() {
                 session.watch(&target.kind)?;
             }
-            // Without guards, any namespace is within reach.
+            // Without guards the script may write to any namespace, so list this one before it changes.
             if session.backend.policy().is_some_and(|policy| policy.guards.is_none()) {
                 session.inventory.take(session, &target.namespace)?;
             }
@@ -83,7 +83,8 @@ impl Changes<'_> {
         {
             session.breakage().note_ended_containers(fault, &session.view());
             session.pacer().note_momentary(fault, session.api.clock.now());
-            [true, false].into_iter().for_each(|is_active| self.drill.emit(timeline::fault_event(fault, is_active)));
+            self.drill.emit(timeline::fault_event(fault, true));
+            self.drill.emit(timeline::fault_event(fault, false));
         }
         self.drill.emit(Event::Change { description: change.to_string(), command, reversible: change.is_reversible() });
     }

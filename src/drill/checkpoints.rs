@@ -63,7 +63,7 @@ impl Checkpoints {
         self.0.lock().len() > 1
     }
 
-    /// For a kind that is watched only from now on.
+    /// Adds a newly watched kind's objects to the existing baselines.
     pub fn add_kind(&self, kind: &Kind, objects: &[Object]) {
         for baseline in self.0.lock().iter_mut() {
             baseline.objects.entry(kind.clone()).or_insert_with(|| objects.into());
@@ -92,7 +92,7 @@ pub fn checkpoint(drill: &Drill) -> Result<Mark> {
     drill.waiter().forbid_in_condition("take a checkpoint")?;
     let session = drill.waiter().refresh()?;
     let written = session.scope.written_kinds();
-    // A kind may have gone with its CRD; then there is nothing of it to compare.
+    // Errors are ignored: if a kind's CRD has been deleted, there are no objects to compare.
     written.iter().for_each(|kind| drop(session.watch(kind)));
     Ok(session.checkpoints.take(session))
 }
@@ -105,7 +105,7 @@ pub fn changes_since(drill: &Drill, mark: Mark) -> Result<Vec<Difference>> {
         [&["metadata", "labels"][..], &["metadata", "annotations"], &["spec"]].iter().any(|keys| edit.is_under(keys))
     };
     let mut differences = vec![];
-    // These kinds only echo what happens to others.
+    // These kinds are skipped, because they only reflect changes to other objects.
     for (kind, objects) in
         baseline.objects.iter().filter(|(kind, _)| ![&REPLICA_SET, &ENDPOINT_SLICE, &EVENT].contains(kind))
     {
@@ -113,7 +113,7 @@ pub fn changes_since(drill: &Drill, mark: Mark) -> Result<Vec<Difference>> {
             let target = kind.target(before);
             let Some(now) = view.get(&target).filter(|now| now.uid() == before.uid()) else { continue };
             let mut edits = fields::diff(before, &now);
-            // That is kubedrill's doing, not the script's, and only on a shared cluster.
+            // On a shared cluster kubedrill itself raises `revisionHistoryLimit`; that is not the script's change.
             if kind.rolls_out() && session.journal().has_raised_history_limit(&Subject::exactly(&target, &now)) {
                 edits.retain(|edit| !edit.is_under(&["spec", "revisionHistoryLimit"]));
             }

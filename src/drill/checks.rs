@@ -25,7 +25,7 @@ pub trait Condition: Fn() -> Result<()> {}
 
 impl<F: Fn() -> Result<()>> Condition for F {}
 
-/// A condition that is judged again and again.
+/// A condition that is evaluated repeatedly.
 struct Repeated<C> {
     condition: C,
     place: Option<Location>,
@@ -49,7 +49,7 @@ impl<C: Condition> Repeated<C> {
         }
     }
 
-    /// `check` is what to call it.
+    /// Warns if the condition never read live state. `check` names it in the message.
     fn doubt_if_constant(&self, drill: &Drill, check: &str) {
         if !self.has_read_live.load(SeqCst) {
             let text = format!("{check} reads nothing live, so its result cannot change; read from handles inside it");
@@ -69,7 +69,7 @@ pub struct State {
     count: usize,
     /// Failures that let the script go on.
     deferred: Vec<Error>,
-    /// What the condition that held last had read.
+    /// What was read by the most recent condition that held.
     evidence: Option<Box<dyn FnOnce() -> Evidence + Send>>,
     is_in_setup: bool,
 }
@@ -81,7 +81,7 @@ pub struct Checks<'a> {
 }
 
 impl Checks<'_> {
-    /// Returns the deferred failures, and how many checks there were. What it drops would keep the cluster alive.
+    /// Returns the deferred failures and the number of checks. Clears the state, which would keep the cluster alive.
     pub(super) fn end(&self) -> (Vec<Error>, usize) {
         let state = std::mem::take(&mut *self.state.lock());
         (state.deferred, state.count)
@@ -98,19 +98,19 @@ impl Checks<'_> {
         state.count += 1;
     }
 
-    /// A condition has just held. `evidence` is asked for only if that ends a check.
+    /// Called when a condition has just held. `evidence` is only called if that completes a check.
     pub fn offer_evidence(&self, evidence: impl FnOnce() -> Evidence + Send + 'static) {
         self.state.lock().evidence = Some(Box::new(evidence));
     }
 
-    /// For the check whose condition held last.
+    /// Announces a passed check, with the evidence of the most recent condition that held.
     fn announce(&self, timing: Timing) {
         let evidence = self.state.lock().evidence.take();
         self.drill
             .announce(Activity::Checked(timing, Box::new(|| evidence.map(|gather| gather()).unwrap_or_default())));
     }
 
-    /// What `body` changes only builds the stage.
+    /// Runs `body`, marking its changes as set-up rather than as steps of the drill.
     pub fn setup(&self, body: impl FnOnce() -> Result<()>) -> Result<()> {
         self.drill.waiter().forbid_in_condition("contain a setup")?;
         let set = |is_in_setup| {
@@ -122,7 +122,7 @@ impl Checks<'_> {
         result
     }
 
-    /// A fault in force of which Kubernetes shows nothing yet, in words.
+    /// Describes an active fault that Kubernetes has not noticed yet.
     fn unnoticed_fault(&self) -> Option<String> {
         let session = self.drill.started()?;
         session
@@ -133,7 +133,7 @@ impl Checks<'_> {
 
     /// Notes that the scenario checked something, and reports it if it held.
     pub fn checked(&self, description: impl FnOnce() -> String, result: Result<()>) -> Result<()> {
-        // Inside a condition it is the condition that counts.
+        // An assertion inside a condition is not counted as a separate check.
         if !self.drill.waiter().is_in_condition() {
             self.state.lock().count += 1;
             if result.is_ok() {
@@ -203,7 +203,7 @@ impl Checks<'_> {
     pub(super) fn check_invariants(&self) -> Result<()> {
         let invariants = self.state.lock().invariants.clone();
         for invariant in invariants {
-            // A `throw` or a refused read breaks it too, or `assert_fails` around the call in progress would catch that.
+            // A `throw` or a refused read is a violation too; otherwise an enclosing `assert_fails` would catch it.
             let error = match self.drill.waiter().evaluate(|| invariant.check.objection(self.drill)) {
                 Ok(None) => continue,
                 Err(error) if !error.kind.is_catchable() => return Err(error),
@@ -215,7 +215,7 @@ impl Checks<'_> {
         Ok(())
     }
 
-    /// Runs `body`. Invariants that it declares end with it, once nothing is left unseen.
+    /// Runs `body`. Invariants that it declares end with it, after being checked against all pending events.
     pub(super) fn scoped(&self, body: impl FnOnce() -> Result<()>) -> Result<()> {
         let outer = self.state.lock().invariants.len();
         let mut result = body();

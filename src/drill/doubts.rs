@@ -32,7 +32,7 @@ const OCCASIONAL_CONDITIONS: [(&str, &str); 6] = [
     ("PersistentVolumeClaim", "Resizing FileSystemResizePending"),
 ];
 
-/// What a script wrote to mean something in the cluster.
+/// A name, selector or pattern in the script that is expected to match something in the cluster.
 pub enum Mention {
     Name(Target),
     Selector(Kind, Selector),
@@ -46,7 +46,7 @@ impl Mention {
         Self::Name(handle.target().clone())
     }
 
-    /// What it means if nothing ever matches.
+    /// The warning to give if nothing ever matches.
     fn doubt(&self, home: &str) -> String {
         match self {
             Self::Name(target) => format!("{} never existed during the run", target.relative_to(home)),
@@ -60,7 +60,7 @@ impl Mention {
 
 #[derive(Default)]
 pub struct State {
-    /// By their doubt. One that has matched is `None`.
+    /// Keyed by warning text. The value is `None` once the mention has matched.
     mentions: BTreeMap<String, Option<(Mention, Option<Location>)>>,
     /// The patterns of `simulate()` that no pod has matched yet, with their doubts.
     images: Vec<(WildMatch, String)>,
@@ -71,7 +71,7 @@ pub struct State {
 }
 
 fn runs_image(pod: &Object, pattern: &WildMatch) -> bool {
-    // A copy, so that the view's stays packed.
+    // Parse a copy, so that the pod in the view stays packed.
     pod::containers(&pod.packed()["spec"]).any(|container| pattern.matches(container["image"].text()))
 }
 
@@ -92,7 +92,7 @@ impl State {
         }
     }
 
-    /// `None` if it has matched. Otherwise what may have been meant, perhaps nothing.
+    /// `None` if the mention has matched. Otherwise what was typed, and the candidates for a "did you mean".
     fn alternatives(&self, session: &Session, mention: &Mention) -> Option<(String, Vec<String>)> {
         let view = session.view();
         match mention {
@@ -101,26 +101,30 @@ impl State {
                     view.has(&target.kind) && session.observer.check_sight(&target.kind, &target.namespace).is_ok();
                 let siblings = view.in_namespace(&target.kind, &target.namespace);
                 (is_visible && view.slot(target).is_none())
-                    .then(|| (target.name.clone(), siblings.iter().map(|own| own.name().into()).collect()))
+                    .then(|| (target.name.clone(), siblings.iter().map(|sibling| sibling.name().into()).collect()))
             }
             Mention::Selector(kind, selector) => {
                 let present = view.all(kind);
-                let past = self.past_labels.iter().filter(|(own, ..)| own == kind);
-                let labels: Vec<&Value> = (present.iter().map(|own| (own.namespace(), own.labels())))
+                let past = self.past_labels.iter().filter(|(past_kind, ..)| past_kind == kind);
+                let labels: Vec<&Value> = (present.iter().map(|object| (object.namespace(), object.labels())))
                     .chain(past.map(|(_, namespace, labels)| (&**namespace, labels)))
                     .filter(|(namespace, _)| !kind.namespaced || session.scope.lists_in(kind, namespace))
                     .map(|(_, labels)| labels)
                     .collect();
-                let pairs =
-                    labels.iter().flat_map(|own| own.entries()).map(|(key, own)| format!("{key}={}", own.text()));
-                (view.has(kind) && !labels.iter().any(|own| selector.matches(own)))
+                let pairs = labels
+                    .iter()
+                    .flat_map(|labels| labels.entries())
+                    .map(|(key, value)| format!("{key}={}", value.text()));
+                (view.has(kind) && !labels.iter().any(|labels| selector.matches(labels)))
                     .then(|| (selector.to_string(), pairs.collect()))
             }
             Mention::Condition(kind, name) => {
-                let occasional = OCCASIONAL_CONDITIONS.iter().filter(|(own, _)| *own == kind.name);
+                let occasional = OCCASIONAL_CONDITIONS.iter().filter(|(owner, _)| *owner == kind.name);
                 let mut known: Vec<String> = occasional.flat_map(|(_, all)| all.split(' ').map(Into::into)).collect();
                 for object in view.all(kind).iter().map(Object::packed) {
-                    known.extend(object["status"]["conditions"].items().iter().map(|own| own["type"].text().into()));
+                    known.extend(
+                        object["status"]["conditions"].items().iter().map(|condition| condition["type"].text().into()),
+                    );
                 }
                 (!known.contains(name)).then(|| (name.clone(), known))
             }
@@ -179,7 +183,8 @@ impl Doubts<'_> {
         let session = self.drill.started()?;
         let mut doubts = std::mem::take(&mut *self.state.lock());
         let mut all = std::mem::take(&mut doubts.raised);
-        for (doubt, (mention, place)) in doubts.mentions.iter().filter_map(|(doubt, own)| Some((doubt, own.as_ref()?)))
+        for (doubt, (mention, place)) in
+            doubts.mentions.iter().filter_map(|(doubt, mention)| Some((doubt, mention.as_ref()?)))
         {
             let Some((typed, known)) = doubts.alternatives(session, mention) else { continue };
             let meant = closest(&typed, &known.iter().map(String::as_str).collect::<Vec<_>>());

@@ -160,7 +160,7 @@ impl Drill {
             Err(error) => errors.push(failure::diagnosed(self.started(), error)),
         }
         let Some(session) = self.started() else { return errors };
-        // A crash in either must not cost the rollback.
+        // A panic in either call must not prevent the rollback.
         let _ = catch_unwind(AssertUnwindSafe(|| {
             failure.keep_artifacts(self, session, &mut errors);
             failure.hold(self, session, &errors);
@@ -171,7 +171,7 @@ impl Drill {
         if let Err(death) = session.backend.check() {
             failure.blame(death, &mut errors);
         }
-        // For a failure that came only with the rollback.
+        // Again, in case the first failure happened during the rollback.
         failure.keep_artifacts(self, session, &mut errors);
         errors
     }
@@ -274,7 +274,7 @@ impl Drill {
         self.0.audience.announce(self, activity);
     }
 
-    /// How many activities there have been. It serves to tell which came before a call, and which after.
+    /// The number of activities announced so far: a logical clock for ordering calls against activities.
     pub fn moment(&self) -> usize {
         self.0.audience.count()
     }

@@ -10,7 +10,7 @@ use crate::{
 pub struct NodeNames {
     pools: BTreeMap<String, String>,
     aliases: BTreeMap<String, String>,
-    /// With the name that the script used.
+    /// The nodes that the script looked up, each with the name that it used.
     looked_up: BTreeMap<String, String>,
     /// On an existing cluster, the real node for each of the script's names.
     real_nodes: Option<BTreeMap<String, String>>,
@@ -29,9 +29,9 @@ impl NodeNames {
         Self { pools, aliases: BTreeMap::new(), looked_up: BTreeMap::new(), real_nodes, changed: vec![] }
     }
 
-    /// Whether the node is one that the scenario did not ask for, and has taken no notice of.
+    /// Whether this is a node of an existing cluster that the scenario has not mapped, aliased or changed.
     pub fn is_bystander(&self, node: &str) -> bool {
-        self.real_nodes.as_ref().is_some_and(|real_nodes| !real_nodes.values().any(|own| own == node))
+        self.real_nodes.as_ref().is_some_and(|real_nodes| !real_nodes.values().any(|real| real == node))
             && !self.aliases.contains_key(node)
             && !self.has_changed(node)
     }
@@ -46,7 +46,7 @@ impl NodeNames {
 
     /// The number for a new node of `pool`. Numbers are never used again.
     pub fn next_number(&self, pool: &str) -> usize {
-        let first = 1 + self.pools.values().filter(|own| *own == pool).count();
+        let first = 1 + self.pools.values().filter(|joined| *joined == pool).count();
         // A captured node may have such a name.
         (first..).find(|number| !self.pools.contains_key(&spec::node_name(pool, *number))).unwrap_or(first)
     }
@@ -61,7 +61,7 @@ impl NodeNames {
 
     pub fn alias(&mut self, node: &str, alias: &str) -> Result<()> {
         let names_a_class = self.pools.iter().any(|(name, pool)| pool == alias || (name == alias && name != node));
-        let taken = self.aliases.iter().any(|(name, own)| own == alias && name != node);
+        let taken = self.aliases.iter().any(|(name, given)| given == alias && name != node);
         if alias.is_empty() || names_a_class || taken {
             return Err(Error::usage(format!(
                 "{alias:?} cannot be an alias: it is empty, or names a pool or another node"
@@ -81,7 +81,7 @@ impl NodeNames {
     }
 
     pub fn has_changed(&self, node: &str) -> bool {
-        self.changed.iter().any(|own| own == node)
+        self.changed.iter().any(|changed| changed == node)
     }
 
     pub fn note_change(&mut self, node: &str) {
@@ -92,10 +92,12 @@ impl NodeNames {
 
     pub fn class_of(&self, node: &str) -> String {
         let pool = self.pool(node).unwrap_or(node);
-        let mut unnamed = self.changed.iter().filter(|own| {
-            self.pool(own) == Some(pool) && !self.aliases.contains_key(*own) && !self.looked_up.contains_key(*own)
+        let mut unnamed = self.changed.iter().filter(|changed| {
+            self.pool(changed) == Some(pool)
+                && !self.aliases.contains_key(*changed)
+                && !self.looked_up.contains_key(*changed)
         });
-        match (self.alias_of(node), unnamed.position(|own| own == node)) {
+        match (self.alias_of(node), unnamed.position(|changed| changed == node)) {
             (Some(alias), _) => alias.into(),
             (None, Some(order)) => format!("{pool}#{}", order + 1),
             (None, None) if self.has_changed(node) => self.looked_up.get(node).map_or(node, String::as_str).into(),

@@ -17,7 +17,7 @@ use crate::{
     k8s::Kind,
 };
 
-/// With the cluster time at which it reached us.
+/// A watch update, with the cluster time at which it arrived.
 type Arrival = (Kind, Update, Duration);
 
 pub struct Observer {
@@ -76,7 +76,7 @@ impl Observer {
         Some((kind, update))
     }
 
-    /// By when everything that has been taken from the backlog had happened.
+    /// An upper bound on the cluster time of every event taken from the backlog so far.
     pub fn latest_arrival(&self) -> Duration {
         *self.latest_arrival.lock()
     }
@@ -90,7 +90,7 @@ impl Observer {
         if self.home_only.lock().contains(kind) { &self.home } else { "" }
     }
 
-    /// Fails if the view cannot show `kind` in `namespace`, where it would seem to have none.
+    /// Fails if `kind` is not watched in `namespace`, which would otherwise look empty.
     pub fn check_sight(&self, kind: &Kind, namespace: &str) -> Result<()> {
         if ["", namespace].contains(&self.watched_in(kind)) {
             return Ok(());
@@ -104,8 +104,8 @@ impl Observer {
             return Ok(false);
         }
         let start = |namespace| {
-            let (sender, own, clock) = (self.sender.clone(), kind.clone(), self.api.clock.clone());
-            let deliver = move |update| drop(sender.send((own.clone(), update, clock.now())));
+            let (sender, watched, clock) = (self.sender.clone(), kind.clone(), self.api.clock.clone());
+            let deliver = move |update| drop(sender.send((watched.clone(), update, clock.now())));
             watch::start_in(&self.api, kind, namespace, deliver)
         };
         let listing = match start("") {

@@ -17,7 +17,7 @@ use crate::{
 
 const RECOVERY_TIMEOUT: Duration = Duration::from_secs(300);
 const ROUND_PERIOD: Duration = Duration::from_millis(500);
-/// For the cleanups of a rollback in mid-run. What is not done by then, the last rollback finishes.
+/// How long a mid-run rollback spends on cleanups. The final rollback finishes any that remain.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One rollback, to `baseline`.
@@ -28,7 +28,7 @@ pub struct Rollback<'a> {
 }
 
 impl Rollback<'_> {
-    /// What of an undone step does not show in the cluster yet.
+    /// What the cluster still shows of a change that has been undone, if anything.
     fn complaint(&self, reversal: &Reversal) -> Option<Complaint> {
         let target = reversal.undo.shows_in()?;
         let is_watched = self.session.view().has(&target.kind)
@@ -40,17 +40,17 @@ impl Rollback<'_> {
         if matches!(reversal.undo, Undo::Remove(_)) {
             return reversal.undo.complaint(&now, None, &self.session.namespace);
         }
-        let before = self.baseline.objects.get(&NODE)?.iter().find(|own| own.name() == target.name)?;
+        let before = self.baseline.objects.get(&NODE)?.iter().find(|node| node.name() == target.name)?;
         let has_older_fault =
             self.session.breakage().faults().iter().any(|fault| fault.target.as_node() == Some(&target.name));
         reversal.undo.complaint(&now, Some(before), &self.session.namespace).filter(|_| !has_older_fault)
     }
 
     fn is_own_namespace(&self, reversal: &Reversal) -> bool {
-        matches!(&reversal.undo, Undo::Remove(own) if own.target == NAMESPACE.named("", &self.session.namespace))
+        matches!(&reversal.undo, Undo::Remove(created) if created.target == NAMESPACE.named("", &self.session.namespace))
     }
 
-    /// The workloads that were healthy at `baseline`, could have been hurt by the scenario, and are not now.
+    /// The workloads in the scenario's scope that were healthy at `baseline` and are unhealthy now.
     fn unhealthy(&self) -> Vec<String> {
         let view = self.session.view();
 
@@ -87,7 +87,7 @@ impl Rollback<'_> {
             self.drill.changes().with_executor(|executor| Ok(executor.reversals(self.baseline.position)))?;
         self.undo_all(&reversals)?;
         self.drill.announce(Activity::RolledBack);
-        // With an older fault still in force, health is not the rollback's to restore.
+        // If a fault from before the checkpoint is still active, workloads cannot be expected to recover.
         let excused = !self.session.breakage().faults().is_empty();
         if excused {
             Ok(())
@@ -141,13 +141,15 @@ impl Rollback<'_> {
             let failures = remaining.iter().map(Reversal::description).chain(cleanups).collect();
             return self.drill.changes().with_executor(|executor| executor.incomplete(failures, 0));
         }
-        // The cluster has died with our changes in it. Only commands can have reached beyond it.
-        let (commands, others): (Vec<_>, Vec<_>) = remaining.iter().partition(|own| matches!(own.undo, Undo::Run(_)));
+        // The cluster is gone, and our changes with it. Only `exec` commands can have had effects outside it.
+        let (commands, others): (Vec<_>, Vec<_>) =
+            remaining.iter().partition(|reversal| matches!(reversal.undo, Undo::Run(_)));
         self.drill.changes().with_executor(|executor| {
             executor.verified(others.into_iter());
             let executor = Executor { meanwhile: &|| Ok(()), ..*executor };
-            let failure =
-                |own: &Reversal| executor.undo(own).err().map(|error| format!("{}: {error}", own.description()));
+            let failure = |reversal: &Reversal| {
+                executor.undo(reversal).err().map(|error| format!("{}: {error}", reversal.description()))
+            };
             executor.incomplete(commands.into_iter().filter_map(failure).collect(), 0)
         })
     }
@@ -172,7 +174,7 @@ impl Rollback<'_> {
                     );
                     undone.push(reversal);
                 }
-                // What a signal or a broken invariant cuts short, the last rollback finishes.
+                // After a signal or a broken invariant, leave the rest to the final rollback.
                 Err(error) if !finishing && matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Violation) => {
                     return Err(error);
                 }
@@ -180,7 +182,7 @@ impl Rollback<'_> {
             }
         }
         let outstanding = || {
-            let mut all: Vec<Complaint> = undone.iter().filter_map(|own| self.complaint(own)).collect();
+            let mut all: Vec<Complaint> = undone.iter().filter_map(|reversal| self.complaint(reversal)).collect();
             all.sort();
             all.dedup();
             all
@@ -233,7 +235,7 @@ impl Rollback<'_> {
             let _ = self.session.watch(&subject.target.kind);
         }
         let finishing = self.drill.is_finishing();
-        // In the last rollback nothing is judged, and trouble with a watch must not kill an undo's command.
+        // The final rollback checks no invariants, and a watch error must not kill an undo command.
         let effect = self.drill.changes().with_executor(|executor| {
             Executor { meanwhile: if finishing { &|| Ok(()) } else { executor.meanwhile }, ..*executor }.undo(reversal)
         })?;

@@ -13,7 +13,8 @@ use crate::{
 /// A workload may create this many pods beyond three times its size within the window.
 const CEILING: usize = 1000;
 const WINDOW: Duration = Duration::from_secs(300);
-/// A loop keeps the clock at its real rate, so a slow machine would never fill the window. Only a pause moves it on.
+/// Old entries expire only after a gap this long: a loop runs in real time, so a slow machine would never reach
+/// `CEILING` within `WINDOW`.
 const PAUSE: Duration = Duration::from_secs(5);
 
 /// When each workload, by UID, created its recent pods.
@@ -34,5 +35,25 @@ impl Runaway {
         }
         Err(Error::violation(format!("{} created {} pods, one after another", name, recent.len()))
             .help("its pods are refused or evicted as fast as they are made; look for a nodeName that points at a tainted or full node"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::k8s::fixtures::object;
+
+    /// The number of the pod that stops a Deployment of ten replicas, which creates one every `gap`.
+    fn stopped_at(gap: Duration) -> Option<u32> {
+        let (mut runaway, web) =
+            (Runaway::default(), object("Deployment", "web", json!({ "spec": { "replicas": 10 } })));
+        (1..5000).find(|&number| runaway.count_pod("deployment/web", &web, gap * number).is_err())
+    }
+
+    #[test]
+    fn a_loop_is_stopped_however_slow_the_machine_but_a_steady_turnover_is_not() {
+        assert_eq!([10, 4000, 6000].map(|gap| stopped_at(Duration::from_millis(gap))), [Some(1031), Some(1031), None]);
     }
 }

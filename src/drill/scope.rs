@@ -1,4 +1,4 @@
-//! Which namespaces and objects are the scenario's business.
+//! Which namespaces and objects belong to the scenario.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -56,7 +56,7 @@ impl Scope {
         self.written.lock().kinds.clone()
     }
 
-    /// Whether something beyond the scenario's namespace was changed for good.
+    /// Whether something outside the scenario's namespace was changed irreversibly.
     pub fn is_dirty(&self) -> bool {
         self.written.lock().is_dirty
     }
@@ -68,7 +68,7 @@ impl Scope {
             written.namespaces.extend((!namespace.is_empty()).then(|| namespace.clone()));
             written.kinds.insert(target.kind.clone());
         }
-        // Pods come back, and the scenario's namespace goes anyway.
+        // Pods are replaced by their controllers, and the scenario's namespace is deleted anyway.
         let leaves_no_trace = |target: Target| target.kind == POD || target.namespace == self.home;
         written.is_dirty |= !change.is_reversible() && !change.object().is_some_and(leaves_no_trace);
     }

@@ -95,7 +95,7 @@ impl Session {
         })
     }
 
-    /// Takes stock of the cluster, and gives the scenario its namespace.
+    /// Records the cluster's initial state, and creates the scenario's namespace.
     pub(super) fn open(&self, drill: &Drill) -> Result<()> {
         CORE_KINDS.iter().try_for_each(|kind| self.watch(kind))?;
         self.scope.note_system_objects(&self.view());
@@ -117,7 +117,7 @@ impl Session {
         Ok(())
     }
 
-    /// It is the journal's first entry, from before every mark, so only the last rollback can remove it.
+    /// This is the first journal entry, older than every checkpoint, so only the final rollback undoes it.
     fn create_namespace(&self, drill: &Drill) -> Result<()> {
         let object = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": self.namespace } });
         let change = Change::apply(NAMESPACE.named("", &self.namespace), object, None);
@@ -176,7 +176,7 @@ impl Session {
         Ok(self.view().verdicts(pod))
     }
 
-    /// Makes the clock's next steps short: something may follow that no event tells of.
+    /// Makes the clock's next steps short, because something may be about to happen that no watch event announces.
     pub fn expect_activity(&self) {
         self.pacer().stir(self.api.clock.now());
     }
@@ -219,7 +219,7 @@ impl Session {
         events.into_iter().for_each(|event| drill.emit(event));
     }
 
-    /// However a fault began or ended, the journal knows.
+    /// Reads the active faults from the journal, which records every way in which one can begin or end.
     pub(super) fn observe_faults(&self, drill: &Drill) {
         let faults = self.journal().faults();
         let changes = self.breakage().update(faults, &self.view());

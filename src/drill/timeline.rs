@@ -82,7 +82,7 @@ pub fn fault_event(fault: &Fault, active: bool) -> Event {
     }
 }
 
-/// Call it at the end, when their aliases are known.
+/// Call this at the end of the run, when the nodes' aliases are known.
 pub fn nodes_at_start(session: &Session) -> Vec<NodeAtStart> {
     let describe = |node: &Object| {
         let (ready, cordoned, taints) = node_summary(node);

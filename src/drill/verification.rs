@@ -1,4 +1,4 @@
-//! The last look at someone else's cluster: what the run has left in it or cost it, whatever the rollback believes.
+//! The final check of an existing cluster for leftovers and losses, independent of what the rollback reported.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -22,7 +22,7 @@ use crate::{
     },
 };
 
-/// What Kubernetes makes or deletes in answer to a write, and what people keep beside it.
+/// The kinds that controllers create or delete in response to a write, and those that usually accompany them.
 static KINDS: [&Kind; 12] = [
     &POD,
     &DEPLOYMENT,
@@ -44,16 +44,16 @@ const MOST_NAMED: usize = 10;
 
 #[derive(Default)]
 struct Seen {
-    /// The namespaces that have been listed. The empty name stands for the cluster's volumes.
+    /// The namespaces that have been listed. The empty name stands for the PersistentVolumes.
     namespaces: BTreeSet<String>,
     objects: HashMap<Target, Object>,
-    /// Others' pods that Kubernetes has removed during the run, with its reason.
+    /// Pods that Kubernetes removed during the run, each with the reason of its DisruptionTarget condition.
     disrupted: Vec<(Object, String)>,
     /// The highest priority of a pod of the scenario's on each node.
     priorities: HashMap<String, i64>,
 }
 
-/// How the cluster was found, and who has pushed out whom since.
+/// The cluster's initial objects, and the pods that have been preempted or evicted since.
 #[derive(Default)]
 pub(super) struct Inventory(Mutex<Seen>);
 
@@ -64,7 +64,7 @@ fn list_all(api: &Api, namespace: &str) -> Result<Vec<(Target, Object)>> {
         let objects = Reader::list(api, kind, namespace)?.into_iter().flatten();
         found.extend(objects.map(|object| (kind.target(&object), object)));
     }
-    // The journal is there, and comes and goes with the run.
+    // Leave out the journal's own objects, which exist only during the run.
     found.retain(|(target, _)| !JournalStore::is_part(target));
     Ok(found)
 }
@@ -82,7 +82,7 @@ impl Inventory {
         Ok(())
     }
 
-    /// Follows who pushes out whom.
+    /// Records disrupted pods and the priorities of the scenario's pods, to attribute preemptions later.
     pub fn note_pod(&self, session: &Session, before: Option<&Object>, pod: &Object) {
         let is_scenarios = session.scope.concerns(&session.view(), pod);
         let mut inventory = self.0.lock();
@@ -107,15 +107,16 @@ pub(super) struct Verification<'a> {
 }
 
 impl Verification<'_> {
-    /// The pods that came to a node while a taint of its owner's was off, and that Kubernetes is about to evict.
+    /// Other users' pods on a node whose taint the scenario removed, which the restored taint is about to evict.
     fn stranded(&self) -> Result<Vec<Object>> {
         let trail = &self.trail;
         let mut found = vec![];
-        for node in trail.edited.iter().filter(|own| own.subject.target.kind == NODE) {
+        for node in trail.edited.iter().filter(|edited| edited.subject.target.kind == NODE) {
             let lifted = node.lifted_taints();
             let pods = if lifted.is_empty() { vec![] } else { self.session.api.pods_on(&node.subject.target.name)? };
-            found
-                .extend(pods.into_iter().filter(|pod| !trail.is_ours(pod) && lifted.iter().any(|own| own.evicts(pod))));
+            found.extend(
+                pods.into_iter().filter(|pod| !trail.is_ours(pod) && lifted.iter().any(|taint| taint.evicts(pod))),
+            );
         }
         Ok(found)
     }
@@ -125,7 +126,8 @@ impl Verification<'_> {
         let trail = &self.trail;
         let inventory = self.session.inventory.0.lock();
         let cause = |(pod, reason): &(Object, String)| {
-            let is_outranked = inventory.priorities.get(pod.node_name()).is_some_and(|own| *own > pod.priority());
+            let is_outranked =
+                inventory.priorities.get(pod.node_name()).is_some_and(|priority| *priority > pod.priority());
             match reason.as_str() {
                 "PreemptionByScheduler" if is_outranked => {
                     Some((pod.clone(), "a pod that the run caused preempted it"))
@@ -149,7 +151,7 @@ impl Verification<'_> {
             || !self.session.api.get(&loss.target).is_ok_and(|found| found.is_some_and(is_intact))
     }
 
-    /// What is left of ours, and the differences that nothing explains.
+    /// Our leftover objects, and the differences that nothing explains.
     fn compare(&self, explained: &HashSet<&str>) -> Result<(Vec<String>, Vec<String>)> {
         let trail = &self.trail;
         let namespaces = self.session.inventory.0.lock().namespaces.clone();
@@ -157,9 +159,11 @@ impl Verification<'_> {
         for namespace in &namespaces {
             end.extend(list_all(&self.session.api, namespace)?);
         }
-        let subjects = trail.created.iter().chain(trail.edited.iter().map(|own| &own.subject));
+        let subjects = trail.created.iter().chain(trail.edited.iter().map(|edited| &edited.subject));
         let mut written = HashMap::new();
-        for target in subjects.map(|own| &own.target).filter(|own| !trail.has_created_namespace(&own.namespace)) {
+        for target in
+            subjects.map(|subject| &subject.target).filter(|target| !trail.has_created_namespace(&target.namespace))
+        {
             written.extend(self.session.api.get_whole(target)?.map(|whole| (target.clone(), whole)));
         }
         let comparison =
@@ -167,7 +171,7 @@ impl Verification<'_> {
         Ok((comparison.left(), comparison.unexplained(explained)))
     }
 
-    /// `is_rolled_back` says that the rollback has found nothing amiss. Otherwise it has named what is left itself.
+    /// `is_rolled_back` is false if the rollback was incomplete, in which case it has already reported the leftovers.
     pub fn run(drill: &Drill, session: &Session, is_rolled_back: bool) -> Result<()> {
         if session.backend.policy().is_none() || session.backend.check().is_err() {
             return Ok(());
@@ -181,7 +185,7 @@ impl Verification<'_> {
         let mut explained: HashSet<&str> = trail.losses.iter().map(|loss| &*loss.uid).collect();
         let mut problems = vec![];
         let has_lifted_taint = trail.edited.iter().any(|edited| !edited.lifted_taints().is_empty());
-        // A pod that is gone before the list shows in the events after it.
+        // A pod evicted before the list is missing from it, so also catch up on watch events afterwards.
         let stranded = if is_rolled_back && has_lifted_taint {
             self.stranded().and_then(|pods| self.drill.waiter().synchronize().map(|()| pods))
         } else {

@@ -1,4 +1,4 @@
-//! Waiting: the one place where the view moves, invariants are judged and virtual time is stepped.
+//! Waiting: the one place where watch events update the view, invariants are checked and virtual time is stepped.
 
 use std::{
     collections::HashSet,
@@ -24,9 +24,9 @@ use crate::{
 /// Asked after every event and as time passes. True ends the wait.
 pub type Done<'a> = &'a mut dyn FnMut() -> Result<bool>;
 
-/// Real time between two looks at a cluster that gives no sign.
+/// Real time between two polls when no event arrives.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
-/// Real time for the other watches to deliver what belongs with an event.
+/// Real time for the other watches to deliver the events related to one that just arrived.
 const LINGER: Duration = Duration::from_millis(10);
 /// Steps start this short after activity, so that quick retries stay quick, and then double.
 const FIRST_STEP: Duration = Duration::from_millis(40);
@@ -35,15 +35,15 @@ const DELIVERY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// How a wait with a deadline ended.
 pub enum Waited {
-    /// Either in time or never.
+    /// The condition held in time, or never held.
     Plainly,
-    /// What was waited for showed only after the deadline, as these words say.
+    /// The condition was first seen to hold after the deadline. The string says so, for the error message.
     Late(String),
 }
 
 #[derive(Default)]
 pub struct State {
-    /// Inside a condition the view stands still, and nothing may change or wait.
+    /// Set inside a condition, where the view is frozen and changes and waits are forbidden.
     evaluating: bool,
     /// How many checks that take time are under way.
     holding: usize,
@@ -53,7 +53,7 @@ pub struct State {
     turns: u64,
 }
 
-/// Lets cluster time pass, and moves the view.
+/// Lets cluster time pass, and applies watch events to the view.
 pub struct Waiter<'a> {
     pub(super) drill: &'a Drill,
     pub(super) state: &'a Mutex<State>,
@@ -91,11 +91,11 @@ impl<'a> Waiter<'a> {
         self.wait(timeout, |remaining| remaining, done)
     }
 
-    /// The same for a check, to which it matters on which side of the deadline a state began.
+    /// Like `until`, but for a check: also reports whether `done` became true only after the deadline.
     pub fn within(&self, timeout: Duration, done: Done) -> Result<Waited> {
         let session = self.drill.session()?;
         let (start, mut seen_at) = (session.api.clock.now(), Duration::ZERO);
-        // A step that ended at the deadline would make a timer within it fire just too late.
+        // Approach the deadline in halves: one step right up to it would make the timers in that step fire late.
         let approach = |remaining: Duration| if remaining > FIRST_STEP { remaining / 2 } else { remaining };
         let mut timed = || {
             let polls = self.state.lock().polls;
@@ -142,7 +142,7 @@ impl<'a> Waiter<'a> {
             let Some(remaining) = deadline.checked_sub(clock.now()) else {
                 return Ok(self.catch_up(done)? || self.judge(done)?);
             };
-            // A cluster that is never quiet is never forced on: its time passes at the real rate.
+            // The clock is stepped only when the cluster is quiet; on a busy cluster, time passes at the real rate.
             if quiet && session.observer.gather() == 0 {
                 step = step.min(allowed_step(session)).max(Duration::from_millis(1));
                 clock.advance(step.min(longest_step(remaining)));
@@ -171,7 +171,7 @@ impl<'a> Waiter<'a> {
         self.until(duration, &mut || Ok(false)).map(drop)
     }
 
-    /// Brings the view up to what has arrived, unless a condition is looking at it.
+    /// Applies the events that have arrived to the view, unless a condition is being evaluated.
     pub fn refresh(&self) -> Result<&'a Session> {
         let session = self.drill.session()?;
         self.state.lock().view_reads += 1;
@@ -190,7 +190,7 @@ impl<'a> Waiter<'a> {
             .help("conditions run many times and only look; move this call before or after the check"))
     }
 
-    /// Runs `look` with the view standing still.
+    /// Runs `look` with the view frozen.
     pub fn evaluate<T>(&self, look: impl FnOnce() -> T) -> T {
         self.with_evaluating(true, look)
     }
@@ -211,7 +211,7 @@ impl<'a> Waiter<'a> {
         self.evaluate(done)
     }
 
-    /// Applies what has arrived one event at a time, judging after each.
+    /// Applies the events that have arrived one at a time, checking invariants and `done` after each.
     fn absorb(&self, session: &Session, done: Done) -> Result<bool> {
         for _ in 0..session.observer.gather() {
             let Some((kind, update)) = session.observer.next() else { break };
@@ -240,7 +240,7 @@ impl<'a> Waiter<'a> {
                 self.forbid_gap(kind)?;
             }
             Update::KindRemoved => {
-                // Its objects are deleted first, so any that the view still has were missed.
+                // A CRD's objects are deleted before it is, so any still in the view mean that events were missed.
                 let has_gap = !session.view().all(kind).is_empty();
                 session.view().forget(kind);
                 session.discovery.forget();

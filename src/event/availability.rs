@@ -64,7 +64,7 @@ impl Availability {
 
     /// When it first had `level` ready pods again, or all that it wanted, after the loss at `lost`.
     pub fn recovered_at(&self, lost: Duration, level: usize) -> Option<Duration> {
-        // The last sample of that instant is the one that has the loss in it.
+        // Several samples can share the time `lost`; the last of them reflects the loss.
         let later = &self[self.partition_point(|sample| sample.at <= lost).saturating_sub(1)..];
         later.iter().find(|sample| sample.ready >= level.min(sample.desired)).map(|sample| sample.at)
     }

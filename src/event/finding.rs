@@ -56,7 +56,7 @@ impl Stage {
     }
 }
 
-/// One cause, with the worst that it did to one object.
+/// One cause and its worst effect on one object.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub kind: Problem,
@@ -129,8 +129,10 @@ impl Audit {
     pub fn tally(&self) -> String {
         let of = |severity| self.open_findings().filter(|finding| finding.severity == severity).count();
         let severities = [Severity::Error, Severity::Warning, Severity::Note].into_iter();
-        let mut parts: Vec<String> =
-            severities.filter(|own| of(*own) > 0).map(|own| count(of(own), &own.to_string())).collect();
+        let mut parts: Vec<String> = severities
+            .filter(|severity| of(*severity) > 0)
+            .map(|severity| count(of(severity), &severity.to_string()))
+            .collect();
         let accepted = self.findings.len() - self.open_findings().count();
         parts.extend((accepted > 0).then(|| format!("{accepted} accepted")));
         let tally = if parts.is_empty() { "no findings".into() } else { parts.join(", ") };

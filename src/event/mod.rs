@@ -88,12 +88,12 @@ pub enum Event {
         text: String,
         location: Option<Location>,
     },
-    /// What simulated nodes made up or left out for one of the scenario's objects.
+    /// A way in which the simulation differs from real nodes for one of the scenario's objects.
     Assumption {
         object: String,
         text: String,
     },
-    /// Something of someone else's that no rollback brings back.
+    /// Damage that no rollback can repair, to an object that the scenario did not create.
     Loss {
         object: String,
         text: String,
@@ -148,8 +148,8 @@ pub enum Event {
     /// The nodes as the scenario found them. It comes last, when their aliases are known.
     #[serde(skip)]
     Inventory(Vec<NodeAtStart>),
-    /// Every secret value that the scenario met. Each event has those hidden that were known by its time, so
-    /// whoever keeps events can now hide the rest.
+    /// Every secret value seen in the scenario. Earlier events were redacted only with the values known at the time, so
+    /// a sink that stores events should redact them again.
     #[serde(skip)]
     Secrets(Secrets),
     /// The whole run as a person would do it, for runbooks.

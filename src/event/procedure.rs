@@ -11,7 +11,7 @@ use crate::{
     spec::ClusterSpec,
 };
 
-/// A run with more entries than this gets no page.
+/// A run with more entries than this gets no runbook.
 pub const MOST_ENTRIES: usize = 20_000;
 
 /// The shell variable that holds the label selector for workers.
@@ -30,10 +30,10 @@ pub struct Procedure {
     pub setting: Setting,
     /// In the order in which they can be set.
     pub variables: Vec<Variable>,
-    /// Other names that came about by chance, each with the words that stand for it.
+    /// Other names that vary between runs, each with the description that replaces it.
     pub paraphrases: Vec<(String, String)>,
     pub entries: Vec<Entry>,
-    /// How many of the first entries only build what a real cluster already has.
+    /// How many leading entries are test set-up, creating what a real cluster already has.
     pub fixture: usize,
     /// In the order of undoing. Each field is restored once, to the value that it had at first.
     pub reversals: Vec<RollbackStep>,
@@ -41,7 +41,7 @@ pub struct Procedure {
     pub health: Vec<Inspection>,
     /// What kubedrill's own last rollback did, in words.
     pub rolled_back: Vec<String>,
-    /// What the run cost others for good.
+    /// Irreversible losses to objects that the run did not create.
     pub losses: Vec<String>,
 }
 
@@ -54,7 +54,7 @@ pub struct Setting {
     pub context: String,
     /// Whether the changes were made for real on a cluster that others use.
     pub is_shared: bool,
-    /// Who the API server takes us for. Asked only of a shared cluster.
+    /// Our user name according to the API server. Looked up only on a shared cluster.
     pub user: Option<String>,
     /// When cluster time was zero.
     pub started: Timestamp,
@@ -112,7 +112,7 @@ pub enum Act {
     Detail(String),
     Verify(Check),
     Pause(Duration),
-    /// The placement in sentences, and how long it was only watched for stillness.
+    /// Pod placement in sentences. `idle` is the time spent only confirming that nothing changed.
     State {
         name: String,
         facts: Vec<String>,
@@ -134,11 +134,11 @@ pub struct Instruction {
     pub target: Option<Target>,
     /// Whether that object was not there before.
     pub creates: bool,
-    /// Whether it only builds the stage, although it comes after the fixture.
+    /// Whether it is test set-up, although it comes after the [`Procedure::fixture`] entries.
     pub is_setup: bool,
     /// The scenario expects it to fail, with these words if it names any.
     pub refusal: Option<String>,
-    /// What of it no rollback takes back.
+    /// Its effects that a rollback cannot undo.
     pub lasting: Option<String>,
 }
 
@@ -160,7 +160,7 @@ pub struct RollbackStep {
     pub entry: usize,
     pub means: Means,
     pub is_setup: bool,
-    /// The later entry after which there is nothing left for it to do.
+    /// The later entry that makes this step unnecessary.
     pub done_by: Option<usize>,
 }
 
@@ -192,7 +192,7 @@ pub struct Inspection {
     pub output: Output,
 }
 
-/// As much of what a command prints as is the same in every run.
+/// A command's expected output, limited to what is the same in every run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Output {
     /// These lines, in any order.
@@ -204,7 +204,7 @@ pub enum Output {
     /// A number, with the words that bound it: `at least`.
     Bounded(&'static str, i64),
     Something,
-    /// Only the check's criterion can say.
+    /// No fixed output is expected; see [`Check::criterion`].
     Unstated,
 }
 
@@ -241,7 +241,7 @@ pub fn name_runs(text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let first = rest.chars().next()?;
         let length = if first.is_ascii_alphanumeric() {
-            // A full stop ends a sentence, and a dash removes a label.
+            // A trailing `.` (end of a sentence) or `-` (kubectl's label removal) is not part of the name.
             rest[..rest.find(|c| !in_name(c)).unwrap_or(rest.len())].trim_end_matches(['.', '-']).len()
         } else {
             first.len_utf8()

@@ -16,7 +16,7 @@ const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub struct Surroundings {
     pub nodes: Vec<Object>,
     pub pods: Vec<Object>,
-    /// Each claim of the pod by name, with its volume once it is bound.
+    /// Each PVC of the pod by name, with its PV once it is bound.
     pub volumes: Vec<(String, Option<Object>)>,
 }
 
@@ -36,7 +36,7 @@ pub enum Filter {
 pub struct Obstacle {
     pub filter: Filter,
     pub text: String,
-    /// The same without the name of any other pod, which would differ from run to run.
+    /// `text` without the name of any other pod, which would differ from run to run.
     pub rule: String,
 }
 
@@ -46,7 +46,7 @@ impl Filter {
     }
 }
 
-/// One node's answer.
+/// Whether the pod fits one node, and why not.
 #[derive(Clone, Debug)]
 pub struct Verdict {
     pub node: String,

@@ -32,7 +32,7 @@ pub struct FieldEdit {
     pub after: Value,
 }
 
-/// Fields that the server and its controllers keep, whoever wrote last.
+/// Fields maintained by the API server or its controllers, which a diff ignores.
 fn is_bookkeeping(path: &[Segment]) -> bool {
     match path {
         [Segment::Key(top)] => ["status", "apiVersion", "kind"].contains(&&**top),
@@ -81,7 +81,7 @@ fn children(path: &[Segment], before: &Value, after: &Value, is_node: bool) -> O
         let identities: BTreeSet<_> = taints.map(|taint| Taint::from_json(taint).identity()).collect();
         return Some(identities.into_iter().map(Segment::Taint).collect());
     }
-    // Other people add keys to these maps, so even a new one is ours only key by key.
+    // Others add keys to these maps too, so diff them key by key even if we created the map.
     let shared = ["labels", "annotations", "data"].contains(&field);
     let is_map = |value: &Value| value.is_object() || (shared && value.is_null());
     if is_map(before) && is_map(after) {
@@ -91,7 +91,7 @@ fn children(path: &[Segment], before: &Value, after: &Value, is_node: bool) -> O
     let names = |list: &Value| -> Option<Vec<String>> {
         list.as_array()?.iter().map(|item| item["name"].as_str().map(Into::into)).collect()
     };
-    let same = names(before).filter(|own| Some(own) == names(after).as_ref())?;
+    let same = names(before).filter(|found| Some(found) == names(after).as_ref())?;
     let unique = same.iter().collect::<BTreeSet<_>>().len() == same.len();
     unique.then(|| same.into_iter().map(Segment::Named).collect())
 }

@@ -35,7 +35,7 @@ pub fn query(root: &Value, path: &str) -> Result<Value> {
     Ok(if is_single { found.into_iter().next().into() } else { found.into() })
 }
 
-/// Each way into an object that the path names, those in its filters included. The path's own comes last.
+/// Every field path that the expression refers to, including those in its filters. The main path comes last.
 pub fn fields(path: &str) -> Result<Vec<Vec<Step>>> {
     Ok(ways(&parse(path)?.segments, vec![]))
 }
@@ -122,7 +122,7 @@ fn translate(path: &str) -> Result<String, String> {
         let name = r#"(?<dots>\.\.?)(?<name>(?:\\.|[^.\[\]\s(){}=!<>&|,'"\\])*)"#;
         pattern(&format!(r"{text}|{name}|-?\d+\.\d+|\s*(?<operator>[=!<>]=)\s*|(?<brace>[{{}}])"))
     });
-    // kubectl compares whatever a wildcard finds, and a missing field is not even unequal.
+    // In kubectl, a filter compares each match of a wildcard, and `!=` is false for a missing field.
     static WILDCARD: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"\?\(@((?:\[[^\]]*\])+?)\[\*\]((?:\[[^\]]*\])*\s*[=!<>](?:"[^"]*"|[^")])*)\)"#));
     static UNEQUAL: LazyLock<Regex> = LazyLock::new(|| pattern(r"(@(?:\[[^\]]*\])*)!="));

@@ -92,7 +92,7 @@ impl From<Managers> for Vec<Value> {
             }
             header
         };
-        managers.0.into_iter().filter(|own| !own.paths.is_empty()).map(write).collect()
+        managers.0.into_iter().filter(|manager| !manager.paths.is_empty()).map(write).collect()
     }
 }
 
@@ -121,43 +121,46 @@ impl Managers {
         self.filtered(|manager, _| manager.is_ours())
     }
 
-    /// The others' hold on one field.
+    /// The other managers' ownership of exactly this field.
     pub fn at(&self, field: &[&str]) -> Self {
         self.filtered(|manager, path| !manager.is_ours() && path == field)
     }
 
-    /// The others' hold on these fields, and on all below them.
+    /// The other managers' ownership of these fields and of everything below them.
     pub fn under(&self, fields: &[Path]) -> Self {
         self.filtered(|manager, path| !manager.is_ours() && fields.iter().any(|field| path.starts_with(field)))
     }
 
-    /// What the others have here, and no longer have in `after`.
+    /// The fields that other managers own in `self` but no longer own in `after`.
     pub fn lost_in(&self, after: &Self) -> Self {
-        self.filtered(|manager, path| !manager.is_ours() && !after.has(path, |own| own.is(manager)))
+        self.filtered(|manager, path| !manager.is_ours() && !after.has(path, |other| other.is(manager)))
     }
 
-    /// Less what someone else has taken over in `now`. A field that we removed has no manager until it is restored.
+    /// Drops the fields that a third manager has taken over in `now`. Unowned fields stay: one that we removed has no
+    /// manager until it is restored.
     pub fn still_owed(&self, now: &Self) -> Self {
         self.filtered(|manager, path| {
-            now.has(path, |own| own.is(manager)) || now.owes(path) || !now.has(path, |_| true)
+            now.has(path, |other| other.is(manager)) || now.owes(path) || !now.has(path, |_| true)
         })
     }
 
-    /// Whether the field is held only through our doing.
+    /// Whether we own the field, or it is the taint list, which the node controller takes over after our changes.
     fn owes(&self, path: &Path) -> bool {
-        self.has(path, |own| own.is_ours() || (*path == TAINTS && own.header["manager"] == CONTROLLER_MANAGER))
+        self.has(path, |manager| {
+            manager.is_ours() || (*path == TAINTS && manager.header["manager"] == CONTROLLER_MANAGER)
+        })
     }
 
     pub fn add(&mut self, more: Self) {
         for manager in more.0 {
-            match self.0.iter_mut().find(|own| own.is(&manager)) {
-                Some(own) => own.paths.extend(manager.paths),
+            match self.0.iter_mut().find(|other| other.is(&manager)) {
+                Some(known) => known.paths.extend(manager.paths),
                 None => self.0.push(manager),
             }
         }
     }
 
-    /// These managers as they would be without our writes, which took `taken`.
+    /// These managers with our own entries removed, and the fields in `taken` returned to their previous owners.
     pub fn given_back(&self, taken: &Self) -> Self {
         let owed = taken.filtered(|_, path| self.owes(path));
         let mut managers = self.filtered(|manager, path| {
@@ -171,7 +174,8 @@ impl Managers {
 
     /// Whether each manager has the same fields in both.
     pub fn is_like(&self, other: &Self) -> bool {
-        let within = |a: &Self, b: &Self| a.filtered(|manager, path| !b.has(path, |own| own.is(manager))).is_empty();
+        let within =
+            |a: &Self, b: &Self| a.filtered(|manager, path| !b.has(path, |other| other.is(manager))).is_empty();
         within(self, other) && within(other, self)
     }
 
@@ -183,16 +187,17 @@ impl Managers {
     /// The fields that someone else has here, and that nobody has in `after`.
     pub fn orphaned_in(&self, after: &Self) -> Vec<String> {
         let is_status = |manager: &Manager| manager.header["subresource"] == "status";
-        self.filtered(|own, path| !own.is_ours() && !is_status(own) && !after.has(path, |_| true)).names()
+        self.filtered(|manager, path| !manager.is_ours() && !is_status(manager) && !after.has(path, |_| true)).names()
     }
 
     /// Whether someone else has written, since `before`, and now has a field at, above or below `field`.
     pub fn is_rewritten_since(&self, before: &Self, field: &[String]) -> bool {
         let has_written = |manager: &&Manager| !manager.is_ours() && !before.0.contains(manager);
-        // A parent that has children of its own here is only the way to those.
+        // Owning a parent covers `field` only if the manager lists no children under that parent.
         let covers = |manager: &Manager, path: &Path| {
             path.starts_with(field)
-                || (field.starts_with(path) && manager.paths.iter().filter(|own| own.starts_with(path)).count() == 1)
+                || (field.starts_with(path)
+                    && manager.paths.iter().filter(|inner| inner.starts_with(path)).count() == 1)
         };
         self.0.iter().filter(has_written).any(|manager| manager.paths.iter().any(|path| covers(manager, path)))
     }

@@ -15,8 +15,8 @@ pub const CONTROL_PLANE_LABELS: [&str; 5] = [
     "node-role.kubernetes.io/etcd",
     "node.kubernetes.io/microk8s-controlplane",
 ];
-/// Names the latest change to an object on a shared cluster, and so proves that the write arrived. A label,
-/// because a Deployment's annotations would be copied to its ReplicaSets for good.
+/// Identifies our latest write to an object on a shared cluster, to tell whether that write was applied. It is a label
+/// because a Deployment's annotations would be copied to its ReplicaSets permanently.
 pub const STAMP_LABEL: &str = "kubedrill/change";
 /// On a captured pod whose controller the twin does not run: that controller's kind.
 pub const CAPTURED_CONTROLLER: &str = "kubedrill/captured-controller";

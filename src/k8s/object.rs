@@ -53,12 +53,12 @@ pub struct Object(Arc<Contents>);
 #[derive(Debug)]
 struct Contents {
     gist: Arc<Gist>,
-    /// Of a packed object, from which `tree` is made on its first use.
+    /// The JSON text of a packed object. `tree` is parsed from it on first use.
     text: Option<Arc<str>>,
     tree: OnceLock<Value>,
 }
 
-/// What is asked of every object at every event, and so must not need its tree.
+/// Fields that are read at every watch event, cached so that reading them does not parse a packed object.
 #[derive(Debug)]
 pub(super) struct Gist {
     name: String,
@@ -123,8 +123,8 @@ impl Object {
         Self(Arc::new(Contents { gist: Gist::of(&value).into(), text: None, tree: value.into() }))
     }
 
-    /// The same object from the server, in a seventh of the memory for as long as only its gist is read.
-    /// Reading one of the two does not unpack the other.
+    /// A copy stored as JSON text, which takes a seventh of the memory while only its `Gist` fields are read. Parsing
+    /// the copy does not affect the original, or the reverse.
     pub fn packed(&self) -> Self {
         let text = self.0.text.clone().or_else(|| serde_json::to_string(&**self).ok().map(Into::into));
         Self(Arc::new(Contents { gist: self.0.gist.clone(), text, tree: OnceLock::new() }))

@@ -22,7 +22,8 @@ impl Object {
         self.gist().priority
     }
 
-    /// Whether no controller would replace it. In a twin, a note and an owner stand for what the original had.
+    /// Whether no controller would replace it. In a twin, an annotation marks a pod whose original had a controller,
+    /// and a Namespace as owner is only a placeholder.
     pub fn is_bare(&self) -> bool {
         let is_owned = !self.controller().is_null() && self.controller()["kind"] != "Namespace";
         !is_owned && self.annotations()[CAPTURED_CONTROLLER].is_null() && !self.belongs_to_its_node()
@@ -32,7 +33,7 @@ impl Object {
         matches!(self.phase(), "Succeeded" | "Failed")
     }
 
-    /// Ready and staying: what counts as a ready replica.
+    /// Ready and not terminating: what counts as a ready replica.
     pub fn is_serving(&self) -> bool {
         self.is_ready() && !self.is_terminating()
     }
@@ -94,7 +95,7 @@ pub fn is_sidecar(init_container: &Value) -> bool {
     init_container["restartPolicy"] == "Always"
 }
 
-/// What the pod takes from its node, itself counted as one of `pods`.
+/// The pod's effective resource requests, including 1 of the node's `pods` resource.
 pub fn requests(pod: &Object) -> Resources {
     let spec = &pod["spec"];
     let asked = |container: &Value| quantity::resources(&container["resources"]["requests"]);

@@ -12,7 +12,7 @@ pub enum Reverted {
     Wholly,
     /// Someone has replaced our value, or a part of it, and theirs stays.
     Overwritten,
-    /// Someone has built on our value, so a part of it stays in theirs.
+    /// Someone has edited our value further, and part of our change remains in the result.
     Entangled,
 }
 
@@ -41,7 +41,7 @@ pub fn revert(field: &str, now: &mut Value, before: &Value, after: &Value) -> Re
         return Reverted::Wholly;
     }
     let all_are =
-        |is_so: fn(&Value) -> bool| is_so(now) && [before, after].iter().all(|own| is_so(own) || own.is_null());
+        |is_so: fn(&Value) -> bool| is_so(now) && [before, after].iter().all(|value| is_so(value) || value.is_null());
     let outcome = if all_are(Value::is_object) {
         revert_map(now, before, after)
     } else if all_are(Value::is_array) {
@@ -73,7 +73,7 @@ fn revert_map(now: &mut Value, before: &Value, after: &Value) -> Reverted {
     keys.into_iter().map(revert_key).max().unwrap_or(Reverted::Wholly)
 }
 
-/// For a sequence that makes sense only as a whole.
+/// For a sequence that cannot be reverted item by item: reports whether any item that we added remains.
 fn what_stays(now: &[Value], before: &[Value], after: &[Value]) -> Reverted {
     let stays = after.iter().any(|item| !before.contains(item) && now.contains(item));
     if stays { Reverted::Entangled } else { Reverted::Overwritten }
@@ -91,9 +91,9 @@ fn revert_list(field: &str, now: &mut Value, before: &Value, after: &Value) -> R
         keys.len() == list.len() && list.iter().all(|item| !item[fields[0]].is_null())
     };
     let merge_key = MERGE_KEYS.into_iter().find(|fields| lists.iter().all(|list| tells_apart(fields, list)));
-    // Without a merge key, as for tolerations, an item is known by all that it says.
+    // Without a merge key, as for tolerations, an item is identified by its whole value.
     let key = |item: &Value| merge_key.map_or_else(|| item.clone(), |fields| key_by(fields, item));
-    let place = |list: &[Value], item: &Value| list.iter().position(|own| key(own) == key(item));
+    let place = |list: &[Value], item: &Value| list.iter().position(|other| key(other) == key(item));
     let mut outcome = Reverted::Wholly;
     items.retain_mut(|item| match (place(before, item), place(after, item)) {
         (None, Some(_)) => false,

@@ -103,7 +103,7 @@ pub fn judge(workload: &Object, replica_sets: &[Object]) -> Rollout {
     waiting.map_or(Rollout::Complete, Rollout::Progressing)
 }
 
-/// Just after an undo the condition still blames the abandoned ReplicaSet; that is no new stall.
+/// Right after `rollout undo`, the Progressing condition still names the old ReplicaSet, which is not a new stall.
 fn past_deadline(deployment: &Object, replica_sets: &[Object]) -> Rollout {
     let message = deployment.condition("Progressing")["message"].text();
     let blamed = replica_sets.iter().find(|set| message.contains(&format!("\"{}\"", set.name())));

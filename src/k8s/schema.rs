@@ -34,9 +34,10 @@ enum Found<'a> {
 
 impl Schema {
     pub fn find(definitions: Arc<Value>, kind: &Kind) -> Option<Self> {
-        let is_it = |own: &Value| own["kind"] == *kind.name && own["group"] == *kind.group;
-        let (name, _) =
-            definitions.entries().find(|(_, own)| own["x-kubernetes-group-version-kind"].items().iter().any(is_it))?;
+        let is_it = |declared: &Value| declared["kind"] == *kind.name && declared["group"] == *kind.group;
+        let (name, _) = definitions
+            .entries()
+            .find(|(_, definition)| definition["x-kubernetes-group-version-kind"].items().iter().any(is_it))?;
         Some(Self { name: name.clone(), definitions, kind: kind.clone() })
     }
 
@@ -62,7 +63,9 @@ impl Schema {
             match step {
                 _ if keeps_unknown => return Found::Anything,
                 Step::Field(name) => {
-                    found.extend(field(name).into_iter().find(|own| own.is_object()).map(|own| self.resolved(own)));
+                    found.extend(
+                        field(name).into_iter().find(|schema| schema.is_object()).map(|schema| self.resolved(schema)),
+                    );
                 }
                 Step::Any => found.extend(self.children(schema)),
                 // Labels take any key, so no name can be ruled out at every depth.
@@ -79,9 +82,9 @@ impl Schema {
             let Found::These(next) = self.take(&schemas, step) else { return Ok(()) };
             if next.is_empty() {
                 let error = Error::usage(format!("a {} has no field {}", self.kind.name, spell(&path[..=index])));
-                let known = schemas.iter().flat_map(|own| own["properties"].entries()).map(|(name, _)| &**name);
+                let known = schemas.iter().flat_map(|schema| schema["properties"].entries()).map(|(name, _)| &**name);
                 return Err(match step {
-                    Step::Field(_) if schemas.iter().any(|own| own["type"] == "array") => {
+                    Step::Field(_) if schemas.iter().any(|schema| schema["type"] == "array") => {
                         error.help(format!("{} is a list: choose an item first", spell(&path[..index])))
                     }
                     Step::Field(name) => error.suggest(name, known),
@@ -93,7 +96,7 @@ impl Schema {
         Ok(())
     }
 
-    /// The validation rules that judge the value at `path` by its old one: its own, and those above that name it.
+    /// The CEL rules that use `oldSelf` and apply to `path`: the field's own, and its ancestors' that mention it.
     pub fn transition_rules(&self, path: &[Step]) -> Vec<&str> {
         let (mut schemas, mut found) = (vec![&self.definitions[&self.name]], vec![]);
         for depth in 0..=path.len() {
@@ -102,7 +105,7 @@ impl Schema {
                 .rev()
                 .find_map(|step| if let Step::Field(name) = step { Some(name) } else { None });
             let rules = schemas.iter().flat_map(|schema| schema["x-kubernetes-validations"].items());
-            let rules = rules.map(|own| own["rule"].text()).filter(|rule| rule.contains("oldSelf"));
+            let rules = rules.map(|rule| rule["rule"].text()).filter(|rule| rule.contains("oldSelf"));
             found.extend(rules.filter(|rule| below.is_none_or(|name| rule.contains(name))));
             match path.get(depth).map(|step| self.take(&schemas, step)) {
                 Some(Found::These(next)) => schemas = next,

@@ -137,7 +137,7 @@ impl fmt::Display for Selector {
     }
 }
 
-/// Whether a Service, budget or workload selects `pod`.
+/// Whether a Service, PDB or workload selects `pod`.
 pub fn selects(owner: &Object, pod: &Object) -> bool {
     let selector = &owner["spec"]["selector"];
     let selector = if owner["kind"] == "Service" {

@@ -14,12 +14,12 @@ fn claim_prefixes(set: &Object) -> impl Iterator<Item = String> {
     templates.map(|template| format!("{}-{}-", template["metadata"]["name"].text(), set.name()))
 }
 
-/// The claims of the pods that it wants.
+/// The PVC names for the StatefulSet's desired replicas.
 pub fn claim_names(set: &Object) -> impl Iterator<Item = String> {
     claim_prefixes(set).flat_map(|prefix| ordinals(set).map(move |ordinal| format!("{prefix}{ordinal}")))
 }
 
-/// The ordinal of the pod that a claim of this name is for, whether the set wants that pod or not.
+/// The pod ordinal in a PVC's name, even if it is outside the StatefulSet's current range.
 pub fn claim_ordinal(set: &Object, claim: &str) -> Option<i64> {
     claim_prefixes(set).find_map(|prefix| claim.strip_prefix(&prefix)?.parse().ok())
 }

@@ -64,7 +64,7 @@ impl Taint {
         taints
     }
 
-    /// Those that someone put there, and not the node controller.
+    /// A node's taints, except those that the node controller manages.
     pub fn own_on(node: &Object) -> Vec<Self> {
         Self::all_on(node).into_iter().filter(|taint| taint.caused_by().is_none()).collect()
     }
@@ -103,13 +103,14 @@ impl Taint {
 
     /// Whether it removes `pod` from its node, now or when a toleration runs out.
     pub fn evicts(&self, pod: &Object) -> bool {
-        self.effect == NO_EXECUTE && self.toleration_in(pod).is_none_or(|own| !own["tolerationSeconds"].is_null())
+        self.effect == NO_EXECUTE
+            && self.toleration_in(pod).is_none_or(|toleration| !toleration["tolerationSeconds"].is_null())
     }
 
     /// The first that matches, which is the only one that Kubernetes heeds.
     fn toleration_in<'a>(&self, pod: &'a Object) -> Option<&'a Value> {
         pod["spec"]["tolerations"].items().iter().find(|toleration| {
-            let matches = |field, own: &str| [own, ""].contains(&toleration[field].text());
+            let matches = |field, wanted: &str| [wanted, ""].contains(&toleration[field].text());
             matches("effect", &self.effect)
                 && matches("key", &self.key)
                 && match toleration["operator"].text() {

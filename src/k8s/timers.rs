@@ -5,10 +5,10 @@ use super::{
     taint::{NO_EXECUTE, Taint},
 };
 
-/// Whether a controller has a timer running for a node, a namespace, a workload or a budget.
+/// Whether a controller has a timer running for a node, a namespace, a workload or a PDB.
 pub fn is_running_for(object: &Object) -> bool {
     let status = &object["status"];
-    // minReadySeconds lies between the two.
+    // A ready pod becomes available only after minReadySeconds.
     let matures = |ready: &str, available: &str| status[ready].int() > status[available].int();
     object.is_terminating()
         || match object["kind"].text() {
@@ -40,7 +40,7 @@ pub fn is_running_for(object: &Object) -> bool {
         }
 }
 
-/// Whether the node controller has given it the taint that starts its pods' tolerations.
+/// Whether the node has the not-ready or unreachable NoExecute taint, which starts the `tolerationSeconds` countdown.
 pub fn is_tainted_as_lost(node: &Object) -> bool {
     Taint::all_on(node).iter().any(|taint| taint.marks_unready() && taint.effect == NO_EXECUTE)
 }
@@ -50,7 +50,7 @@ pub fn awaits_eviction(pod: &Object, node: &Object) -> bool {
     !pod.is_terminating() && Taint::all_on(node).iter().any(|taint| taint.evicts(pod))
 }
 
-/// Whether a node's kubelet only said again what was known.
+/// Whether a Node update is only a heartbeat: its spec, labels and condition statuses are unchanged.
 pub fn is_routine_report(before: &Object, after: &Object) -> bool {
     let statuses = |node: &Object| -> Vec<_> {
         node["status"]["conditions"].items().iter().map(|condition| condition["status"].clone()).collect()

@@ -62,12 +62,12 @@ impl Version {
         nearest.map_or(self, |&(minor, patch)| Self { major: 1, minor, patch })
     }
 
-    /// Judges `>=1.31` and the like; `None` if that is no such bound. A bound without a patch ignores ours.
+    /// Checks a bound such as `>=1.31`; `None` if it is malformed. `1.31` here ignores the patch number.
     pub(crate) fn satisfies(self, bound: &str) -> Option<bool> {
         let operator = [">=", "<=", "==", "!=", ">", "<"].into_iter().find(|operator| bound.starts_with(operator))?;
         let wanted = numbers(&bound[operator.len()..])?;
-        let own = [self.major, self.minor, self.patch];
-        Some(matching::satisfies(Some(own[..wanted.len()].cmp(&wanted)), operator))
+        let parts = [self.major, self.minor, self.patch];
+        Some(matching::satisfies(Some(parts[..wanted.len()].cmp(&wanted)), operator))
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{
     spec::{ClusterSpec, capture::Capture},
 };
 
-/// Panics if it is broken, and returns whether the text was accepted.
+/// A property of one parser. Panics if it is violated, and returns whether the text was accepted.
 type Law = fn(&str) -> bool;
 
 const ALL: [Law; 8] = [taints, selectors, durations, quantities, paths, snapshots, journals, captures];
@@ -33,7 +33,7 @@ static NODE: LazyLock<Value> = LazyLock::new(|| {
     })
 });
 
-/// Holds `text` against every law.
+/// Checks every property against `text`.
 pub fn check(text: &str) {
     for law in ALL {
         law(text);

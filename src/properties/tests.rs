@@ -64,7 +64,7 @@ fn any_json() -> impl Strategy<Value = Value> {
     })
 }
 
-/// Few keys and values, so that successive states meet in the same fields.
+/// Few keys and values, so that successive states often change the same fields.
 fn any_node() -> impl Strategy<Value = Value> {
     let taints = btree_map(("[ab]", EFFECT), "[xy]?", 0..4).prop_map(|taints| -> Vec<Value> {
         taints.into_iter().map(|((key, effect), value)| Taint { key, value, effect }.to_json()).collect()
@@ -110,17 +110,17 @@ proptest! {
     }
 
     #[test]
-    fn a_selector_means_what_it_says(key in KEY, values in vec("[ab]?", 1..3), own in option::of("[abc]?")) {
-        let labels = json!({ &key: own });
-        let (is_listed, is_first) = (own.as_ref().is_some_and(|own| values.contains(own)), own.as_ref() == values.first());
+    fn a_selector_means_what_it_says(key in KEY, values in vec("[ab]?", 1..3), label in option::of("[abc]?")) {
+        let labels = json!({ &key: label });
+        let (is_listed, is_first) = (label.as_ref().is_some_and(|value| values.contains(value)), label.as_ref() == values.first());
         let (list, first) = (values.join(" , "), &values[0]);
         for (text, expected) in [
             (format!("{key} in ({list})"), is_listed),
             (format!(" {key}  notin({list})"), !is_listed),
             (format!("{key}={first}"), is_first),
             (format!("{key} == {first}"), is_first),
-            (format!("{key}!={first},{key}"), !is_first && own.is_some()),
-            (format!("!{key}"), own.is_none()),
+            (format!("{key}!={first},{key}"), !is_first && label.is_some()),
+            (format!("!{key}"), label.is_none()),
         ] {
             assert!(selectors(&text));
             assert_eq!(Selector::parse(&text).unwrap().matches(&labels), expected, "{text}");

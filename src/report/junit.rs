@@ -22,7 +22,7 @@ pub(super) fn legal(text: &str) -> String {
     printable(text).replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}")
 }
 
-/// Readers take the dots of a class name for packages, and show those as a tree.
+/// JUnit viewers treat the dots of a class name as package separators, and show a tree.
 fn class_name(path: &str) -> String {
     let parts = path.strip_suffix(".rhai").unwrap_or(path).split(['/', '\\']);
     let parts = parts.filter(|part| !["", ".", ".."].contains(part)).map(|part| part.replace('.', "_"));
@@ -45,7 +45,7 @@ fn status(run: &Run) -> TestCaseStatus {
     status
 }
 
-/// The seed stays out of the name, by which readers follow a test from one build to the next.
+/// The seed stays out of the name, because CI systems track a test across builds by its name.
 fn test_case(run: &Run, round: Option<usize>) -> TestCase {
     let heading = &run.heading;
     let round = round.map(|round| format!(" #{round}")).unwrap_or_default();

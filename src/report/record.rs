@@ -89,8 +89,8 @@ impl Record {
     /// For a scenario that ran several times in one setting, which time this was. Each round has the next seed.
     pub(super) fn round_of(&self, run: &Run) -> Option<usize> {
         let same = self.runs.iter().map(|other| &other.heading).filter(|other| {
-            let own = &run.heading;
-            (&other.path, &other.backend, &other.kubernetes) == (&own.path, &own.backend, &own.kubernetes)
+            let heading = &run.heading;
+            (&other.path, &other.backend, &other.kubernetes) == (&heading.path, &heading.backend, &heading.kubernetes)
         });
         let mut rounds: Vec<&Heading> = same.collect();
         rounds.sort_by_key(|heading| heading.seed);

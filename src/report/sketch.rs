@@ -67,7 +67,7 @@ fn symbol(kind: BandKind) -> Cell {
     }
 }
 
-/// Each column shows the gravest thing that held in it. The remark is the key to the row.
+/// Each column shows the most severe state during its interval. The remark is the row's legend.
 fn node_row(timeline: &Timeline, lane: &Lane) -> Row {
     let mut key: Vec<String> = vec![];
     let row = row(timeline, &lane.label(), String::new(), |from, to| {

@@ -17,7 +17,7 @@ use crate::{
 pub enum Form {
     /// Rhai chooses the overload by this type.
     Exactly(Type),
-    /// Rhai passes any value, so that we can word the complaint about one of another type.
+    /// Rhai passes any value, so that a wrong type gets our error message rather than Rhai's.
     Read(Type),
     /// A map with a fixed set of keys.
     Options,
@@ -40,13 +40,13 @@ impl Form {
 
     /// The type that is registered with Rhai.
     pub fn registered(self) -> Type {
-        if let Self::Exactly(own) = self { own } else { Type::Any }
+        if let Self::Exactly(wanted) = self { wanted } else { Type::Any }
     }
 
-    /// The first stands for them all in a message.
+    /// The accepted types. Error messages name only the first.
     pub fn types(self) -> Vec<Type> {
         match self {
-            Self::Exactly(own) | Self::Read(own) => vec![own],
+            Self::Exactly(wanted) | Self::Read(wanted) => vec![wanted],
             Self::Options => vec![Type::Map],
             Self::Duration => vec![Type::String, Type::Int, Type::Float],
         }
@@ -79,7 +79,7 @@ impl Parameter {
 
 pub fn to_data(value: &Dynamic, shape: Shape) -> Result<Value> {
     let wanted = if shape == Shape::Duration { "a duration" } else { Form::of(shape).types()[0].noun() };
-    // Only where any map will do may a handle stand for its object.
+    // A handle is converted to its object only for parameters that accept any map.
     let is_misplaced = value.is_fnptr() || (value.is::<Handle>() && ![Shape::Map, Shape::Any].contains(&shape));
     if is_misplaced { Err(values::wrong_type(wanted, value)) } else { values::to_json(value) }
 }

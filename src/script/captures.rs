@@ -44,7 +44,7 @@ impl Captures {
                         _ => None,
                     });
                     for (variable, position) in
-                        roots.filter(|(root, _)| call.args.iter().any(|own| variable_name(own) == Some(root)))
+                        roots.filter(|(root, _)| call.args.iter().any(|argument| variable_name(argument) == Some(root)))
                     {
                         self.hazards.push(Hazard {
                             variable: variable.into(),
@@ -59,7 +59,7 @@ impl Captures {
         });
     }
 
-    /// What to use for a captured variable: a copy of a handle is as good as it, if nothing assigns to it.
+    /// Returns a copy of a captured handle to avoid Rhai's lock, unless the script reassigns the variable.
     pub fn substitute(&mut self, name: &str, value: &Dynamic) -> Option<Dynamic> {
         name.clone_into(&mut self.latest);
         let handle = (!self.reassigned.contains(name)).then(|| value.read_lock::<Handle>())??;

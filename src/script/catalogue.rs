@@ -47,34 +47,35 @@ pub struct Catalogue {
 impl Catalogue {
     /// The overloads of functions and methods.
     pub fn calls(&self) -> impl Iterator<Item = &Signature> {
-        self.signatures.iter().filter(|own| !own.is_property())
+        self.signatures.iter().filter(|signature| !signature.is_property())
     }
 
     pub fn property(&self, name: &str) -> Option<&Signature> {
-        self.signatures.iter().find(|own| own.is_property() && own.name == name)
+        self.signatures.iter().find(|signature| signature.is_property() && signature.name == name)
     }
 
     /// The forms of a function or method, as a script would write them.
     pub fn forms(&self, name: &str) -> Vec<String> {
-        let form = |own: &Signature| {
-            let parameters: Vec<&str> = own.parameters.iter().map(|parameter| parameter.name).collect();
-            format!("{}{name}({})", if own.applies().is_some() { "handle." } else { "" }, parameters.join(", "))
+        let form = |signature: &Signature| {
+            let parameters: Vec<&str> = signature.parameters.iter().map(|parameter| parameter.name).collect();
+            format!("{}{name}({})", if signature.applies().is_some() { "handle." } else { "" }, parameters.join(", "))
         };
-        self.calls().filter(|own| own.name == name).map(form).collect()
+        self.calls().filter(|signature| signature.name == name).map(form).collect()
     }
 
     /// The error for a property or method that a handle does not have. Its kind may be unknown.
     pub fn no_member(&self, kind: Option<&Kind>, member: &str) -> Error {
-        let members = || self.signatures.iter().filter_map(|own| Some((own.member(), own.applies()?)));
-        let mut own: Vec<String> =
+        let members =
+            || self.signatures.iter().filter_map(|signature| Some((signature.member(), signature.applies()?)));
+        let mut available: Vec<String> =
             members().filter(|(_, applies)| kind.is_none_or(applies)).map(|(name, _)| name).collect();
-        own.dedup();
+        available.dedup();
         let error = Error::usage(format!("a {} has no `{member}`", kind.map_or("handle".into(), Kind::to_string)));
-        // A member of another kind is no typo, however much it looks like one of these.
+        // If the member exists on another kind it is not a typo, so list this kind's members instead of suggesting one.
         if members().any(|(name, _)| name == member) {
-            error.help(format!("it has: {}", own.join(", ")))
+            error.help(format!("it has: {}", available.join(", ")))
         } else {
-            error.suggest(member, own.iter().map(String::as_str))
+            error.suggest(member, available.iter().map(String::as_str))
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Properties that have one of a few words, so that a comparison with any other word is known to be a mistake.
+//! Enum-like string properties, for which a comparison with any other string is known to be a mistake.
 //!
 //! At run time such a string carries its list in Rhai's tag, which follows it through variables and arrays.
 
@@ -12,7 +12,7 @@ pub struct Choices {
     name: &'static str,
     noun: &'static str,
     words: &'static [&'static str],
-    /// Others can add words, so only one that differs from a known word in its case is a mistake.
+    /// The list is not exhaustive, so a word is a mistake only if it differs from a known one just by case.
     is_open: bool,
 }
 
@@ -47,11 +47,11 @@ static ALL: [Choices; 7] = [
 
 impl Choices {
     pub fn of(binding: &str) -> Option<&'static Self> {
-        ALL.iter().find(|own| own.name == binding)
+        ALL.iter().find(|choices| choices.name == binding)
     }
 
     pub fn check(&self, word: &str) -> Result<()> {
-        let meant = self.words.iter().find(|own| own.eq_ignore_ascii_case(word));
+        let meant = self.words.iter().find(|known| known.eq_ignore_ascii_case(word));
         if meant == Some(&word) || (meant.is_none() && self.is_open) {
             return Ok(());
         }
@@ -60,9 +60,9 @@ impl Choices {
     }
 }
 
-/// Marks what `binding` gave, if that is one of a few words.
+/// Tags the result of `binding` with its list of choices, if it has one.
 pub fn marked(binding: &str, mut value: Dynamic) -> Dynamic {
-    if let Some(index) = ALL.iter().position(|own| own.name == binding) {
+    if let Some(index) = ALL.iter().position(|choices| choices.name == binding) {
         value.set_tag(index as i32 + 1);
     }
     value

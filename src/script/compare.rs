@@ -85,7 +85,8 @@ fn same(a: &Dynamic, b: &Dynamic, is_strict: bool) -> Result<bool> {
 fn ordered(operator: &str, a: &Dynamic, b: &Dynamic) -> Result<bool> {
     check_comparable(a, b)?;
     let order = order(a, b);
-    if order.is_none() && ![type_of(a), type_of(b)].iter().any(|own| [Type::Unit, Type::Int].contains(&own.family())) {
+    if order.is_none() && ![type_of(a), type_of(b)].iter().any(|side| [Type::Unit, Type::Int].contains(&side.family()))
+    {
         return Err(Error::usage(format!("`{operator}` does not work on {}", noun_of(a))));
     }
     Ok(matching::satisfies(order, operator))

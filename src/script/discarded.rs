@@ -5,10 +5,10 @@ use rhai::{AST, ASTNode, Expr, FnCallExpr, Position, Stmt};
 use super::check::{COMPARISONS, body_of, closure_in};
 use crate::base::Error;
 
-/// The calls that only answer yes or no.
+/// The functions that only return a bool.
 const QUESTIONS: [&str; 8] =
     ["!", "contains", "is_empty", "starts_with", "ends_with", "has_taint", "tolerates", "can_i"];
-/// The properties that do.
+/// The properties that only return a bool.
 const FLAGS: [&str; 7] = ["ready", "working", "exists", "cordoned", "terminating", "unschedulable", "is_empty"];
 
 struct Search<'a> {
@@ -71,7 +71,9 @@ impl Search<'_> {
         match expression {
             Expr::FnCall(call, _) | Expr::MethodCall(call, _) => self.call_only_answers(call, follow),
             // `a == b || fail()` acts on its comparison.
-            Expr::And(parts, _) | Expr::Or(parts, _) => parts.last().is_some_and(|own| self.only_answers(own, follow)),
+            Expr::And(parts, _) | Expr::Or(parts, _) => {
+                parts.last().is_some_and(|last| self.only_answers(last, follow))
+            }
             Expr::Dot(chain, ..) => self.only_answers(&chain.rhs, follow),
             Expr::Index(chain, ..) => matches!(chain.rhs, Expr::Dot(..)) && self.only_answers(&chain.rhs, follow),
             Expr::Property(property, _) => FLAGS.contains(&&*property.2),
@@ -82,12 +84,12 @@ impl Search<'_> {
     fn call_only_answers(&self, call: &FnCallExpr, follow: bool) -> bool {
         let closure = call.args.last().filter(|_| ["all", "some"].contains(&&*call.name)).and_then(closure_in);
         let name = closure.map_or(call.name.to_string(), |(name, _)| name);
-        let mut own = self.ast.iter_fn_def().filter(|function| function.name == name).peekable();
-        if own.peek().is_none() || !call.namespace.is_empty() {
+        let mut defined = self.ast.iter_fn_def().filter(|function| function.name == name).peekable();
+        if defined.peek().is_none() || !call.namespace.is_empty() {
             return call.namespace.is_empty() && COMPARISONS.iter().chain(&QUESTIONS).any(|known| *known == name);
         }
         follow
-            && own.all(|function| match &body_of(function)[..] {
+            && defined.all(|function| match &body_of(function)[..] {
                 [Stmt::Expr(value)] => self.only_answers(value, false),
                 [Stmt::FnCall(call, _)] => self.call_only_answers(call, false),
                 _ => false,

@@ -27,7 +27,7 @@ const OPERATIONS_BETWEEN_LOOKS: u64 = 8;
 pub fn unbound() -> Engine {
     let mut engine = Engine::new();
     engine
-        // Both would compare values of unlike types without asking our operators.
+        // Fast operators and the optimizer would both bypass our type-checked comparison operators.
         .set_fast_operators(false)
         .set_optimization_level(OptimizationLevel::None)
         .set_fail_on_invalid_map_property(true)
@@ -65,21 +65,22 @@ fn add_hooks(engine: &mut Engine, host: &Arc<Host>) {
     engine.on_print(move |text| for_print.emit(Event::Print { text: text.into() }));
     engine.on_debug(move |text, _, _| for_debug.emit(Event::Print { text: text.into() }));
 
-    let (own, gauge) = (host.clone(), Mutex::new(memory::Gauge::default()));
+    let (watched, gauge) = (host.clone(), Mutex::new(memory::Gauge::default()));
     engine.on_progress(move |operations| {
         if operations.is_multiple_of(OPERATIONS_BETWEEN_LOOKS)
-            && let Err(error) = own.drill.check_stop().and_then(|()| gauge.lock().check(|| own.drill.waiter().turns()))
+            && let Err(error) =
+                watched.drill.check_stop().and_then(|()| gauge.lock().check(|| watched.drill.waiter().turns()))
         {
-            drop(own.raise(error));
+            drop(watched.raise(error));
         }
-        own.has_failed().then_some(Dynamic::UNIT)
+        watched.has_failed().then_some(Dynamic::UNIT)
     });
 
-    let own = host.clone();
+    let capturing = host.clone();
     #[allow(deprecated, reason = "Rhai marks its volatile API so")]
     engine.on_var(move |name, _, context| {
         let captured = context.scope().get(name).filter(|value| value.is_shared());
-        Ok(captured.and_then(|value| own.captures.lock().substitute(name, value)))
+        Ok(captured.and_then(|value| capturing.captures.lock().substitute(name, value)))
     });
 }
 

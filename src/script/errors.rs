@@ -28,7 +28,9 @@ pub fn from_syntax(error: &ParseError) -> Error {
 /// The error under the wrappers of calls and imports, with the innermost place that is known.
 pub fn innermost<'a>(error: &'a EvalAltResult, source: &'a str) -> (&'a EvalAltResult, &'a str, Position) {
     let (inner, inner_source) = match error {
-        EvalAltResult::ErrorInFunctionCall(_, own, inner, _) if !own.is_empty() => (inner, own.as_str()),
+        EvalAltResult::ErrorInFunctionCall(_, callee_source, inner, _) if !callee_source.is_empty() => {
+            (inner, callee_source.as_str())
+        }
         EvalAltResult::ErrorInFunctionCall(_, _, inner, _) | EvalAltResult::ErrorInModule(_, inner, _) => {
             (inner, source)
         }
@@ -113,7 +115,8 @@ fn no_function(signature: &str, catalogue: &Catalogue) -> Error {
     } else if catalogue.property(name).is_some() {
         called_property(name)
     } else if name.starts_with(char::is_alphabetic) {
-        Error::usage(format!("there is no function {name}{types}")).suggest(name, catalogue.calls().map(|own| own.name))
+        Error::usage(format!("there is no function {name}{types}"))
+            .suggest(name, catalogue.calls().map(|signature| signature.name))
     } else {
         Error::usage(format!("`{name}` does not work on {types}"))
     }

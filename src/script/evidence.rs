@@ -31,7 +31,7 @@ impl Reads {
         self.0.push((seen, value.clone(), line));
     }
 
-    /// Of the reads on `from_line` and after.
+    /// Builds evidence from the reads on `from_line` and after.
     pub fn into_evidence(self, from_line: usize, criterion: String) -> Evidence {
         let reading = |(seen, value, _): (Seen, Dynamic, usize)| {
             let value = values::to_json_with(&value, &|handle| Ok(handle.name().into())).unwrap_or(Value::Null);
@@ -77,7 +77,7 @@ fn call_at(script: &str, position: Position) -> String {
     call.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// An assertion whole; of a call that takes a closure, the closure's body.
+/// The text of a check: the whole call for an assertion, or the body for a call that takes a closure.
 pub fn criterion(script: &str, position: Position) -> String {
     let call = call_at(script, position);
     let body =

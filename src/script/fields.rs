@@ -22,7 +22,7 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct Fields {
     pub map: Map,
-    /// The object that it is part of, and the way to it there. Labels and annotations take any key, and have none.
+    /// The owning object and this map's path in it. `None` for labels and annotations, which take any key.
     origin: Option<Arc<(Handle, Vec<Step>)>>,
 }
 
@@ -44,7 +44,7 @@ pub fn of_object(value: &Value, handle: &Handle, path: &[Step]) -> Dynamic {
     }
 }
 
-/// Marks the fields that `phase` and `condition()` read as those mark them.
+/// Tags `status.phase` and condition statuses with their choices, as `phase` and `condition()` do.
 pub fn marked(value: Dynamic, handle: &Handle, path: &[Step]) -> Dynamic {
     let words: Vec<&str> = path.iter().map(|step| if let Step::Field(name) = step { &**name } else { "*" }).collect();
     match words[..] {

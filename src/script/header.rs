@@ -33,7 +33,7 @@ pub(super) fn tags_in(line: &str) -> Option<impl Iterator<Item = &str>> {
 }
 
 impl Header {
-    /// Fails where tags stand that would not count: the scenario would silently drop out of a run by tag.
+    /// Fails on misplaced tags, since the scenario would otherwise be silently left out of a `--tag` run.
     pub fn parse(path: &Path, script: &str) -> Result<Self> {
         let mut header = Self::default();
         for (index, line) in leading_lines(script).enumerate() {
@@ -52,7 +52,7 @@ impl Header {
             Some(comment) => *index < length && comment.trim_start_matches(['/', ' ']).starts_with("tags:"),
             None => false,
         };
-        // With tags in their place, such a line is more likely one that was switched off.
+        // If the header has valid tags, a misplaced tags line was probably commented out on purpose.
         match script.lines().enumerate().find(is_lost).filter(|_| header.tags.is_empty()) {
             Some((index, _)) => Err(misplaced("these tags would not count", path, script, index)),
             None => Ok(header),

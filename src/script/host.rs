@@ -106,7 +106,7 @@ impl Host {
         self.latch.lock().is_some()
     }
 
-    /// What came of running some script code from `source`. This empties the latch.
+    /// Converts the result of running script code from `source`, and clears the latched error.
     pub fn outcome<T>(&self, result: Raw<T>, source: &str) -> Result<T> {
         let latched = self.latch.lock().take();
         let raw = match result {
@@ -161,7 +161,7 @@ impl Call<'_> {
         self.host.place(Error::usage(""), self.source(), self.context.call_position()).locations.pop()
     }
 
-    /// The script means something by this. If nothing in the run matches it, that is a doubt.
+    /// Records a name or selector that the script used, to warn if nothing matches it during the run.
     pub fn mention(&self, mention: Mention, has_matched: bool) {
         self.drill().doubts().mention(mention, has_matched, || self.location());
     }
@@ -226,7 +226,7 @@ impl Call<'_> {
         let result =
             objection.map_or(Ok(()), |error| Err(error.detail("last read", self.host.last_reads(self.line()))));
         self.host.reads.lock().clear();
-        // Inside a condition it is the condition that counts.
+        // An assertion inside a condition is not announced as a separate check.
         if result.is_ok() && !self.drill().waiter().is_in_condition() {
             let reads = std::mem::take(&mut *self.host.evidence_reads.lock());
             let evidence =

@@ -11,11 +11,11 @@ use crate::base::{Error, Result};
 const MOST_GROWTH_MIB: usize = 1024;
 const PERIOD: Duration = Duration::from_millis(10);
 
-/// A large cluster takes memory too, so only what comes while the script does nothing but compute is counted.
+/// A large cluster takes memory too, so only growth while the script neither waits nor applies events is counted.
 #[derive(Default)]
 pub struct Gauge {
     looked: Option<Instant>,
-    /// The drill's turn, and the memory in use when it began.
+    /// The value of `Waiter::turns`, and the memory in use when that value was first seen.
     baseline: Option<(u64, usize)>,
 }
 
@@ -26,7 +26,8 @@ impl Gauge {
         }
         self.looked = Some(Instant::now());
         let (turn, used) = (turn(), memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem));
-        let (_, before) = *self.baseline.insert(self.baseline.filter(|(own, _)| *own == turn).unwrap_or((turn, used)));
+        let (_, before) =
+            *self.baseline.insert(self.baseline.filter(|(measured, _)| *measured == turn).unwrap_or((turn, used)));
         if used <= before + (MOST_GROWTH_MIB << 20) {
             return Ok(());
         }

@@ -49,7 +49,7 @@ pub fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
     std::thread::scope(|scope| thread.spawn_scoped(scope, work).ok()?.join().ok())
 }
 
-/// Such a file is for `import`, and no scenario.
+/// A file whose name starts with `_` is a module for `import`, not a scenario.
 pub fn is_module(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"))
 }
@@ -63,7 +63,7 @@ pub fn run(drill: &Drill, path: &Path, text: &str, parameters: &Parameters) -> R
     let host = Arc::new(Host::new(drill.clone(), parameters.clone()));
     let engine = engine::build(&host);
     let ast = host.compile(&engine, path, text)?;
-    // A scenario that cannot have its faults is skipped before it has changed anything.
+    // If the backend cannot inject a fault that the script needs, skip the scenario before it changes anything.
     required_faults::find(&ast).into_iter().try_for_each(|fault| drill.settings().launcher.supports(fault))?;
     host.outcome(engine.run_ast(&ast), &path.display().to_string())
 }

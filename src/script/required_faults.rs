@@ -4,7 +4,7 @@ use rhai::{AST, ASTNode, Expr, Stmt};
 
 use crate::change::fault::FaultKind;
 
-/// None for a script that asks for `backend()`, since it may well avoid what that backend cannot do.
+/// Empty for a script that calls `backend()`, since it may avoid the faults that the backend does not support.
 pub fn find(ast: &AST) -> Vec<&'static FaultKind> {
     let (mut faults, mut adapts) = (vec![], false);
     ast.walk(&mut |path| {
@@ -12,7 +12,7 @@ pub fn find(ast: &AST) -> Vec<&'static FaultKind> {
             ..,
             ASTNode::Expr(Expr::FnCall(call, _) | Expr::MethodCall(call, _)) | ASTNode::Stmt(Stmt::FnCall(call, _)),
         ] = path
-            && !ast.iter_functions().any(|own| own.name == call.name)
+            && !ast.iter_functions().any(|function| function.name == call.name)
             && call.namespace.is_empty()
         {
             adapts |= call.name == "backend";

@@ -115,6 +115,10 @@ impl TryFrom<String> for Type {
         let plain = [Self::Any, Self::Bool, Self::Int, Self::Float, Self::String, Self::Map, Self::Mark, Self::Array];
         let kinds = KINDS.into_iter().map(Some).chain([None]);
         let handles = kinds.flat_map(|kind| [Self::Handle(kind), Self::Handles(kind)]);
-        plain.into_iter().chain(handles).find(|own| own.to_string() == text).ok_or(format!("{text} is not a type"))
+        plain
+            .into_iter()
+            .chain(handles)
+            .find(|candidate| candidate.to_string() == text)
+            .ok_or(format!("{text} is not a type"))
     }
 }

@@ -33,7 +33,7 @@ pub fn refusal(pod: &Object, node: &Object, neighbours: &[&Object], health: &Hea
         return refuse("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS");
     }
     let order =
-        |resource: &str| ["pods", "cpu", "memory"].iter().position(|own| *own == resource).unwrap_or(usize::MAX);
+        |resource: &str| ["pods", "cpu", "memory"].iter().position(|known| *known == resource).unwrap_or(usize::MAX);
     if let Some(need) = pod::shortages(pod, node, neighbours).into_iter().min_by_key(|need| order(&need.resource)) {
         let unit = if need.resource == "cpu" { 1 } else { 1000 };
         let [requested, used, capacity] = [need.requested, need.used, need.capacity].map(|amount| amount / unit);

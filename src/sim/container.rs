@@ -18,7 +18,7 @@ const CRASH_RUNTIME: Duration = Duration::from_secs(1);
 const STOP_DELAY: Duration = Duration::from_millis(300);
 const FIRST_BACKOFF: Duration = Duration::from_secs(10);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
-/// A container that ran this long is forgiven its earlier crashes.
+/// A container that ran this long has its crash back-off reset.
 const BACKOFF_RESET: Duration = Duration::from_secs(600);
 
 pub const KILLED: i64 = 137;
@@ -51,7 +51,7 @@ pub struct Course {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
-    /// Its turn has not come.
+    /// Not started yet, for example because an init container is still running.
     Blocked,
     Creating {
         until: Duration,
@@ -69,7 +69,7 @@ pub enum State {
     Ended(Exit),
 }
 
-/// What becomes of a running container whose processes stand still.
+/// The state of a running container whose processes are frozen.
 #[derive(Clone, Copy)]
 struct Hang {
     since: Duration,
@@ -113,7 +113,7 @@ impl Container {
         }
     }
 
-    /// Carries on from a capture, with its start-up behind it.
+    /// Restores the captured state, skipping start-up delays.
     pub fn resume(&mut self, state: ContainerFate, now: Duration) {
         if self.role == Role::Init {
             self.state = State::Ended(Exit { code: 0, started: now, finished: now });
@@ -124,7 +124,7 @@ impl Container {
         self.start(now);
     }
 
-    /// Takes up the latest behaviour for its image. One already running changes course from `now`.
+    /// Applies the last behaviour that matches its image. For a running container, it takes effect from `now`.
     pub fn obey(&mut self, behaviours: &[Behaviour], now: Duration) {
         let rule = behaviours.iter().rev().find(|rule| rule.image.matches(self.spec["image"].text()));
         let told = rule.map(|rule| (rule.fate, rule.after)).or(self.captured.map(|state| (state, None)));
@@ -265,14 +265,14 @@ impl Container {
         let end = if hook > grace { (now + grace, KILLED) } else { (now + hook + STOP_DELAY, 0) };
         self.state = match self.state {
             State::Running(course) => {
-                State::Running(Course { exit: Some(course.exit.map_or(end, |own| own.min(end))), ..course })
+                State::Running(Course { exit: Some(course.exit.map_or(end, |exit| exit.min(end))), ..course })
             }
             State::BackingOff { exit, .. } | State::Ended(exit) => State::Ended(exit),
             _ => State::Blocked,
         };
     }
 
-    /// Its processes stand still from `now`. `grace` is its pod's grace period.
+    /// Freezes the container's processes at `now`. `grace` is its pod's termination grace period.
     pub fn hang(&mut self, now: Duration, grace: Duration) {
         let State::Running(course) = self.state else { return };
         let fails_at = |probe: &str| Probe::of(&self.spec[probe], course.started).map(|probe| probe.fails_at(now));

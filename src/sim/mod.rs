@@ -94,7 +94,7 @@ impl Fleet {
         }
     }
 
-    /// The object and whether it still exists. Anything else means that we no longer know the cluster.
+    /// The changed object and whether it still exists. Any other update means that the watch broke, which is recorded.
     fn change_in(&self, update: Update) -> Option<(Object, bool)> {
         let cause = match update {
             Update::Changed(object) => return Some((object, true)),
@@ -158,7 +158,7 @@ impl Fleet {
         let task = self.api.runtime.spawn(task);
         let shared = self.shared.clone();
         self.api.runtime.spawn(async move {
-            // A crashed kubelet would pass for a silent node.
+            // Report the panic, or it would look like an unreachable node.
             if let Err(crash) = task.await {
                 shared.lock().trouble = Some(format!("a simulated kubelet crashed: {crash}"));
             }
@@ -177,7 +177,7 @@ impl Fleet {
         Err(Error::refused(format!("{node} has no machine behind it")).help("make nodes with cluster() or add_node()"))
     }
 
-    /// Gives a machine a fault that no cure ends. A pressure is then reported, but evicts nothing.
+    /// Gives a machine a permanent fault. Permanent pressure sets the node condition, but evicts no pods.
     pub fn make_chronic(&self, node: &str, fault: Primitive) {
         self.tell(node, Message::Chronic(fault));
     }

@@ -52,7 +52,7 @@ impl PodRun {
         }
     }
 
-    /// Whether the next status only tells the server's copy, `pod`, what has long been so.
+    /// Whether this is a captured pod whose first status is not reported yet. `pod` is the API server's copy.
     pub fn predates(&self, pod: &Object) -> bool {
         self.captured && pod["status"]["startTime"].is_null()
     }
@@ -92,8 +92,10 @@ impl PodRun {
 
     /// Starts the containers whose turn has come, and ends sidecars once the work is over.
     fn sequence(&mut self, now: Duration, may_start: bool) {
-        let init_failed =
-            self.containers.iter().any(|own| own.role == Role::Init && own.exit_code().is_some_and(|code| code != 0));
+        let init_failed = self
+            .containers
+            .iter()
+            .any(|container| container.role == Role::Init && container.exit_code().is_some_and(|code| code != 0));
         if init_failed || self.mains().all(|main| main.exit_code().is_some()) {
             self.stop(now, Duration::ZERO);
         }
@@ -123,7 +125,7 @@ impl PodRun {
         }
     }
 
-    /// The kubelet gives the pod up. The object stays, as Failed.
+    /// The kubelet rejects or evicts the pod. The object stays, as Failed.
     pub fn fail(&mut self, failure: Failure, now: Duration) {
         self.containers.iter_mut().for_each(|container| container.exit(now, container::KILLED, false));
         self.stop(now, Duration::ZERO);

@@ -1,4 +1,4 @@
-//! Whom a kubelet under pressure refuses and evicts.
+//! Which pods a kubelet under node pressure rejects and evicts.
 //!
 //! Simulated pods have no real usage: each is taken to use a little, and to stay within any request.
 

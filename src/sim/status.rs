@@ -14,7 +14,7 @@ use crate::{
     k8s::{Json, Object},
 };
 
-/// Longer than any minReadySeconds, which a captured pod has served already.
+/// How far a captured pod's conditions are backdated, so that any minReadySeconds has already passed.
 const LONG_AGO: Duration = Duration::from_secs(86_400);
 
 /// Everything that a status is made from.
@@ -47,7 +47,8 @@ impl Report<'_> {
             }
         }
         let statuses = |init: bool| -> Vec<Value> {
-            let chosen = run.containers.iter().filter(|own| matches!(own.role, Role::Init | Role::Sidecar) == init);
+            let chosen =
+                run.containers.iter().filter(|container| matches!(container.role, Role::Init | Role::Sidecar) == init);
             chosen.map(|container| self.container(container)).collect()
         };
         status["initContainerStatuses"] = json!(statuses(true));
@@ -66,7 +67,7 @@ impl Report<'_> {
         let run = self.run;
         let containers = self.containers_unready();
         let ready = containers.clone().or_else(|| self.gates_unmet());
-        let mut own = vec![
+        let mut kubelets = vec![
             self.condition(
                 "PodReadyToStartContainers",
                 (!run.has_sandbox() || run.is_finished()).then(|| ("", String::new())),
@@ -77,24 +78,26 @@ impl Report<'_> {
             self.condition("PodScheduled", None),
         ];
         if run.phase() == "Succeeded" {
-            own[1]["reason"] = json!("PodCompleted");
+            kubelets[1]["reason"] = json!("PodCompleted");
         }
         if let Some(failure) = run.failure.as_ref().filter(|_| run.evicted) {
             let mut disruption = self.condition("DisruptionTarget", None);
             disruption["reason"] = json!("TerminationByKubelet");
             disruption["message"] = json!(failure.message);
-            own.insert(0, disruption);
+            kubelets.insert(0, disruption);
         }
         let others = self.pod["status"]["conditions"].items().iter();
-        let others: Vec<Value> =
-            others.filter(|other| own.iter().all(|own| own["type"] != other["type"])).cloned().collect();
-        [others, own].concat()
+        let others: Vec<Value> = others
+            .filter(|other| kubelets.iter().all(|condition| condition["type"] != other["type"]))
+            .cloned()
+            .collect();
+        [others, kubelets].concat()
     }
 
     fn condition(&self, name: &str, unmet: Unmet) -> Value {
         let status = if unmet.is_none() { "True" } else { "False" };
         let known = self.pod.condition(name);
-        // minReadySeconds and the order of scale-down depend on this staying put.
+        // Keep lastTransitionTime stable: minReadySeconds and the scale-down order depend on it.
         let since = if known["status"] == status {
             known["lastTransitionTime"].clone()
         } else if self.run.predates(self.pod) {
@@ -110,15 +113,20 @@ impl Report<'_> {
     }
 
     fn names(&self, chosen: impl Fn(&Container) -> bool) -> String {
-        let names: Vec<_> =
-            self.run.containers.iter().filter(|own| chosen(own)).map(|own| own.spec["name"].text()).collect();
+        let names: Vec<_> = self
+            .run
+            .containers
+            .iter()
+            .filter(|container| chosen(container))
+            .map(|container| container.spec["name"].text())
+            .collect();
         names.join(" ")
     }
 
     fn uninitialized(&self) -> Unmet {
-        let waiting = self.names(|own| match own.role {
-            Role::Init => !own.is_ready(self.now),
-            Role::Sidecar => !own.is_started(self.now),
+        let waiting = self.names(|container| match container.role {
+            Role::Init => !container.is_ready(self.now),
+            Role::Sidecar => !container.is_started(self.now),
             Role::Main | Role::Batch => false,
         });
         (!self.run.initialized)
@@ -126,7 +134,7 @@ impl Report<'_> {
     }
 
     fn containers_unready(&self) -> Unmet {
-        let unready = self.names(|own| own.role != Role::Init && !own.is_ready(self.now));
+        let unready = self.names(|container| container.role != Role::Init && !container.is_ready(self.now));
         match self.run.phase() {
             "Succeeded" => Some(("PodCompleted", String::new())),
             "Failed" => Some(("PodFailed", String::new())),

@@ -16,7 +16,7 @@ use crate::{
     },
 };
 
-/// That of the default class.
+/// The provisioner of the default StorageClass.
 pub const PROVISIONER: &str = "kubedrill/simulated";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -63,7 +63,7 @@ async fn reconcile(api: Api, object: Object) {
     }
 }
 
-/// Stands in for whichever external provisioner the claim's class names.
+/// Stands in for whichever external provisioner the PVC's StorageClass names.
 async fn provision(api: &Api, claim: &Object) -> Result<(), ApiError> {
     let spec = &claim["spec"];
     let provisioner = &claim.annotations()["volume.kubernetes.io/storage-provisioner"];
@@ -99,7 +99,7 @@ async fn zone_for(api: &Api, claim: &Object, class: &Value) -> Result<Option<Str
     }
     let allowed = class["allowedTopologies"][0]["matchLabelExpressions"][0]["values"].items();
     let nodes = api.listing(&NODE, Request::list(&NODE, "")).await?.objects;
-    Ok(nodes.iter().filter_map(zone_of).find(|zone| allowed.is_empty() || allowed.iter().any(|own| own == zone)))
+    Ok(nodes.iter().filter_map(zone_of).find(|zone| allowed.is_empty() || allowed.iter().any(|listed| listed == zone)))
 }
 
 async fn reclaim(api: &Api, volume: &Object) -> Result<(), ApiError> {

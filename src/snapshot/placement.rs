@@ -1,4 +1,4 @@
-//! Where pods are, told by class of node, since the scheduler breaks ties at random.
+//! Pod placement by class of node and not by node name, since the scheduler breaks ties at random.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -110,7 +110,8 @@ fn is_periodic(workload: &Object) -> bool {
 
 /// Those that a snapshot names: neither part of another workload, nor periodic.
 pub fn lasting_workloads(view: &View) -> impl Iterator<Item = (Target, Object)> {
-    let all = WORKLOADS.iter().flat_map(|kind| view.all(kind).into_iter().map(|own| (kind.target(&own), own)));
+    let all =
+        WORKLOADS.iter().flat_map(|kind| view.all(kind).into_iter().map(|workload| (kind.target(&workload), workload)));
     all.filter(|(_, workload)| view.workload_of(workload).is_none() && !is_periodic(workload))
 }
 

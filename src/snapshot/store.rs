@@ -85,7 +85,7 @@ impl Store {
     /// Whether `file` is named like the stored or the pending file of the snapshot `name`.
     pub fn is_file_of(&self, name: &str, file: &Path) -> bool {
         let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        self.path(name).is_ok_and(|own| name_of(&own) == name_of(file).trim_end_matches(".new"))
+        self.path(name).is_ok_and(|path| name_of(&path) == name_of(file).trim_end_matches(".new"))
     }
 
     /// The script's path from the folder that holds `scenarios`, or else just its name.
@@ -131,7 +131,7 @@ impl Store {
             }
         };
         used.confirmed.insert(path);
-        // Accepting a stale one later would bring back a text that no longer holds.
+        // Remove a stale `.snap.new`, since accepting it later would restore outdated text.
         if !used.proposed.contains(&pending) {
             let _ = fs::remove_file(pending);
         }

@@ -1,4 +1,4 @@
-//! Finding snapshot files, and settling the pending ones.
+//! Finding snapshot files, and accepting or rejecting the pending ones.
 
 use std::{
     fs,

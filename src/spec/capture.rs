@@ -17,10 +17,10 @@ use crate::{
 
 /// On a pod that was on a node: what its containers were doing, in the words of `simulate()`.
 pub const STATE: &str = "kubedrill/captured-state";
-/// On a workload that was short of pods or in the middle of a rollout, and so may move on in the twin.
+/// On a workload that was short of pods or in the middle of a rollout, so its pods may change in the twin.
 pub const UNSETTLED: &str = "kubedrill/unsettled";
 
-/// Dependents come first, so that what a listed object refers to is in a later list.
+/// Dependents are listed before what they refer to, so an object created during the capture has no dangling reference.
 pub static KINDS: [&Kind; 17] = [
     &POD,
     &REPLICA_SET,
@@ -85,7 +85,7 @@ pub fn owner(object: &Object) -> Option<Target> {
     Some(kind_named(&reference["kind"])?.named(object.namespace(), reference["name"].text()))
 }
 
-/// What the containers of a captured pod go on doing. `None` for any other pod.
+/// The container state recorded on a captured pod. `None` for any other pod.
 pub fn state(pod: &Object) -> Option<ContainerFate> {
     ContainerFate::parse(pod.annotations()[STATE].as_str()?).ok()
 }
@@ -152,11 +152,11 @@ impl Capture {
             }
         }
         for object in &self.objects {
-            let own = address(object);
-            let namespace = own.kind.namespaced.then(|| NAMESPACE.named("", object.namespace()));
+            let target = address(object);
+            let namespace = target.kind.namespaced.then(|| NAMESPACE.named("", object.namespace()));
             let node = (!object.node_name().is_empty()).then(|| NODE.named("", object.node_name()));
             if let Some(lost) = [namespace, node, owner(object)].iter().flatten().find(|it| !present.contains(it)) {
-                return Err(Error::usage(format!("{} needs {lost}, which is missing", own.relative_to(""))));
+                return Err(Error::usage(format!("{} needs {lost}, which is missing", target.relative_to(""))));
             }
         }
         Ok(())

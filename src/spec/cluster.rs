@@ -159,7 +159,7 @@ impl ClusterSpec {
             || self.capture.as_ref().is_some_and(|capture| capture.objects.len() > SMALL_CAPTURE)
     }
 
-    /// For how long a node may be silent.
+    /// The node monitor grace period: how long a node may miss heartbeats before it is marked unreachable.
     pub fn grace(&self, version: Version) -> Duration {
         self.node_grace.unwrap_or(Duration::from_secs(if version.minor >= 32 { 50 } else { 40 }))
     }

@@ -29,7 +29,7 @@ impl NodeMapping {
         if !spec.control_plane && !control_plane.is_empty() {
             return Err(Error::skipped("it needs a cluster without a control-plane node"));
         }
-        // Plain, healthy nodes are the best stand-ins.
+        // Prefer Ready nodes with the fewest taints.
         workers.sort_by_key(|node| (!node.is_ready(), Taint::all_on(node).len(), node.name()));
         let is_allowed = |node: &&Object| allowed.is_none_or(|allowed| allowed.contains(node.name()));
         let candidates: Vec<&Object> = workers.iter().copied().filter(is_allowed).collect();
@@ -98,7 +98,7 @@ impl NodeMapping {
     }
 }
 
-/// Finds a node for `slot`, moving others aside if they have somewhere else to go.
+/// Finds a node for `slot`, reassigning other slots if necessary (an augmenting path in bipartite matching).
 fn fill(
     slot: usize,
     options: &[Vec<usize>],
@@ -112,12 +112,12 @@ fn fill(
     found.map(|node| assigned.insert(*node, slot)).is_some()
 }
 
-/// Such as GPUs. CPU and memory are whatever the machines have.
+/// Extended resources, such as GPUs. CPU and memory are not matched.
 fn special_resources(slot: &NodeSpec) -> impl Iterator<Item = (&String, &String)> {
     slot.capacity.iter().filter(|(name, _)| name.contains('/'))
 }
 
-/// A zone that the cluster has is itself. The others take the zones that have the most nodes.
+/// Maps the script's zones to real ones: by name if it exists, otherwise to the unused zone with the most nodes.
 fn zones(spec: &ClusterSpec, nodes: &[&Object], among: &str) -> Result<BTreeMap<String, String>> {
     let wanted: BTreeSet<&str> = spec.pools.values().flat_map(|pool| &pool.zones).map(String::as_str).collect();
     let mut sizes = BTreeMap::<&str, usize>::new();

@@ -6,7 +6,7 @@ use super::Run;
 
 pub struct Artifacts {
     folder: PathBuf,
-    /// A scenario's path below this one is repeated below `folder`.
+    /// Under `folder`, artifacts mirror the scenario's path relative to this folder.
     project: PathBuf,
 }
 

@@ -57,10 +57,10 @@ pub struct Suite {
     pub update_snapshots: bool,
     pub snapshot_dir: Option<PathBuf>,
     pub artifacts: Option<Artifacts>,
-    /// Holds the cluster of the first run that fails, or else of the last, and is told of it.
+    /// For `--keep`: holds the cluster of the first failed run, or else of the last run, and calls this to announce it.
     pub keep: Option<Announce>,
     pub stop: Stop,
-    /// Gets the runs whole and in the order planned, however many go on at once.
+    /// Gets each run's events together and in the planned order, even when runs are parallel.
     pub sink: Sink,
     pub on_tally: Box<dyn Fn(Tally) + Send + Sync>,
 }
@@ -103,7 +103,7 @@ pub fn fresh_seed() -> u64 {
 }
 
 impl Suite {
-    /// Runs each scenario once, and tells nobody.
+    /// A suite that runs each scenario once and discards its events.
     pub fn new(launchers: Vec<Arc<dyn Launcher>>) -> Self {
         Self {
             launchers,
@@ -145,7 +145,7 @@ impl Suite {
         let board = Board { scenarios, sequencer, snapshots: UsedSnapshots::default(), progress: Mutex::default() };
         let share = self.repeat * scenarios.len();
         for (index, launcher) in self.launchers.iter().enumerate() {
-            // Only one cluster can wait for the person at the terminal.
+            // With `--keep`, run one at a time: only one cluster can be held for the user.
             let jobs = if self.keep.is_some() { 1 } else { self.jobs };
             let workers = jobs.min(launcher.most_at_once().unwrap_or(jobs)).min(share);
             let has_idle_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > workers);
@@ -164,7 +164,7 @@ impl Suite {
         outcomes.into_iter().map(|(number, outcome)| (self.planned_run(scenarios, number), outcome)).collect()
     }
 
-    /// Takes runs in their order, so that those which start leave no gap for the sequencer to wait at.
+    /// Starts runs in order, so that the sequencer never waits for a run that was not started.
     fn work(&self, board: &Board, numbers: Range<usize>, ahead: usize) {
         let planned = self.planned(board.scenarios);
         let tell =

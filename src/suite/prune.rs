@@ -1,4 +1,4 @@
-//! Which snapshot files no scenario can use. Every doubt counts as a use.
+//! Finding the snapshot files that no scenario can use. A file is kept if its use is uncertain.
 
 use std::{
     collections::BTreeSet,
@@ -19,7 +19,7 @@ pub enum Usage {
     Unknown(String),
 }
 
-/// Every script that could own some snapshot files. No selection narrows it.
+/// Every script that could own snapshot files, regardless of which scenarios are selected.
 pub struct Owners {
     scripts: Vec<Script>,
     /// Snapshot folders whose scripts were all found.
@@ -76,7 +76,7 @@ impl Owners {
         owners
     }
 
-    /// Returns whether there was a script among them. Where scripts belong, a broken link may stand for more.
+    /// Returns whether `found` had a script. With `scripts_belong`, a broken symlink counts as possibly hiding scripts.
     fn add(&mut self, found: impl Iterator<Item = PathBuf>, scripts_belong: bool) -> bool {
         let before = self.scripts.len();
         for path in found {
@@ -93,7 +93,7 @@ impl Owners {
         self.scripts.len() > before
     }
 
-    /// Goes by the file's name, as a run does. Its header may be older than a rename.
+    /// Matches by file name, as a run does, because the file's header may predate a rename.
     pub fn usage_of(&self, snapshot: &Path) -> Usage {
         let snapshot = absolute(snapshot);
         let (mut reason, mut doubt) = (None, None);

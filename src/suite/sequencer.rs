@@ -1,4 +1,4 @@
-//! One stream from runs that go on at once: the earliest unfinished run is live, and later ones wait their turn.
+//! Merges parallel runs into one event stream: the earliest unfinished run is live, and later ones are buffered.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 

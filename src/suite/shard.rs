@@ -1,4 +1,4 @@
-//! Dealing scenarios out among machines.
+//! Splitting scenarios among machines.
 
 use std::{fmt, str::FromStr};
 
@@ -30,12 +30,12 @@ impl fmt::Display for Shard {
 }
 
 impl Shard {
-    /// Deals in turn by real path, so that it does not matter how, or in which order, the paths were given.
+    /// Assigns round-robin by canonical path, so that the spelling and order of the given paths do not matter.
     pub fn of(self, scenarios: Vec<Scenario>) -> Vec<Scenario> {
         let mut numbered: Vec<(usize, Scenario)> = scenarios.into_iter().enumerate().collect();
         numbered.sort_by_cached_key(|(_, scenario)| scenario.real_path());
-        let mut own: Vec<_> = numbered.into_iter().skip(self.number - 1).step_by(self.total).collect();
-        own.sort_by_key(|(given, _)| *given);
-        own.into_iter().map(|(_, scenario)| scenario).collect()
+        let mut chosen: Vec<_> = numbered.into_iter().skip(self.number - 1).step_by(self.total).collect();
+        chosen.sort_by_key(|(given, _)| *given);
+        chosen.into_iter().map(|(_, scenario)| scenario).collect()
     }
 }

@@ -17,8 +17,8 @@ pub fn of(script: &Path) -> Result<Vec<String>, String> {
         let folder = crate::base::files::folder_of(&file).canonicalize().ok();
         if seen.insert((folder, file.file_name().map(PathBuf::from))) {
             let text = script::read(&file).map_err(|error| error.message)?;
-            let (own, imports) = scan(&text).map_err(|doubt| format!("{} {doubt}", file.display()))?;
-            names.extend(own);
+            let (found, imports) = scan(&text).map_err(|doubt| format!("{} {doubt}", file.display()))?;
+            names.extend(found);
             unread.extend(imports.iter().map(|import| script::module_file(&file, import)));
         }
     }
@@ -31,7 +31,7 @@ fn scan(text: &str) -> Result<(Vec<String>, Vec<String>), &'static str> {
     let tokens = tokens(text).ok_or("has a syntax error")?;
     let (mut names, mut imports) = (vec![], vec![]);
     for at in 0..tokens.len() {
-        // As a method, its name is what stands before the dot.
+        // In a method call, the snapshot's name is the receiver rather than the first argument.
         let is_method = matches!(tokens[..at], [.., Period | Elvis]);
         match &tokens[at..] {
             [Identifier(word), LeftParen, StringConstant(name), Comma | RightParen, ..]

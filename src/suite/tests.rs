@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use super::*;
 use crate::{backend::Backend, base::Result, event::Notify, k8s::version::Version, spec::ClusterSpec};
 
-/// Has no cluster to give. Each launch waits for as many others as it allows.
+/// A launcher that starts no cluster. Each launch blocks until its maximum number of launches are running.
 struct Limited {
     limit: std::sync::Barrier,
     launches: AtomicUsize,

@@ -10,7 +10,7 @@ use crate::{
     event::finding::Stage,
 };
 
-/// A drain is taken up again after this long, unless nothing can change any more.
+/// The timeout of one drain attempt. The drain is retried until the cluster stops changing.
 const DRAIN_ROUND: &str = "20s";
 
 #[derive(Clone)]
@@ -20,7 +20,7 @@ pub struct Experiment {
     pub subject: String,
     pub nodes: Vec<String>,
     pub actions: Vec<Action>,
-    /// The one that is restarted.
+    /// The workload that is restarted.
     pub workload: Option<Named>,
     /// The nodes or zones that are interchangeable with it.
     pub stands_for: Vec<String>,
@@ -69,14 +69,15 @@ impl Experiment {
     }
 
     pub fn has(&self, node: &str) -> bool {
-        self.nodes.iter().any(|own| own == node)
+        self.nodes.iter().any(|name| name == node)
     }
 
     pub fn reaches(&self, workload: &Workload) -> bool {
-        workload.is_on(&self.nodes) || self.workload.as_ref().is_some_and(|own| own.target == workload.is.target)
+        workload.is_on(&self.nodes)
+            || self.workload.as_ref().is_some_and(|restarted| restarted.target == workload.is.target)
     }
 
-    /// To end a sentence about its effect.
+    /// A clause such as "when worker-1 was drained", to end a sentence about the experiment's effect.
     pub fn occasion(&self) -> String {
         match self.stage {
             Stage::AtRest => "before any fault".into(),

@@ -14,9 +14,9 @@ use crate::{
 pub struct Effect {
     /// Its working pods, against those that it had before.
     pub availability: Availability,
-    /// To the fault's nodes.
+    /// Its pods that were scheduled back onto the faulted nodes.
     pub returns: Returns,
-    /// It looped so fast that it had to be deleted.
+    /// The workload was deleted, because its pods were evicted and recreated too fast.
     pub is_removed: bool,
 }
 
@@ -55,7 +55,7 @@ impl Measurement {
         }
     }
 
-    /// `moves` is the pacer's count of them.
+    /// `moves` comes from `Pacer::moves`.
     pub fn look(&mut self, view: &View, breakage: &Breakage, moves: (u64, Duration), now: Duration) {
         if self.quiescence.look(moves) {
             self.look_at_pods(view, breakage, now);

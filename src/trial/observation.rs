@@ -36,13 +36,13 @@ pub struct Observation {
     pub experiment: Experiment,
     /// The taint that a finding of placement is about.
     pub taint: Option<Taint>,
-    /// It had no pod on the fault's nodes, and lost its room to those that had.
+    /// The workload had no pod on the faulted nodes, but lost its capacity to the pods displaced from them.
     pub is_bystander: bool,
     pub key: String,
 }
 
 impl Observation {
-    /// An error, until told otherwise. `mark` is for the table.
+    /// The severity starts as `Error`. `mark` is the text for the summary table's cell.
     pub fn new(
         kind: Problem,
         about: &Named,
@@ -105,7 +105,7 @@ impl Observation {
         (self.finding.seconds.unwrap_or_default() * 10.0) as u64
     }
 
-    /// Of the observations of one cause, the least stands for all: the most severe, under the likeliest fault.
+    /// Sort key: the lowest observation of a cause is reported, which is the most severe under the likeliest fault.
     pub fn rank(&self) -> impl Ord + use<> {
         let likeliest = [Stage::AtRest, Stage::NodeLost, Stage::ZoneLost, Stage::Drain, Stage::Restart];
         (

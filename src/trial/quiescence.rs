@@ -26,7 +26,7 @@ fn is_moving(view: &View, pod: &Object) -> bool {
 }
 
 pub struct Quiescence {
-    /// How many moves there had been at the last look.
+    /// The count from `Pacer::moves` at the last call of `look`.
     moves: Option<u64>,
     moved_at: Duration,
     /// How long a controller may pause between two pods.

@@ -1,7 +1,7 @@
 //! Back to the healthy state after a fault, with each pod on the node that it had.
 //!
-//! Nothing in Kubernetes moves a pod back. Left alone, pods would gather on the nodes that were spared last, and later
-//! faults would find an outage that is only the audit's own doing.
+//! Kubernetes never moves a pod back. Without this, pods would pile up on the nodes that recent faults spared, and
+//! later faults would cause outages that are only an artifact of the audit.
 
 use std::time::Duration;
 
@@ -30,9 +30,9 @@ const NODE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How a workload's pods differ from what they were.
 #[derive(Default)]
 struct Drift {
-    /// On a node where there was none, or left over.
+    /// Pods on a node that had none of them before, or in excess of what it had.
     strays: Vec<Object>,
-    /// The former pods whose places are empty.
+    /// The original pods that have no replacement on their node yet.
     vacancies: Vec<Object>,
     unbound: Vec<Object>,
 }
@@ -63,7 +63,7 @@ impl Drift {
         drift
     }
 
-    /// An unbound pod, and the node that waits for it.
+    /// An unbound pod, and the node to bind it to.
     fn next_move(&self, workload: &Workload) -> Option<(Object, String)> {
         self.unbound.iter().find_map(|pod| {
             let former = self.vacancies.iter().find(|former| succeeds(workload, pod, former))?;
@@ -72,12 +72,12 @@ impl Drift {
     }
 }
 
-/// No cordon holds such a pod back for us, so it stays wherever the scheduler puts it.
+/// A pod that tolerates the cordon taint cannot be kept Pending, so it stays wherever the scheduler puts it.
 fn ignores_cordons(workload: &Workload) -> bool {
     !workload.is_a(&POD) && Taint::for_condition("unschedulable").is_tolerated_by(&workload.sample())
 }
 
-/// Returns whether the cluster is as healthy as it was. If not, it is of no more use.
+/// Returns whether the cluster is as healthy as it was. If not, it cannot be used for further trials.
 pub fn reset(sandbox: &Sandbox, state: &State, trial: &Trial) -> Result<bool> {
     sandbox.set_precision(Precision::Loose)?;
     let pairs = state.workloads.iter().zip(&trial.measurement.effects);
@@ -112,9 +112,9 @@ fn put_back(sandbox: &Sandbox, state: &State, trial: &Trial, workloads: &[&Workl
     let experiment = &trial.experiment;
     let mut drifted = workloads.to_vec();
     sandbox.inspect(|view| drifted.retain(|workload| !Drift::of(workload, view).vacancies.is_empty()))?;
-    // While every node that they could go to is cordoned, the scheduler leaves new pods to us.
+    // Cordon every node that the new pods could go to, so that they stay Pending until we bind them.
     let is_closed =
-        |node: &&Object| experiment.has(node.name()) || drifted.iter().any(|own| admits(node, &own.sample()));
+        |node: &&Object| experiment.has(node.name()) || drifted.iter().any(|workload| admits(node, &workload.sample()));
     let closed: Vec<&Object> = state.nodes.iter().filter(|node| !node.is_cordoned()).filter(is_closed).collect();
     closed.iter().try_for_each(|node| sandbox.set_cordon(node.name(), true))?;
     let shows = |view: &View, node: &Object| view.get(&NODE.target(node)).is_some_and(|now| now.is_cordoned());
@@ -147,7 +147,7 @@ fn put_back(sandbox: &Sandbox, state: &State, trial: &Trial, workloads: &[&Workl
 fn move_pods(sandbox: &Sandbox, workloads: &[&Workload]) -> Result<bool> {
     let drifts =
         |view: &View| workloads.iter().map(|workload| (*workload, Drift::of(workload, view))).collect::<Vec<_>>();
-    // All go before any comes, since one may have taken the room of another.
+    // Delete all misplaced pods before binding any, since one may be using the capacity that another needs.
     for pod in sandbox.inspect(drifts)?.iter().flat_map(|(_, drift)| &drift.strays) {
         remove(sandbox, pod)?;
     }
@@ -175,7 +175,7 @@ fn move_pods(sandbox: &Sandbox, workloads: &[&Workload]) -> Result<bool> {
     }
 }
 
-/// A kubelet that is back may have been quicker, and a StatefulSet may have made a namesake since.
+/// Checks the UID first: a recovered kubelet may have removed the pod, and a StatefulSet may have reused its name.
 fn remove(sandbox: &Sandbox, pod: &Object) -> Result<()> {
     let target = POD.target(pod);
     if sandbox.inspect(|view| view.get(&target).is_none_or(|now| now.uid() != pod.uid()))? {
@@ -187,7 +187,7 @@ fn remove(sandbox: &Sandbox, pod: &Object) -> Result<()> {
     }
 }
 
-/// A pod without a controller has only us to replace it.
+/// Recreates a bare pod, since no controller will.
 fn make_again(sandbox: &Sandbox, pod: &Object) -> Result<()> {
     let metadata = json!({ "name": pod.name(), "namespace": pod.namespace(), "labels": pod.labels(), "annotations": pod.annotations() });
     let copy = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod["spec"] });

@@ -19,11 +19,11 @@ use crate::{
 
 /// What has not come back after this long has not recovered.
 pub const HORIZON: Duration = Duration::from_secs(15 * 60);
-/// For a drain or a rollout that is slow, but gets on.
+/// The time limit for a drain or a rollout that is slow but still making progress.
 const LONGEST_PROGRESS: Duration = Duration::from_secs(6 * 3600);
-/// A node is drained again while its pods come back, as an autoscaler would, up to this many times in all.
+/// A node is drained again while its pods come back, as Cluster Autoscaler would, up to this many times in all.
 const MOST_DRAINS: usize = 3;
-/// A workload whose pods have come back this often, for each that it had, would swamp the cluster.
+/// A workload with more than this many returning pods per original pod would swamp the cluster.
 const RUNAWAY: usize = 8;
 
 /// How a fault ended. The cluster is still in that state.
@@ -63,7 +63,7 @@ pub fn run(sandbox: &Sandbox, state: &Arc<State>, experiment: Experiment) -> Res
     let run = Run { sandbox, state, experiment: &experiment, measurement: Arc::new(Mutex::new(fresh())) };
     let (mut held, mut stall, mut effort) = (vec![], None, Duration::ZERO);
     sandbox.checks().step(&experiment.to_string(), || {
-        // An invariant is asked after every event, even in the middle of a drain. This one only takes notes.
+        // Invariants run after every event, even during a drain. This one never fails; it only updates the measurement.
         let (watcher, measurement) = (sandbox.clone(), run.measurement.clone());
         let look = move || {
             let session = watcher.session()?;
@@ -96,7 +96,7 @@ impl Run<'_> {
                 result => result.map(|()| true)?,
             };
             drains += usize::from(is_done);
-            // Replacements need a moment to be placed, and an eviction that is refused outright takes none.
+            // Give replacements time to be scheduled. A refused eviction returns at once, so it needs a pause too.
             self.sandbox.waiter().sleep(Duration::from_secs(if is_done { 2 } else { 5 }))?;
             let mut left = self.sandbox.inspect(|view| view.on_node(&POD, &self.experiment.subject))?;
             left.retain(|pod| is_live(pod) && !pod.belongs_to_its_node());
@@ -135,7 +135,7 @@ impl Run<'_> {
         }
     }
 
-    /// A progress deadline only reports, and a rollout may finish after it. So a stall is a long time without a change.
+    /// A rollout may still finish after its progress deadline, so a stall is defined as a long time without change.
     fn restart(&self, target: &Target) -> Result<Option<String>> {
         self.perform()?;
         let mut waiting = None;

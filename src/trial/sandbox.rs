@@ -37,7 +37,7 @@ impl Sandbox {
         Ok(Self(drill.clone()))
     }
 
-    /// Spares the last rollback its work: the changes so far end with the cluster.
+    /// Clears the journal, so that the final rollback has nothing to undo: the cluster is thrown away anyway.
     pub fn forget_changes(&self) -> Result<()> {
         *self.session()?.journal() = Journal::default();
         Ok(())
@@ -67,17 +67,17 @@ impl Sandbox {
         self.inspect(|view| judge(&Scene { view, refusals }))
     }
 
-    /// `look` holds the view, so it may use no handle.
+    /// The view is locked while `look` runs, so `look` must not use a handle.
     pub fn inspect<T>(&self, look: impl FnOnce(&View) -> T) -> Result<T> {
         Ok(look(&self.waiter().refresh()?.view()))
     }
 
-    /// Lets cluster time pass until `done`, or for `timeout`; returns which. It is no check, so neither is a failure.
+    /// Waits until `done` (true) or `timeout` (false). This is not a check, so a timeout is not a failure.
     pub fn await_view(&self, timeout: Duration, mut done: impl FnMut(&View) -> bool) -> Result<bool> {
         self.waiter().until(timeout, &mut || self.inspect(&mut done))
     }
 
-    /// Puts an unbound pod on a node past the scheduler, as a twin's pods are placed. False if it came too late.
+    /// Binds a pod to a node, bypassing the scheduler. False if the pod is already bound or gone.
     pub fn bind(&self, pod: &Object, node: &str) -> Result<bool> {
         let kind = Kind { name: "Binding".into(), plural: "bindings".into(), ..POD.clone() };
         let binding = json!({ "metadata": { "name": pod.name(), "uid": pod.uid() }, "target": { "name": node } });

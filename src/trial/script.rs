@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub const SETTLE: &str = "sleep(\"30s\"); // for HPAs, and for the other workloads";
-/// Counted as a trial counts them.
+/// An expression that counts working pods the same way as a trial does.
 pub const WORKING: &str = "own_pods().filter(|p| p.working).len()";
 
 pub struct Script<'a> {
@@ -31,18 +31,20 @@ pub struct Script<'a> {
 /// Defines `own_pods()`, and waits until they are ready.
 fn pods_and_readiness(observation: &Observation, is_capture: bool) -> (String, String) {
     let about = &observation.about;
-    let (kind, own) = (&about.target.kind, about.role().rhai());
-    // The fix may be to run it as another kind of workload.
+    let (kind, handle) = (&about.target.kind, about.role().rhai());
+    // The fix may be to turn the StatefulSet into another kind of workload, so its pods are found by name.
     let may_change = observation.finding.kind == Problem::NoRecovery && *kind == STATEFUL_SET;
     if !may_change && ![&POD, &REPLICATION_CONTROLLER].contains(&kind) {
         let ready = if *kind == SERVICE {
-            format!("eventually(\"15m\", || {own}.ready_endpoints > 0);")
+            format!("eventually(\"15m\", || {handle}.ready_endpoints > 0);")
         } else if rollout::updates_on_delete(&about.object) {
-            format!("eventually(\"15m\", || {own}.ready_replicas > 0 && {own}.ready_replicas == {own}.replicas);")
+            format!(
+                "eventually(\"15m\", || {handle}.ready_replicas > 0 && {handle}.ready_replicas == {handle}.replicas);"
+            )
         } else {
-            format!("{own}.wait_ready(\"15m\");")
+            format!("{handle}.wait_ready(\"15m\");")
         };
-        return (format!("fn own_pods() {{\n    {own}.pods()\n}}"), ready);
+        return (format!("fn own_pods() {{\n    {handle}.pods()\n}}"), ready);
     }
     let (name, prefix) = (quoted(&about.target.name), quoted(&format!("{}-", about.target.name)));
     let home = about.reference.split_once('/').map_or("namespace().name".into(), |(namespace, _)| quoted(namespace));
@@ -69,7 +71,7 @@ impl<'a> Script<'a> {
         self.observation.experiment.stage
     }
 
-    /// Up to the point at which the cluster is at rest.
+    /// The script's opening statements, which wait until the cluster has settled.
     pub fn start(&self) -> String {
         format!("{}\n\n{}\n{SETTLE}\n", self.pods, self.ready)
     }
@@ -82,7 +84,7 @@ impl<'a> Script<'a> {
             return format!("{};\n{}.wait_ready(\"30m\");", restart.rhai(), workload.role().rhai());
         }
         let mut drain_options = json!({ "timeout": duration::format(HORIZON) });
-        // Other workloads' PDBs have scenarios of their own.
+        // Drain only this workload's pods: other workloads' PDBs get their own scenarios.
         let selector = Selector::from_labels(&observation.about.object["spec"]["selector"]["matchLabels"]);
         if selector != Selector::default() && !observation.is_bystander {
             drain_options["pod_selector"] = selector.to_string().into();
@@ -91,7 +93,7 @@ impl<'a> Script<'a> {
         experiment::action(self.stage(), target, drain_options).rhai() + ";"
     }
 
-    /// `body` for each node that holds one of its pods, or for each worker if the harm came from elsewhere.
+    /// Repeats `body` for each node with one of the workload's pods, or for each worker if the workload is a bystander.
     pub fn for_each_host(&self, body: &str) -> String {
         let observation = self.observation;
         if observation.experiment.workload.is_some() {

@@ -1,4 +1,4 @@
-//! From applying the manifests to a cluster at rest, past any workload that never comes to rest.
+//! Waiting for the applied manifests to settle, and deleting any workload that is stuck in an eviction loop.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -23,18 +23,18 @@ use crate::{
 pub const LONGEST_TOLERATION: i64 = 3600;
 const TIMEOUT: Duration = Duration::from_secs(4 * 3600);
 
-/// Pods that came to a node which had already thrown out others of their workload.
+/// Pods that were scheduled on a node which had already evicted or rejected others of their workload.
 #[derive(Clone, Default)]
 pub struct Returns {
     known: HashSet<String>,
     ousted: HashSet<String>,
     pub count: usize,
-    /// The last that was thrown out.
+    /// The most recently evicted or rejected pod.
     pub example: Option<Object>,
 }
 
 impl Returns {
-    /// `pod` is on a node that throws it out, or has done so.
+    /// Records a pod that its node has evicted or rejected, or is about to.
     pub fn see(&mut self, pod: &Object) {
         self.count += usize::from(self.known.insert(pod.uid().into()) && !self.ousted.is_empty());
         if !is_live(pod) && self.ousted.insert(pod.uid().into()) {
@@ -42,7 +42,7 @@ impl Returns {
         }
     }
 
-    /// Once is bad luck: some pod must have come back, been thrown out again, and been followed by another.
+    /// One eviction may be chance: a loop needs a replacement that was evicted too, and then replaced again.
     pub fn is_loop(&self) -> bool {
         self.count >= 2 && self.ousted.len() >= 2
     }
@@ -51,12 +51,12 @@ impl Returns {
 /// The taint that removes `pod` from its node within the time that an audit waits.
 pub fn evicting_taint(pod: &Object, node: &Object) -> Option<Taint> {
     let outlasts = |taint: &Taint| {
-        let is_long = |own: &&serde_json::Value| own["tolerationSeconds"].int() > LONGEST_TOLERATION;
+        let is_long = |toleration: &&serde_json::Value| toleration["tolerationSeconds"].int() > LONGEST_TOLERATION;
         pod["spec"]["tolerations"]
             .items()
             .iter()
             .filter(is_long)
-            .any(|own| ["", &taint.key].contains(&own["key"].text()))
+            .any(|toleration| ["", &taint.key].contains(&toleration["key"].text()))
     };
     Taint::all_on(node).into_iter().find(|taint| taint.effect == NO_EXECUTE && taint.evicts(pod) && !outlasts(taint))
 }
@@ -84,7 +84,7 @@ pub fn settle<'a>(sandbox: &Sandbox, state: &'a State) -> Result<Vec<(&'a Worklo
                 awaits_eviction = false;
                 for (workload, returns) in &mut watched {
                     for pod in workload.pods_in(view).iter().filter(|pod| is_unwelcome(view, pod)) {
-                        // A capture's dead node is emptied once, which is no loop.
+                        // A node that is down in the capture has its pods evicted once; that is not a loop.
                         if state.node(pod.node_name()).is_some_and(|node| node.is_ready()) {
                             returns.see(pod);
                         }

@@ -39,7 +39,7 @@ pub struct Workload {
     pub is: Named,
     /// False for a capture's system workloads and its operators' pods, which only take up room.
     pub is_audited: bool,
-    /// Those that are neither ending nor ended.
+    /// Its pods that are neither terminating nor finished.
     pub pods: Vec<Object>,
     pub working: usize,
 }
@@ -50,10 +50,10 @@ pub struct Service {
     pub backers: Vec<usize>,
 }
 
-/// Which objects are on trial, and what reports call them.
+/// Which objects are audited, and what reports call them.
 pub trait Subjects {
     fn is_audited(&self, object: &Object) -> bool;
-    /// Its name in reports, and which of the manifests it is. `home` took the objects that have no namespace.
+    /// The name in reports, and the manifest's index. `home` is the namespace used for manifests that name none.
     fn identify(&self, target: &Target, home: &str) -> (String, Option<usize>);
 }
 
@@ -107,7 +107,7 @@ impl Workload {
         &self.is.object["spec"]
     }
 
-    /// Whether its pods are meant to run for good, on whichever node.
+    /// Whether its pods are long-running and not tied to a node: it is neither a DaemonSet nor a Job.
     pub fn is_movable(&self) -> bool {
         !self.is_a(&DAEMON_SET) && !self.is_a(&JOB)
     }
@@ -123,10 +123,10 @@ impl Workload {
 
     /// One of its pods, or else what one would be like.
     pub fn sample(&self) -> Object {
-        let own = || {
+        let from_template = || {
             if self.is_a(&POD) { self.is.object.clone() } else { pod_from(&self.is.object, &self.spec()["template"]) }
         };
-        self.pods.first().cloned().unwrap_or_else(own)
+        self.pods.first().cloned().unwrap_or_else(from_template)
     }
 
     /// The node that its template names, if any.
@@ -134,7 +134,7 @@ impl Workload {
         self.spec()["template"]["spec"]["nodeName"].as_str().filter(|node| !node.is_empty())
     }
 
-    /// All that it has now.
+    /// Its current pods.
     pub fn pods_in(&self, view: &View) -> Vec<Object> {
         if self.is_a(&POD) { view.get(&self.is.target).into_iter().collect() } else { view.pods_of(&self.is.object) }
     }

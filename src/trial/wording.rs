@@ -16,7 +16,7 @@ pub fn some_of(names: &[impl AsRef<str>]) -> String {
     }
 }
 
-/// To the second, since the clock's steps make tenths meaningless; but never as nothing.
+/// Rounds to whole seconds, and at least one, since the clock's steps make tenths meaningless.
 pub fn span(time: Duration) -> String {
     duration::format(Duration::from_secs(time.as_secs_f64().round().max(1.0) as u64))
 }

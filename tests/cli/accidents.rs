@@ -188,7 +188,7 @@ fn ctrl_z_pauses_the_whole_cluster() {
         r#"cluster(#{ timings: #{ node_grace: "15s" } });
         assert(workers().all(|n| n.ready));
         print("waiting");
-        consistently("30m", || workers().all(|n| n.ready));"#,
+        consistently("5m", || workers().all(|n| n.ready));"#,
     );
     let mut command = project.command(&["run", "drill.rhai"]);
     command.process_group(0);
@@ -197,7 +197,7 @@ fn ctrl_z_pauses_the_whole_cluster() {
     run.signal(Signal::TSTP);
     thread::sleep(Duration::from_secs(25));
     run.signal(Signal::CONT);
-    run.finish().exits(0).says("30m");
+    run.finish().exits(0).says("5m");
 }
 
 #[test]

@@ -46,6 +46,11 @@ fn node_faults() {
 }
 
 #[test]
+fn faults_of_containers_and_components() {
+    passes("process-faults");
+}
+
+#[test]
 fn pressure_evictions() {
     passes("pressure");
 }

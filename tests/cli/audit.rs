@@ -22,8 +22,9 @@ fn findings(report: &Value) -> &[Value] {
 /// The one finding of this kind and object whose cause says so.
 #[track_caller]
 fn finding<'a>(report: &'a Value, kind: &str, object: &str, cause: &str) -> &'a Value {
-    let is_it =
-        |own: &&Value| own["kind"] == kind && own["object"] == object && own["cause"].as_str().unwrap().contains(cause);
+    let is_it = |finding: &&Value| {
+        finding["kind"] == kind && finding["object"] == object && finding["cause"].as_str().unwrap().contains(cause)
+    };
     let found: Vec<&Value> = findings(report).iter().filter(is_it).collect();
     assert_eq!(found.len(), 1, "{kind} of {object} for {cause:?} in {report:#}");
     found[0]
@@ -141,7 +142,8 @@ fn piped_input_is_audited_and_kept_without_its_secrets() {
 fn a_capture_is_audited_where_its_pods_are() {
     let project = Project::new();
     let mut capture: Value = serde_json::from_str(include_str!("../formats/capture-1.json")).unwrap();
-    let mut operated = capture["objects"].as_array().unwrap().iter().find(|own| own["kind"] == "Pod").unwrap().clone();
+    let mut operated =
+        capture["objects"].as_array().unwrap().iter().find(|object| object["kind"] == "Pod").unwrap().clone();
     let annotations = json!({ "kubedrill/captured-state": "running", "kubedrill/captured-controller": "Cluster" });
     operated["metadata"] = json!({ "name": "operated", "namespace": "shop", "annotations": annotations });
     operated["spec"]["volumes"] = json!([]);
@@ -155,7 +157,7 @@ fn a_capture_is_audited_where_its_pods_are() {
         .never_says("bare pod");
     let report = project.json("a.json");
     assert_eq!(finding(&report, "downtime", "shop/statefulset/db", "single replica")["fault"], "cut off worker-2");
-    assert!(findings(&report).iter().all(|own| own["object"] == "shop/statefulset/db"), "{report:#}");
+    assert!(findings(&report).iter().all(|finding| finding["object"] == "shop/statefulset/db"), "{report:#}");
     project.kubedrill(&["check", "out"]).exits(0);
 }
 
@@ -180,7 +182,7 @@ fn bad_input_is_refused_with_its_reason() {
         (&["deploy", "--json", "deploy/web.yaml"], "written over the input"),
         (&["web.yaml", "--emit", "web.yaml"], "cannot write scenarios to web.yaml"),
         (&["web.yaml", "--config", "kind.yaml"], "kind.yaml:3"),
-        (&["web.yaml", "--config", "taint.yaml"], "pool gpu: the taint \"gpu\" has no effect"),
+        (&["web.yaml", "--config", "taint.yaml"], "pool gpu: taints: the taint \"gpu\" has no effect"),
     ];
     for (arguments, reason) in cases {
         project.kubedrill(&[&["audit"], arguments].concat()).exits(2).says(reason);

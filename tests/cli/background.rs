@@ -36,7 +36,7 @@ impl Background {
         loop {
             let start = self.said.len();
             if self.stdout.read_line(&mut self.said).unwrap() == 0 {
-                let stderr = self.child.stderr.take().map(|own| std::io::read_to_string(own).unwrap());
+                let stderr = self.child.stderr.take().map(|pipe| std::io::read_to_string(pipe).unwrap());
                 panic!("expected {text:?} in:\n{}{}", self.said, stderr.unwrap_or_default());
             }
             if let Some((_, rest)) = self.said[start..].split_once(text) {

@@ -163,16 +163,17 @@ fn kind_has_real_faults_and_is_deleted_at_the_end() {
     require_sealed_network();
     let project = Project::new();
     let _tidy = Tidy(&project);
+    let scripts = format!("{REPOSITORY}/tests/scripts");
     let mut run = Background::start(kubedrill(
         &project,
         &format!(
-            "run {REPOSITORY}/tests/scripts/real-faults.rhai LIBRARY/field/pod-stays-terminating.rhai --backend kind"
+            "run {scripts}/real-faults.rhai {scripts}/process-faults.rhai LIBRARY/field/pod-stays-terminating.rhai --backend kind"
         ),
     ));
     run.await_that(|| !recorded(&project, "kind").is_empty());
     let name = recorded(&project, "kind").remove(0);
     finished(kubedrill(&project, "clean")).exits(0).says("nothing to remove");
-    run.finish().exits(0).says("2 passed");
+    run.finish().exits(0).says("3 passed");
     assert!(containers_of(&name).is_empty() && recorded(&project, "kind").is_empty());
 
     project.write("drill.rhai", "cluster(#{ workers: 0 }); assert(true);");

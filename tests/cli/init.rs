@@ -54,12 +54,12 @@ fn every_commented_option_is_a_real_one() {
 #[test]
 fn a_users_files_are_kept() {
     let project = Project::new();
-    let own = ["scenarios/example.rhai", "kubedrill.yaml", DEFINITIONS];
-    own.iter().for_each(|name| project.write(name, "# mine\n"));
+    let existing = ["scenarios/example.rhai", "kubedrill.yaml", DEFINITIONS];
+    existing.iter().for_each(|name| project.write(name, "# mine\n"));
     project.write(".gitignore", "target\r\n/kubedrill-artifacts/");
     for _ in 0..2 {
         project.kubedrill(&["init"]).exits(0).says("kept      kubedrill.yaml");
-        assert_eq!(own.map(|name| project.read(name)), ["# mine\n"; 3]);
+        assert_eq!(existing.map(|name| project.read(name)), ["# mine\n"; 3]);
         assert_eq!(project.read(".gitignore"), "target\r\n/kubedrill-artifacts/\r\n*.snap.new\r\n");
     }
     assert!(!project.path("snapshots").exists());

@@ -49,6 +49,31 @@ step("After a power cut containers restart, and pods that were leaving end Faile
     assert_eq([make::restarts(plain), leaving.exists, leaving.phase], [1, false, "Failed"]);
 });
 
+step("A shutdown ends the pods within its grace period, and they stay", || {
+    let slow = make::new_pod("slow", #{ containers: [#{ name: "main", image: "app:1", lifecycle: #{ preStop: #{ sleep: #{ seconds: 25 } } } }] });
+    slow.wait_ready();
+    worker.shut_down(#{ grace: "10s" });
+    eventually("15s", || [slow, plain].all(|ended| ended.phase == "Failed" && ended.reason == "Terminated"));
+    eventually("45s", || worker.condition("Ready") == "Unknown");
+    worker.heal();
+    worker.wait_ready("20s");
+    consistently("30s", || slow.phase == "Failed");
+    plain.delete();
+    eventually("5s", || !plain.exists);
+    make::new_pod("plain", #{}).wait_ready();
+});
+
+step("A grace period replaces the pod's own, and a leaving pod serves until it ends", || {
+    let stop = #{ preStop: #{ sleep: #{ seconds: 25 } } };
+    let app = make::new_workload("Deployment", "app", #{}, #{ containers: [#{ name: "main", image: "app:1", lifecycle: stop }] });
+    let front = apply(#{ apiVersion: "v1", kind: "Service", metadata: #{ name: "app" }, spec: #{ selector: #{ app: "app" }, ports: [#{ port: 80 }] } })[0];
+    app.wait_ready();
+    let leaving = app.pods()[0];
+    leaving.delete(#{ grace_period: "10s" });
+    eventually("5s", || front.ready_endpoints == 1 && front.serving_endpoints == 2);
+    eventually("12s", || !leaving.exists && front.serving_endpoints == 1);
+});
+
 step("A node that reports not ready keeps its pods, and starts no more", || {
     worker.report_not_ready();
     eventually("15s", || worker.condition("Ready") == "False" && worker.has_taint("node.kubernetes.io/not-ready:NoExecute"));

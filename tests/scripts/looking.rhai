@@ -97,6 +97,8 @@ step("Other people's pods are seen only on request", || {
 step("A new node joins its pool", || {
     let added = add_node("main");
     assert_eq([added.name, added.zone, added.ready, added.taints], ["main-4", "b", true, []]);
+    let elsewhere = add_node("main", #{ zone: "d" });
+    assert_eq([zone("d"), pool("main").len(), pool("gpu")], [[elsewhere], 5, [node("gpu-1")]]);
 });
 
 step("A budget is read only once its controller has counted", || {

@@ -56,7 +56,7 @@ argument!(ManifestMap, Map, |object| {
 /// For five seconds after a CRD is established, the API server delays each create by two.
 const CRD_SETTLING: Duration = Duration::from_secs(6);
 
-/// What others depend on goes first. Webhooks go last, lest they judge their own server's pods.
+/// Dependencies go first. Webhooks go last, so that they cannot block the pods of their own server.
 fn rank(manifest: &Manifest) -> u8 {
     match manifest.kind() {
         "Namespace" => 0,
@@ -67,7 +67,7 @@ fn rank(manifest: &Manifest) -> u8 {
     }
 }
 
-/// Takes out what calls a Service, adding the object's name and that part to `left_out`. False if nothing remains.
+/// Removes the parts that call a Service, such as webhooks, and lists them in `left_out`. False if nothing remains.
 fn without_service_calls(object: &mut Value, left_out: &mut Vec<(String, String)>) -> bool {
     let name = format!("{}/{}", object["kind"].text().to_lowercase(), object["metadata"]["name"].text());
     let calls_service = |hook: &Value| !hook["clientConfig"]["service"].is_null();
@@ -133,7 +133,7 @@ fn apply_one(drill: &Drill, session: &Session, manifest: &Manifest) -> Result<Ha
         }
     };
     let target = kind.named(namespace, object["metadata"]["name"].text());
-    // A script may well check that what the server refused does not exist.
+    // Count the name as matched: a script may check that an object the server refused does not exist.
     drill.doubts().mention(Mention::Name(target.clone()), true, || None);
     drill.assumptions().note_applied(&target);
     drill.changes().perform(&Change::apply(target.clone(), object, manifest.file().map(Into::into)))?;

@@ -46,7 +46,7 @@ pub static ACTION: Definition = Definition {
 
 checked_text!(Chart, |chart, folder| check_chart(folder, &chart.0));
 
-/// Helm would take a mistyped folder for the name of a repository. Any other name with a slash may be in one.
+/// Helm would take a mistyped folder for a repository's name. Names like `repo/chart` are left for Helm to check.
 fn check_chart(folder: Option<&Path>, name: &str) -> Result<()> {
     arguments::must_exist(folder.filter(|_| name.starts_with(['.', '/']) || !name.contains('/')), name)
 }

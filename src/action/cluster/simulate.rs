@@ -44,14 +44,14 @@ pub static ACTION: Definition = Definition {
 
 struct Simulation {
     behaviour: Behaviour,
-    /// The real image behaves so by itself.
+    /// The real image behaves this way without simulation.
     real_too: bool,
 }
 
 argument!(Simulation, Options, |value| {
     let options = Options::new(value, &["image", "state", "after", "real_too"])?;
     let fate = |state: &Value| ContainerFate::parse(&arguments::string(state)?);
-    // What is there is judged before what is missing, so that `check` can try one option at a time.
+    // Invalid options are reported before missing ones, so that `check` can try one option at a time.
     let (after, real_too) = (options.get("after", arguments::duration)?, options.flag("real_too", false)?);
     options.get("state", fate)?;
     let image = WildMatch::new(&options.require("image", arguments::string)?);

@@ -60,7 +60,7 @@ fn hang(call: &Call, name: Option<&str>) -> Result<()> {
     Ok(())
 }
 
-/// Whether these two sorts of probe notice a hang depends on what a simulated node cannot know, or surprises people.
+/// Reports how exec and tcpSocket probes react to a hang: the first is an assumption, and the second is surprising.
 fn note_probes(call: &Call, name: &str) -> Result<()> {
     let pod = call.object()?;
     let containers = pod::containers(&pod["spec"]).filter(|container| container["name"] == name);

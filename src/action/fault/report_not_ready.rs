@@ -9,7 +9,7 @@ use crate::{
     sim::Primitive,
 };
 
-// The runtime reads only the first file, so a broken one takes the pod network down until it goes.
+// The runtime reads only the first CNI config, so a broken one takes the pod network down until it is removed.
 const BREAK: &str = "echo broken > /etc/cni/net.d/00-kubedrill.conflist";
 const REPAIR: &str = "rm -f /etc/cni/net.d/00-kubedrill.conflist";
 

@@ -20,8 +20,8 @@ use crate::{
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(30);
 
-/// kind's kubelets have no grace period, so this one is given one first. What it writes is under /run, and goes with the
-/// shutdown.
+/// kind's kubelets have no `shutdownGracePeriod`, so the script sets one first. Its files are under /run, so they do
+/// not survive the shutdown.
 const SHUT_DOWN: &str = concat!(
     "mkdir -p /run/systemd/logind.conf.d /run/systemd/system/kubelet.service.d; ",
     r"printf '[Login]\nInhibitDelayMaxSec={seconds}\n' > /run/systemd/logind.conf.d/kubedrill.conf; ",
@@ -61,9 +61,11 @@ pub static ACTION: Definition = Definition {
         (default 30 s). They stay as Failed, with the reason `Terminated`. The machine is then off until `heal()`.
     "},
     example: indoc! {r#"
-        let first = web.pods()[0];
-        first.node.shut_down(#{ grace: "10s" });
-        eventually("1m", || first.phase == "Failed" && first.reason == "Terminated");
+        let host = web.nodes()[0];
+        let ended = host.pods();
+        host.shut_down(#{ grace: "10s" });
+        eventually("1m", || ended.all(|p| p.phase == "Failed" && p.reason == "Terminated"));
+        ended.delete();
     "#},
 };
 

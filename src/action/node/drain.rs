@@ -191,7 +191,7 @@ fn drain(call: &Call, options: &DrainOptions) -> Result<()> {
     if failures.is_empty() { Ok(()) } else { Err(Error::refused(failures.join("\n"))) }
 }
 
-/// Judges the whole drain before its first cordon.
+/// Checks the whole drain against the guards before the first cordon.
 fn guard(call: &Call, options: &DrainOptions) -> Result<()> {
     let names: Vec<&str> = call.targets.iter().map(Handle::name).collect();
     let hits = |pod: &Object| options.pod_selector.matches(pod.labels()) && !pod.belongs_to_its_node();
@@ -264,7 +264,7 @@ fn remove(call: &Call, options: &DrainOptions) -> Result<Progress> {
     if options.disable_eviction {
         return match delete(call, options.grace_seconds) {
             Err(error) if error.kind.is_catchable() => {
-                // If it was refused for being gone already, the view is about to show that.
+                // If the delete failed because the pod is already gone, let the view catch up to show that.
                 call.drill.waiter().synchronize().map(|()| Progress::Failed(error.message))
             }
             result => result.map(|()| Progress::Leaving),

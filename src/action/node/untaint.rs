@@ -31,7 +31,7 @@ pub static ACTION: Definition = Definition {
 struct Removal(TaintPattern);
 parsed!(Removal, |spec| TaintPattern::parse_removal(spec).map(Removal));
 
-/// The node's taints that `is_removed` does not pick, and how many it does.
+/// The node's taints that `is_removed` does not match, and the number that it does match.
 pub(super) fn taints_without(node: &Object, is_removed: impl Fn(&Taint) -> bool) -> (Vec<Value>, usize) {
     let all = node["spec"]["taints"].items();
     let kept: Vec<Value> = all.iter().filter(|taint| !is_removed(&Taint::from_json(taint))).cloned().collect();

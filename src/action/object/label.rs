@@ -32,7 +32,7 @@ parsed!(Label, |spec| MetadataEdit::parse(Section::Labels, spec).map(Label));
 pub(super) fn edit(call: &Call, edit: MetadataEdit, overwrite: Overwrite) -> Result<()> {
     let (target, verb, field) = (call.target(), edit.section.verb(), edit.section.field());
     let (object, patch) = (qualified(target), json!({ "metadata": { field: { &edit.key: edit.value } } }));
-    // No argument of a command can hold a NUL; a patch spells it out.
+    // A command-line argument cannot contain a NUL, but a JSON patch can escape one.
     let by_hand = if edit.value.as_ref().is_some_and(|value| value.contains('\0')) {
         ByHand::kubectl(&["patch", &object, "--type", "merge", "--patch", &patch.to_string()])
     } else {

@@ -38,7 +38,7 @@ fn patch(workload: &Object, api: &Api) -> Result<(PatchType, Value)> {
     }
     let now = api.clock.timestamp(api.clock.now());
     let mut stamp = format!("{now:.0}");
-    // With kubectl's whole seconds, a second restart within one would change nothing.
+    // kubectl's timestamp has whole seconds, so a second restart within the same second would change nothing.
     if workload["spec"]["template"]["metadata"]["annotations"][RESTARTED_AT]
         .text()
         .starts_with(stamp.trim_end_matches('Z'))

@@ -1,4 +1,4 @@
-//! Going back to an earlier revision of a workload, which is all the client's work.
+//! Going back to an earlier revision of a workload. There is no API for this, so it is done client-side.
 
 use indoc::indoc;
 use serde_json::{Map, Value, json};

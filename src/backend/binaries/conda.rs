@@ -19,7 +19,7 @@ pub fn fetch(fetch: &Fetch) -> Result<()> {
     (fetch.notify)(Event::Progress { activity: format!("fetching {} with micromamba", packages.join(" and ")) });
     let prefix = fetch.scratch.join("environment");
     let mut command = Command::new(PROGRAM);
-    // A root of its own keeps it out of the package cache of the user.
+    // A separate root prefix leaves the user's package cache untouched.
     command.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--root-prefix"]);
     command.arg(fetch.scratch.join("root")).arg("--prefix").arg(&prefix).args(&packages);
     command.env("MAMBA_REGISTER_ENVS", "false");

@@ -121,7 +121,7 @@ impl BinarySource {
             _ => Ok("will be downloaded from upstream".into()),
         }
     }
-    /// What the command line would make of the environment alone.
+    /// Reads `KUBEDRILL_BIN_DIR` and `KUBEDRILL_SOURCE`, as the command line does when given no flags.
     pub fn from_environment() -> Self {
         let source =
             std::env::var("KUBEDRILL_SOURCE").ok().and_then(|name| clap::ValueEnum::from_str(&name, true).ok());

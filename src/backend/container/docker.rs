@@ -54,7 +54,7 @@ impl Engine {
         self.wait(self.client.inspect_image(image)).is_ok()
     }
 
-    /// testcontainers would pull a missing image by itself, but silently and deaf to signals.
+    /// testcontainers would pull a missing image itself, but with no message and no way to interrupt it.
     pub fn provide(&self, image: &str, may_pull: bool, notify: Notify, stop: &Stop) -> Result<()> {
         if self.has_image(image) {
             return Ok(());

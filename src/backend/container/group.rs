@@ -1,4 +1,4 @@
-//! The control plane's four containers. They share one network namespace, so etcd is on nobody else's loopback.
+//! The control plane's four containers. They share one network namespace, so only they can reach etcd.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -46,9 +46,9 @@ pub struct Group {
     running: Mutex<Vec<(&'static str, ContainerAsync<GenericImage>)>>,
     /// The ids of the containers that have ended, in that order.
     ended: Arc<Mutex<Vec<String>>>,
-    /// What the flags refer to.
+    /// The certificates, keys and configuration files that the components' flags name.
     files: Vec<(&'static str, String)>,
-    /// Of the containers that have been replaced, by component.
+    /// The logs of containers that have been replaced, by component.
     earlier_logs: Mutex<HashMap<String, String>>,
 }
 

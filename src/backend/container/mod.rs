@@ -93,7 +93,7 @@ impl Launcher for Container {
 
     fn finish(&self, _notify: Notify) -> Result<()> {
         let cleaned = clean();
-        // Only now, since a second signal may cut the above short.
+        // Stop the janitor only after cleaning, since a second signal may interrupt `clean`.
         self.janitor.lock().take();
         cleaned.map(drop).map_err(|error| error.help("run `kubedrill clean`"))
     }

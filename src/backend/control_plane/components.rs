@@ -25,7 +25,7 @@ pub struct Component {
 /// What shows that a component has started, so that the next one may.
 #[derive(Clone, Copy, Hash)]
 pub enum Readiness {
-    /// An API server that finds no socket backs off for a second.
+    /// Wait for etcd's socket, since an API server that does not find it backs off for a second.
     EtcdSocket,
     Serving,
     AtOnce,
@@ -153,7 +153,7 @@ fn scheduler_flags(spec: &ClusterSpec) -> Vec<String> {
     flags(&["--kubeconfig=admin.conf", "--leader-elect=false", "--secure-port=0"], request_rates(spec))
 }
 
-/// Turns off work that decides nothing here. A program refuses a gate that it does not know, so `version` must be sure.
+/// Disables features that only cost time here. An unknown gate is a fatal error, so `version` must be exact.
 fn feature_gates(component: &str, version: Version) -> Option<String> {
     let gate = match (component, version.minor) {
         // Lists every kind once a minute, for priority and fairness, which is off.

@@ -52,7 +52,7 @@ pub struct Parts<C> {
 }
 
 impl<C: ControlPlane> Parts<C> {
-    /// Polls `done`, with `pause` in between. `component` is who to blame.
+    /// Polls `done`, with `pause` in between. A timeout names `component` and quotes its log.
     fn poll(&self, component: &str, stop: &Stop, done: impl Fn() -> bool, pause: impl Fn()) -> Result<()> {
         let start = Stopwatch::start();
         while !done() {
@@ -113,7 +113,7 @@ impl<C: ControlPlane> Parts<C> {
     pub fn populate(self, spec: &ClusterSpec, stop: &Stop) -> Result<Box<dyn Backend>> {
         match self.start_fleet(spec, stop) {
             Ok(fleet) => Ok(Box::new(SimulatedCluster { fleet, parts: self })),
-            // A request that failed says less than the death behind it.
+            // If a component has died, report that and not the request that failed as a result.
             Err(error) => self.control_plane.check().and(Err(error)),
         }
     }
@@ -127,7 +127,7 @@ impl<C: ControlPlane> Parts<C> {
             spec.nodes().iter().try_for_each(|node| stop.check().and_then(|()| fleet.add(node)))?;
         }
         self.wait_for(CONTROLLER_MANAGER, stop, |api| {
-            // Until every node has lost its first taint, all pods would go to those that have.
+            // Wait until no node has its initial not-ready taint, or all pods would go to the first nodes to lose it.
             let cleared = |node: &crate::k8s::Object| !Taint::all_on(node).iter().any(Taint::marks_unready);
             api.list(&NODE, "").is_ok_and(|nodes| nodes.iter().all(cleared))
         })?;
@@ -156,7 +156,7 @@ impl<C: ControlPlane> Parts<C> {
         let probe = Request::create(&NAMESPACE, "", &json!({ "metadata": { "name": "clock-probe" } })).dry_run();
         let stamped =
             self.api.call(&probe)?.body["metadata"]["creationTimestamp"].text().parse::<k8s_openapi::jiff::Timestamp>();
-        // The system's calendar may itself be adjusted by a little.
+        // Allow one second, since the system clock may be adjusted meanwhile.
         if stamped.is_ok_and(|theirs| theirs.as_second() >= ours - 1) {
             return Ok(());
         }

@@ -38,7 +38,7 @@ impl Record {
     /// Removes the clusters of runs that have ended, and returns their names.
     pub fn sweep(backend: &str, remove_cluster: impl Fn(&str) -> Result<()>) -> Result<Vec<String>> {
         let remove = |record: Self| remove_cluster(&record.name).map(|()| record.erase()).map(|()| record.name);
-        // One that is stuck must not keep the others.
+        // Try every cluster before returning the first error.
         let results: Vec<Result<String>> = Self::abandoned(backend)?.into_iter().map(remove).collect();
         results.into_iter().collect()
     }
@@ -52,7 +52,7 @@ impl Record {
         Ok(workspace::abandoned(&parent(backend)?, "kubedrill-").into_iter().map(record).collect())
     }
 
-    /// Private, and as lasting as the cluster.
+    /// A private folder that exists for as long as the cluster does.
     pub fn folder(&self) -> &Path {
         &self.folder
     }

@@ -113,7 +113,7 @@ impl ClusterAccess for Twin {
         self.copy.restart_component(name)
     }
 
-    /// They are only shown. A capture has no addresses, so the real node fills them in.
+    /// The commands are displayed, not run. A capture has no node addresses, so they come from the real cluster.
     fn fault_commands(&self, fault: &Fault) -> Result<Option<FaultCommands>> {
         self.original.machines.commands_for(&self.original.connection.api, fault).map(Some)
     }

@@ -105,7 +105,7 @@ impl Launcher for Existing {
     }
 }
 
-/// One scenario's stay in the cluster, or one recovery's.
+/// A connection to the existing cluster, for one scenario or one recovery.
 pub struct ExistingCluster {
     connection: Connection,
     workspace: Workspace,
@@ -156,7 +156,7 @@ impl Backend for ExistingCluster {
         self.connection.context.clone()
     }
 
-    /// They hold other people's affairs.
+    /// Not collected: a shared cluster's logs hold other users' data.
     fn component_logs(&self) -> Vec<(String, String)> {
         vec![]
     }

@@ -24,7 +24,7 @@ use crate::{
 #[derive(Default)]
 pub struct Allowance {
     pub namespace: Option<String>,
-    /// As typed, and as read.
+    /// The `--allow-nodes` selector, as text and parsed.
     pub nodes: Option<(String, Selector)>,
     pub most_nodes: usize,
     pub namespaces: BTreeSet<String>,
@@ -143,10 +143,10 @@ fn allowed_nodes(api: &Api, typed: &str, selector: &Selector) -> Result<BTreeSet
 
 fn require_namespace(api: &Api, name: &str) -> Result<()> {
     let known = api.list(&NAMESPACE, "")?;
-    if known.iter().any(|own| own.name() == name && !own.is_terminating()) {
+    if known.iter().any(|namespace| namespace.name() == name && !namespace.is_terminating()) {
         return Ok(());
     }
     Err(Error::usage(format!("--namespace {name}: there is no such namespace"))
         .help("create it, or leave the option out for a fresh one")
-        .suggest(name, known.iter().map(|own| own.name())))
+        .suggest(name, known.iter().map(|namespace| namespace.name())))
 }

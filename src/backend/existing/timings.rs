@@ -14,8 +14,8 @@ use crate::{
 pub fn stated(api: &Api) -> Result<(Option<Duration>, Option<Duration>)> {
     let pods = api.list(&POD, "kube-system")?;
     let flag = |component: &str, prefix: &str| {
-        let own = pods.iter().filter(|pod| pod.labels()["component"] == component);
-        let mut words = own.flat_map(|pod| pod["spec"]["containers"][0]["command"].items());
+        let matching = pods.iter().filter(|pod| pod.labels()["component"] == component);
+        let mut words = matching.flat_map(|pod| pod["spec"]["containers"][0]["command"].items());
         words.find_map(|word| word.text().strip_prefix(prefix).map(str::to_owned))
     };
     let grace = flag(CONTROLLER_MANAGER, "--node-monitor-grace-period=").and_then(|text| duration::parse(&text).ok());

@@ -13,7 +13,8 @@ use crate::{
 /// Each takes a few hundred megabytes of the one machine.
 const MOST_NODES: usize = 20;
 
-/// Skips what kind cannot give. Labels and taints are no part of it: a kubelet may not give itself all of them.
+/// Skips the scenario if kind cannot provide `spec`. Labels and taints are applied later, since a kubelet may not set
+/// all of them on its own Node.
 pub fn for_spec(spec: &ClusterSpec, host: &Host) -> Result<Value> {
     let nodes = spec.nodes();
     if !spec.control_plane {
@@ -26,11 +27,11 @@ pub fn for_spec(spec: &ClusterSpec, host: &Host) -> Result<Value> {
         let pairs = flags.iter().filter_map(|flag| flag.strip_prefix("--")?.split_once('='));
         json!({ "extraArgs": pairs.map(|(name, value)| (name.to_owned(), json!(value))).collect::<Map<_, _>>() })
     };
-    // With no rival, an election could only be lost by a busy machine, and that would restart every timer.
+    // Disable leader election: on a busy machine the only replica could lose its lease, which would reset every timer.
     let unelected = vec!["--leader-elect=false".to_owned()];
     let patch = json!({
         "kind": "ClusterConfiguration",
-        // Nothing in it need survive the machine, and a busy disk would hold up every write.
+        // Disable fsync: etcd's data is disposable, and a busy disk would delay every write.
     "etcd": { "local": arguments(vec!["--unsafe-no-fsync=true".into()]) },
     "apiServer": arguments(components::timing_flags(spec, API_SERVER)),
         "controllerManager": arguments([unelected.clone(), components::timing_flags(spec, CONTROLLER_MANAGER)].concat()),
@@ -51,7 +52,7 @@ fn for_node(node: &NodeSpec, host: &Host) -> Result<Value> {
     } else {
         ("worker", "JoinConfiguration")
     };
-    // A kubelet reports the whole machine, so it is told to keep back what the node should not have.
+    // A kubelet reports the whole host's capacity, so `system-reserved` cuts allocatable down to the requested size.
     let reserve = |resource: &str, whole: i128| {
         let asked = &node.capacity[resource];
         match whole * 1000 - quantity::parse(asked).unwrap_or_default() {

@@ -42,7 +42,7 @@ impl Machines for Containers {
             OnKind::Unavailable(reason) => return Err(unavailable(fault.kind, reason)),
         };
         if let Some((test, lack)) = needs {
-            // A node that is off cannot be asked, and the fault itself will say so.
+            // Ignore a failed `docker exec`: the node may be off, which injecting the fault will report.
             let script = format!("{test} >/dev/null || echo lacking");
             let answer = tools::docker(&["exec", "--", container, "sh", "-c", &script], || Error::cluster(""));
             if answer.is_ok_and(|said| !said.is_empty()) {

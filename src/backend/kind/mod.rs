@@ -139,7 +139,7 @@ impl Launcher for KindLauncher {
 pub fn borrow(name: &str, stop: &Stop) -> Result<(Site, Arc<dyn Machines>)> {
     tools::host()?;
     let clusters = tools::kind(&["get", "clusters"], stop, || Error::cluster("kind cannot list its clusters"))?;
-    if !clusters.lines().any(|own| own == name) {
+    if !clusters.lines().any(|cluster| cluster == name) {
         let error = Error::cluster(format!("there is no kind cluster {name:?}"));
         return Err(error.help("create it, or leave --kind-cluster out").suggest(name, clusters.lines()));
     }

@@ -1,4 +1,4 @@
-//! Clusters between scenarios, and a cluster while a scenario has it.
+//! A pool of idle kind clusters, and the loan of one to a scenario.
 
 use std::{
     path::PathBuf,
@@ -57,7 +57,7 @@ impl ClusterPool {
         }
     }
 
-    /// No scenario will have it again.
+    /// Takes a cluster out of use: deletes it, or leaves it running if `keep` is set.
     pub fn retire(&self, cluster: Cluster) {
         if self.keep { self.kept.lock().push(cluster) } else { self.remove(cluster) }
     }
@@ -106,7 +106,7 @@ impl ClusterAccess for Loan {
         &self.connection.api
     }
 
-    /// Its parts restart by themselves; one that stays dead shows as a lost watch.
+    /// The kubelet restarts control-plane components, and one that stays down shows up as a lost watch.
     fn check(&self) -> Result<()> {
         Ok(())
     }

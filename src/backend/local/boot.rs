@@ -21,7 +21,7 @@ pub(super) type Booted = Result<Parts<Children>, StartError>;
 #[derive(Clone)]
 pub struct Boot {
     pub binaries: PathBuf,
-    /// Their version, if they are in our cache. Of the user's own we know nothing, and write nothing beside them.
+    /// The binaries' version, if they are from our cache. `None` with `--bin-dir`, where no etcd data is cached either.
     pub fetched: Option<Version>,
     pub real_time: bool,
 }

@@ -85,7 +85,7 @@ impl Children {
     }
 }
 
-/// All at once, so that the kernel frees their memory side by side.
+/// Kills every process before waiting for any, so that they exit in parallel.
 impl Drop for Children {
     fn drop(&mut self) {
         self.running.lock().iter_mut().for_each(|(_, process)| process.kill());
@@ -126,7 +126,7 @@ impl ControlPlane for Children {
     }
 
     fn check(&self) -> Result<()> {
-        // Their logs could not tell of it: they are in the same folder.
+        // Check for a full disk first: the logs are on the same disk, so they could not report it.
         workspace::check_room(&self.folder)?;
         for (component, process) in self.running.lock().iter_mut() {
             if let Ok(Some(status)) = process.0.try_wait() {

@@ -37,7 +37,7 @@ const PORT_ATTEMPTS: usize = 3;
 pub struct Local {
     source: BinarySource,
     version: Version,
-    /// Asked for, or forced on us by this machine.
+    /// Set by `--real-time`, or when the virtual clock does not work on this machine.
     real_time: AtomicBool,
     binaries: OnceLock<Result<PathBuf>>,
     warm_pool: WarmPool,

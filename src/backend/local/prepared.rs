@@ -23,7 +23,7 @@ pub struct Prepared {
 }
 
 impl Prepared {
-    /// For the programs in this folder of the cache. Other flags could leave other objects, so they have another file.
+    /// The archive for the binaries in this cache folder. Its name hashes the flags, since they affect what etcd holds.
     pub fn beside(binaries: &Path) -> Self {
         let mut flags = DefaultHasher::new();
         components::list(&ClusterSpec::default(), &Network { address: "", port: 0, etcd_scheme: "" }, None)
@@ -49,7 +49,7 @@ impl Prepared {
         let folder = workspace.join(ETCD_FOLDER);
         for file in files::walk(&folder).filter(|file| file.extension().is_none_or(|extension| extension != "tmp")) {
             let mut contents = fs::read(&file)?;
-            // A log is made 64 MB long from the start.
+            // etcd preallocates 64 MB for each WAL file, so drop the unused zeros.
             if file.extension().is_some_and(|extension| extension == "wal") {
                 let used = contents.chunks(PAGE).rposition(|page| page != [0; PAGE]).unwrap_or_default();
                 contents.truncate((used + 2) * PAGE);

@@ -19,7 +19,7 @@ use crate::{
 };
 
 const AT_ONCE: usize = 16;
-/// Admission plugins learn of a new class from a cache, and refuse its users until then.
+/// Admission plugins reject pods that use a new PriorityClass or RuntimeClass until their cache has it.
 const ATTEMPTS: usize = 7;
 /// Cluster time for which a wait may make no progress.
 const TIMEOUT: Duration = Duration::from_secs(90);
@@ -144,7 +144,7 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    /// Waits until there is nothing to complain of, for as long as the complaints get fewer.
+    /// Polls until `complaints` is empty. Fails if their number has not reached a new low for `TIMEOUT`.
     pub fn settle(&self, mut complaints: impl FnMut() -> Result<Vec<String>>) -> Result<()> {
         let clock = &self.api.clock;
         let (mut fewest, mut since) = (usize::MAX, clock.now());
@@ -168,8 +168,8 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Returns once the controller manager has seen every pod and ReplicaSet written so far. Its watches keep
-    /// their order, so it has when it reports the pod of a newer ReplicaSet.
+    /// Returns once the controller manager has seen every pod and ReplicaSet written so far. Watches are ordered, so it
+    /// is enough to create a marker ReplicaSet and wait until its status counts a pod.
     pub fn catch_up(&self) -> Result<()> {
         let name = "kubedrill-marker";
         let (marker, labels) = (REPLICA_SET.named(SPARE_NAMESPACE, name), json!({ name: "" }));

@@ -50,21 +50,25 @@ pub fn build(api: &Api, fleet: &Fleet, capture: &Capture, check: &dyn Fn() -> Re
     workloads::take_over(&builder, &contested)?;
     builder.create_all(&PDB)?;
     builder.create(
-        capture.all(&SERVICE).filter(|own| (own.namespace(), own.name()) != ("default", "kubernetes")),
+        capture.all(&SERVICE).filter(|service| (service.namespace(), service.name()) != ("default", "kubernetes")),
         |_, _| {},
     )?;
     let differences = verify::verify(&builder)?;
     Ok(other_version(capture, fleet.version).into_iter().chain(capture.notes.clone()).chain(differences).collect())
 }
 
-fn other_version(capture: &Capture, own: Version) -> Option<String> {
-    let Version { major, minor, .. } = Version::of_server(&capture.kubernetes).filter(|was| was.minor != own.minor)?;
-    Some(format!("the capture is of Kubernetes {major}.{minor}, but the twin runs {own}; --k8s chooses the version"))
+fn other_version(capture: &Capture, running: Version) -> Option<String> {
+    let Version { major, minor, .. } =
+        Version::of_server(&capture.kubernetes).filter(|was| was.minor != running.minor)?;
+    Some(format!(
+        "the capture is of Kubernetes {major}.{minor}, but the twin runs {running}; --k8s chooses the version"
+    ))
 }
 
 /// A pod is refused unless its ServiceAccount exists. Only the names are known, and only they matter.
 fn create_accounts(builder: &Builder) -> Result<()> {
-    let mut accounts: BTreeSet<_> = builder.capture.all(&NAMESPACE).map(|own| (own.name(), "default")).collect();
+    let mut accounts: BTreeSet<_> =
+        builder.capture.all(&NAMESPACE).map(|namespace| (namespace.name(), "default")).collect();
     for object in &builder.capture.objects {
         let specs = [&object["spec"], &object["spec"]["template"]["spec"]];
         accounts
@@ -76,7 +80,7 @@ fn create_accounts(builder: &Builder) -> Result<()> {
     }))
 }
 
-/// Classes come last, or a claim without one would be given the default.
+/// StorageClasses are created last, or a PVC without a class would be given the default one.
 fn create_storage(builder: &Builder) -> Result<()> {
     builder.create(builder.capture.all(&PV), |_, volume| volume["spec"]["flexVolume"] = sim::volume_source())?;
     builder.create_all(&PVC)?;

@@ -35,8 +35,8 @@ pub fn make_unhealthy(builder: &Builder, fleet: &Fleet) -> Result<()> {
         let condition = |name: &str, status: &str| {
             json!({ "type": name, "status": status, "reason": "Captured", "message": "as it was captured", "lastTransitionTime": now })
         };
-        let captured = node["status"]["conditions"].items().iter().filter(|own| own["type"] != "Ready");
-        let mut conditions: Vec<Value> = captured.map(|own| condition(own["type"].text(), own["status"].text())).collect();
+        let captured = node["status"]["conditions"].items().iter().filter(|reported| reported["type"] != "Ready");
+        let mut conditions: Vec<Value> = captured.map(|reported| condition(reported["type"].text(), reported["status"].text())).collect();
         conditions.push(condition("Ready", verify::readiness(node)));
         let patch = json!({ "status": { "conditions": conditions } });
         (address(node), Request::patch_status(&address(node), PatchType::Strategic, &patch))

@@ -26,7 +26,10 @@ pub fn contested(capture: &Capture) -> HashSet<Target> {
             let written = &workload["spec"]["selector"];
             let is_plain = *kind == REPLICATION_CONTROLLER;
             let selector = if is_plain { Some(Selector::from_labels(written)) } else { Selector::from_api(written) };
-            selectors.entry(workload.namespace()).or_default().extend(selector.map(|own| (address(workload), own)));
+            selectors
+                .entry(workload.namespace())
+                .or_default()
+                .extend(selector.map(|selector| (address(workload), selector)));
         }
     }
     let is_contested = |pod: &&Object| {
@@ -48,7 +51,7 @@ pub fn place(builder: &Builder, contested: &HashSet<Target>) -> Result<()> {
     })
 }
 
-/// The pods that were stuck, Terminating or without a node. Both need the nodes to be as they were.
+/// Recreates the Terminating and unscheduled pods. Call it only once the nodes are in their captured state.
 pub fn add_the_stuck(builder: &Builder, contested: &HashSet<Target>) -> Result<()> {
     let terminating = builder.capture.all(&POD).filter(|pod| pod.is_terminating()).map(address);
     builder
@@ -68,7 +71,7 @@ fn create<'a>(
     contested: &HashSet<Target>,
 ) -> Result<()> {
     builder.create(pods, |pod, value| {
-        // No controller adopts a pod that has one, and a namespace does nothing to what it controls.
+        // Make the Namespace a placeholder owner, so that no controller adopts the pod.
         if contested.contains(&address(pod)) {
             value["metadata"]["ownerReferences"] = builder.controlled_by(&NAMESPACE.named("", pod.namespace()));
         }

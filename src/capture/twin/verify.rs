@@ -81,14 +81,14 @@ pub fn storage(builder: &Builder) -> Result<Vec<String>> {
     let bound: HashSet<_> =
         builder.capture.all(&PVC).map(|claim| (address(claim), claim["spec"]["volumeName"].text())).collect();
     let complaint = |was: &Object| {
-        let (own, reference) = (address(was), &was["spec"]["claimRef"]);
-        if volumes.get(&own).is_none_or(|now| now["spec"]["nodeAffinity"] != was["spec"]["nodeAffinity"]) {
-            return Some(format!("{own} is missing, or differs in its node affinity"));
+        let (target, reference) = (address(was), &was["spec"]["claimRef"]);
+        if volumes.get(&target).is_none_or(|now| now["spec"]["nodeAffinity"] != was["spec"]["nodeAffinity"]) {
+            return Some(format!("{target} is missing, or differs in its node affinity"));
         }
         let claim = PVC.named(reference["namespace"].text(), reference["name"].text());
         let is_bound = claims.get(&claim).is_some_and(|now| now.phase() == "Bound");
         (!is_bound && bound.contains(&(claim.clone(), was.name())))
-            .then(|| format!("{} is not bound to {own}", claim.relative_to("")))
+            .then(|| format!("{} is not bound to {target}", claim.relative_to("")))
     };
     Ok(builder.capture.all(&PV).filter_map(complaint).collect())
 }
@@ -97,7 +97,7 @@ pub fn storage(builder: &Builder) -> Result<Vec<String>> {
 fn controllers(builder: &Builder) -> Result<Vec<String>> {
     let mut unseen = vec![];
     for kind in [&DEPLOYMENT, &REPLICA_SET, &STATEFUL_SET, &DAEMON_SET, &PDB] {
-        // A budget over pods without a controller can never be worked out, and says so.
+        // A PDB over pods without a controller may never be observed, but it does get a DisruptionAllowed condition.
         let is_seen = |object: &Object| object.is_observed() || object.condition("DisruptionAllowed").is_object();
         unseen.extend(
             builder.current(kind)?.into_iter().filter(|(_, object)| !is_seen(object)).map(|(target, _)| target),
@@ -121,12 +121,12 @@ fn pods(builder: &Builder, excused: &mut Notes) -> Result<Vec<String>> {
     let unsettled: HashSet<Target> = marked.map(address).collect();
     let mut differences = vec![];
     for was in builder.capture.all(&POD) {
-        let own = address(was);
-        let now = current.remove(&own);
+        let target = address(was);
+        let now = current.remove(&target);
         if was.node_name().is_empty() && now.as_ref().is_some_and(|now| !now.node_name().is_empty()) {
-            excused.add("had no node when captured, but the twin's scheduler found one", &own);
+            excused.add("had no node when captured, but the twin's scheduler found one", &target);
         }
-        differences.extend(difference(was, now.as_ref(), &builder.uid(&own)).map(|what| (was, what)));
+        differences.extend(difference(was, now.as_ref(), &builder.uid(&target)).map(|what| (was, what)));
     }
     differences.extend(current.values().map(|pod| (pod, "is not in the capture".to_owned())));
     let mut complaints = vec![];
@@ -152,7 +152,7 @@ fn difference(was: &Object, now: Option<&Object>, uid: &str) -> Option<String> {
         return (is_ours && now.condition("PodScheduled").is_null()).then(|| "waits for the scheduler".into());
     }
     let was_ready = capture::state(was).is_none_or(|state| state == ContainerFate::Running);
-    // Not Ready itself, which the node controller takes from the pods of an unready node in its own time.
+    // Compare ContainersReady, since the node controller clears Ready on an unready node's pods at an unknown time.
     let is_alike = now.has_condition("ContainersReady") == was_ready;
     (now.node_name() != was.node_name() || now.is_finished() || !is_alike)
         .then(|| format!("is {} on {}", pod::state(now), now.node_name()))

@@ -23,7 +23,7 @@ const FENCE: &str = "kubedrill-fence";
 
 pub fn take_over(builder: &Builder, contested: &HashSet<Target>) -> Result<()> {
     let capture = builder.capture;
-    // These are not adopted, so their controllers miss them at first, and must be kept from making others.
+    // Terminating and contested pods are not adopted, so a quota must stop their controllers from replacing them.
     let is_left_over = |pod: &&Object| pod.is_terminating() || contested.contains(&address(pod));
     let left_over: Vec<&Object> = capture.all(&POD).filter(is_left_over).collect();
     let fenced: BTreeSet<&str> = left_over.iter().map(|pod| pod.namespace()).collect();
@@ -101,7 +101,7 @@ fn relabel_stateful_pods(builder: &Builder) -> Result<()> {
     })
 }
 
-/// Raises or lifts a quota that lets nobody create a pod in these namespaces, and waits until that has effect.
+/// Creates or deletes a ResourceQuota of zero pods in these namespaces, and waits until that takes effect.
 fn set_fences(builder: &Builder, namespaces: &BTreeSet<&str>, raised: bool) -> Result<()> {
     let quota = json!({ "metadata": { "name": FENCE }, "spec": { "hard": { "count/pods": "0" } } });
     builder.send(namespaces.iter().map(|namespace| {
@@ -110,7 +110,7 @@ fn set_fences(builder: &Builder, namespaces: &BTreeSet<&str>, raised: bool) -> R
         let request = if raised { Request::create(&QUOTA, namespace, &quota) } else { lift() };
         (fence, request)
     }))?;
-    // It must get past the strictest Pod Security level, which is checked before quotas.
+    // The probe pod must pass the restricted Pod Security level, which is checked before quotas.
     let mut probe = json!({ "metadata": { "generateName": FENCE }, "spec": idle_pod() });
     probe["spec"]["containers"][0]["securityContext"] = json!({
         "runAsNonRoot": true, "allowPrivilegeEscalation": false,

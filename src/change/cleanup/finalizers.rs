@@ -22,14 +22,14 @@ const GRACE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finalizers {
-    /// Without a name, every object there that has `labels`.
+    /// With an empty name, every object of that kind in the namespace that matches `labels`.
     pub target: Target,
     labels: Value,
     pub names: Vec<String>,
     is_from_manifest: bool,
 }
 
-/// Those of `metadata` that `old` lacks. Kubernetes' own protect data, and it takes them off itself.
+/// The finalizers in `metadata` but not in `old`. Built-in ones protect data, so they are left to Kubernetes.
 fn added(metadata: &Value, old: &Value) -> Vec<String> {
     let is_upstream = |name: &str| name.contains("kubernetes.io/") || !name.contains('/');
     let new = metadata["finalizers"].items().iter().filter(|name| !old["finalizers"].items().contains(name));
@@ -46,7 +46,7 @@ impl Executor<'_> {
             }
         };
         plan(write.target.clone(), &Value::Null, added(&after["metadata"], &old["metadata"]));
-        let [template, old_template] = [&**after, old].map(|own| &own["spec"]["template"]["metadata"]);
+        let [template, old_template] = [&**after, old].map(|object| &object["spec"]["template"]["metadata"]);
         let selector = &after["spec"]["selector"]["matchLabels"];
         let labels = if selector.is_null() { &template["labels"] } else { selector };
         if write.target.kind.is_workload() {
@@ -63,7 +63,7 @@ impl Executor<'_> {
             "" => api.list(kind, &ours.target.namespace)?,
             _ => api.get(&ours.target)?.into_iter().collect(),
         };
-        let is_ours = |name: &&str| ours.names.iter().any(|own| own == name);
+        let is_ours = |name: &&str| ours.names.iter().any(|added| added == name);
         held.retain(|object| {
             object.is_terminating()
                 && object.finalizers().any(|name| is_ours(&name))

@@ -20,7 +20,7 @@ use crate::{
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TakenFields {
     pub subject: Subject,
-    /// What the others have lost to us, and what was under our name before the run.
+    /// The fields that we took from other managers, and those that our field manager owned before the run.
     taken: Managers,
 }
 
@@ -45,11 +45,12 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// An object has one such entry, from before its first edit, so that only a rollback past that gives fields back.
+    /// Each object has one journal entry for this, made before its first edit, so ownership is returned only by a
+    /// rollback that undoes that edit.
     pub(super) fn note_taken(&self, subject: &Subject, now: &Managers, mut more: Managers) {
         let mut journal = self.journal.lock();
-        let known = journal.cleanups_mut().find_map(|own| match own {
-            Cleanup::Managers(own) if own.subject == *subject => Some(&mut own.taken),
+        let known = journal.cleanups_mut().find_map(|cleanup| match cleanup {
+            Cleanup::Managers(cleanup) if cleanup.subject == *subject => Some(&mut cleanup.taken),
             _ => None,
         });
         if let Some(taken) = known {
@@ -61,7 +62,7 @@ impl Executor<'_> {
         self.plan(Cleanup::Managers(TakenFields { subject: subject.clone(), taken: more }));
     }
 
-    /// By name, since a copy that replaced the object has had our undo too.
+    /// Finds the object by name and not by UID, since the undo is also applied to a copy that replaced it.
     pub(super) fn give_back_fields(&self, TakenFields { subject, taken }: &TakenFields) -> Result<()> {
         let api = self.backend.api();
         retry(|| {

@@ -1,4 +1,4 @@
-//! Removing what Kubernetes made of our writes, once the writes themselves are undone.
+//! Cleaning up the side effects of our writes, once the writes themselves are undone.
 //!
 //! Each cleanup is recorded before the write that causes it. It goes in rounds, since it waits for controllers, and any
 //! round may be repeated.
@@ -38,10 +38,16 @@ pub enum Cleanup {
 impl fmt::Display for Cleanup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Finalizers(own) => write!(f, "remove our finalizers {}", own.names.join(", ")),
-            Self::Storage(own) => write!(f, "remove the claims and volumes that the run caused in {}", own.namespace),
-            Self::Revisions(own) => write!(f, "put back the history of {}", own.subject.target.relative_to("")),
-            Self::Managers(own) => write!(f, "give back the fields of {}", own.subject.target.relative_to("")),
+            Self::Finalizers(finalizers) => write!(f, "remove our finalizers {}", finalizers.names.join(", ")),
+            Self::Storage(storage) => {
+                write!(f, "remove the PVCs and volumes that the run caused in {}", storage.namespace)
+            }
+            Self::Revisions(revisions) => {
+                write!(f, "put back the history of {}", revisions.subject.target.relative_to(""))
+            }
+            Self::Managers(managers) => {
+                write!(f, "give back the fields of {}", managers.subject.target.relative_to(""))
+            }
         }
     }
 }
@@ -60,15 +66,17 @@ impl Cleanup {
             Self::Revisions(Revisions { subject, .. }) | Self::Managers(TakenFields { subject, .. }) => {
                 Some(&mut subject.target.kind)
             }
-            Self::Finalizers(own) => Some(&mut own.target.kind),
+            Self::Finalizers(finalizers) => Some(&mut finalizers.target.kind),
             Self::Storage(_) => None,
         }
     }
 
-    /// Takes in a later one, if both must be done as one.
+    /// Merges `later` into this cleanup if both restore the same workload's revisions. Returns whether it did.
     pub(super) fn join(&mut self, later: &Self) -> bool {
         match (self, later) {
-            (Self::Revisions(own), Self::Revisions(later)) if own.subject == later.subject => own.join(later),
+            (Self::Revisions(earlier), Self::Revisions(later)) if earlier.subject == later.subject => {
+                earlier.join(later)
+            }
             _ => return false,
         }
         true
@@ -91,12 +99,12 @@ pub struct Round {
     pub position: u64,
     /// Since its first round.
     pub waited: Duration,
-    /// Fields are given back only now, since the other cleanups and the node controller still write.
+    /// Field ownership is returned only in the last round, after other cleanups and the node controller have written.
     pub is_last: bool,
 }
 
 impl Executor<'_> {
-    /// Notes what will have to be cleaned up after `write`. The write's own entry stores it. Returns warnings.
+    /// Records the cleanups that `write` will need, to be stored with its own journal entry. Returns warnings.
     pub(super) fn foresee_traces(&self, write: &Write) -> Result<Vec<String>> {
         let after = Object::new(write.after.clone());
         self.foresee_finalizers(write, &after);
@@ -117,7 +125,7 @@ impl Executor<'_> {
     /// Does what can be done now, and returns what remains.
     pub fn clean_up(&self, round: &Round) -> Vec<String> {
         let mut cleanups = self.journal.lock().cleanups(round.position);
-        cleanups.sort_by_key(|(_, own)| matches!(own, Cleanup::Managers(_)));
+        cleanups.sort_by_key(|(_, cleanup)| matches!(cleanup, Cleanup::Managers(_)));
         let mut remaining = vec![];
         for (serials, cleanup) in cleanups {
             if cleanup.subject().is_some_and(|subject| self.journal.lock().is_written_since(serials[0], subject)) {
@@ -125,13 +133,13 @@ impl Executor<'_> {
                 continue;
             }
             let result = match &cleanup {
-                Cleanup::Finalizers(own) => self.remove_finalizers(own, round.waited),
-                Cleanup::Storage(own) => self.remove_storage(own),
-                Cleanup::Revisions(own) => self.restore_revisions(own),
-                Cleanup::Managers(own) if round.is_last => self.give_back_fields(own).map(|()| None),
+                Cleanup::Finalizers(finalizers) => self.remove_finalizers(finalizers, round.waited),
+                Cleanup::Storage(storage) => self.remove_storage(storage),
+                Cleanup::Revisions(revisions) => self.restore_revisions(revisions),
+                Cleanup::Managers(managers) if round.is_last => self.give_back_fields(managers).map(|()| None),
                 Cleanup::Managers(_) => continue,
             };
-            // An object can come to be held by our finalizer for as long as anything of ours is being deleted.
+            // Keep finalizer cleanups until the end: any deletion still pending can get stuck on one of our finalizers.
             let must_stay = || {
                 matches!(cleanup, Cleanup::Finalizers(_))
                     && !(round.is_last && self.journal.lock().reversals(0).is_empty())

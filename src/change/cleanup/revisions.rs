@@ -24,7 +24,7 @@ use crate::{
 };
 
 const LIMIT: &str = "revisionHistoryLimit";
-/// Added to a limit that our revisions would pass, or the controller would drop the oldest of the owner's.
+/// Added to revisionHistoryLimit while our revisions would exceed it, so that the controller prunes no original ones.
 const HEADROOM: i64 = 1000;
 const EARLIER_NUMBERS: &str = "deployment.kubernetes.io/revision-history";
 
@@ -43,21 +43,23 @@ pub struct Revisions {
 struct Known {
     uid: String,
     number: i64,
-    /// Those that the controller may change because of us: it copies a Deployment's, and never takes one off.
+    /// Original values of the annotations that our write may change: the controller copies a Deployment's annotations
+    /// to its ReplicaSet and never removes them.
     annotations: Map<String, Value>,
 }
 
 impl Revisions {
     pub fn join(&mut self, later: &Self) {
         for known in &mut self.known {
-            let same = later.known.iter().filter(|own| own.uid == known.uid);
-            for (key, value) in same.flat_map(|own| own.annotations.clone()) {
+            let same = later.known.iter().filter(|newer| newer.uid == known.uid);
+            for (key, value) in same.flat_map(|newer| newer.annotations.clone()) {
                 known.annotations.entry(key).or_insert(value);
             }
         }
-        // An edit that only goes back to the owner's value says nothing of whose a revision is.
-        let goes_back =
-            |edit: &&FieldEdit| self.edits.iter().any(|own| own.path == edit.path && own.before == edit.after);
+        // An edit that restores the original value does not identify a revision as ours.
+        let goes_back = |edit: &&FieldEdit| {
+            self.edits.iter().any(|earlier| earlier.path == edit.path && earlier.before == edit.after)
+        };
         let more: Vec<FieldEdit> = later.edits.iter().filter(|edit| !goes_back(edit)).cloned().collect();
         self.edits.extend(more);
         self.limit = self.limit.or(later.limit);
@@ -79,7 +81,7 @@ impl Executor<'_> {
         Ok(rollout::history(subject.uid.as_deref().unwrap_or_default(), all))
     }
 
-    /// What the account would need, and lacks, to put a history back.
+    /// The RBAC permission that the account lacks to restore the revision history, if any.
     fn lacking_for(&self, target: &Target) -> Result<Option<String>> {
         let revisions = rollout::history_kind(&target.kind).named(&target.namespace, "");
         for verb in ["list", "patch", "delete"].into_iter().filter(|_| self.journal_store().is_some()) {
@@ -90,7 +92,7 @@ impl Executor<'_> {
         Ok(None)
     }
 
-    /// For the guards: a revision of ours that would have to stay.
+    /// For the guards: reports a revision that the write would create and that this account could not remove.
     pub(in crate::change) fn lasting_revision(
         &self,
         target: &Target,
@@ -149,10 +151,12 @@ impl Executor<'_> {
         Ok(vec![])
     }
 
-    /// Unless someone has changed it meanwhile.
+    /// Sets revisionHistoryLimit to `to`, unless it is no longer `from`.
     fn change_limit(&self, subject: &Subject, from: i64, to: i64) -> Result<()> {
         retry(|| {
-            let Some(workload) = self.find(subject)?.filter(|own| own["spec"][LIMIT] == from) else { return Ok(()) };
+            let Some(workload) = self.find(subject)?.filter(|workload| workload["spec"][LIMIT] == from) else {
+                return Ok(());
+            };
             let version = &workload["metadata"]["resourceVersion"];
             let patch = json!({ "metadata": { "resourceVersion": version }, "spec": { LIMIT: to } });
             Ok(self.backend.api().call(&Request::patch(&subject.target, PatchType::Merge, &patch)).map(drop)?)
@@ -183,14 +187,14 @@ impl Executor<'_> {
             return waiting(&format!("still has our revision {}", revision.name()));
         }
         let number =
-            |revision: &Object| revisions.known(revision).map_or(rollout::revision(revision), |own| own.number);
+            |revision: &Object| revisions.known(revision).map_or(rollout::revision(revision), |known| known.number);
         // After a rollout of someone else's, the current revision must stay the highest.
         let may_go_back = history.iter().all(|older| number(older) < number(&current));
         let mut has_written = false;
         for revision in history.iter().chain(may_go_back.then_some(&current)) {
             let copied = if revision.uid() == current.uid() { workload.annotations() } else { &Value::Null };
             has_written |=
-                revisions.known(revision).map_or(Ok(false), |own| self.renumber(subject, revision, own, copied))?;
+                revisions.known(revision).map_or(Ok(false), |known| self.renumber(subject, revision, known, copied))?;
         }
         if has_written {
             // The next round shows whether a controller with a stale cache has changed it again.
@@ -217,7 +221,8 @@ impl Executor<'_> {
         Ok(pods.iter().any(|pod| runs_it(&pod)))
     }
 
-    /// Whether it had to write. The controller would put back an annotation that is among the `copied` ones.
+    /// Restores a revision's number and annotations, and returns whether it wrote. Annotations in `copied` are skipped,
+    /// since the controller would set them again.
     fn renumber(&self, subject: &Subject, revision: &Object, known: &Known, copied: &Value) -> Result<bool> {
         let mut annotations = known.annotations.clone();
         let mut patch = json!({ "metadata": { "resourceVersion": revision["metadata"]["resourceVersion"] } });

@@ -1,4 +1,4 @@
-//! The PersistentVolumeClaims that a StatefulSet made because of us, and the volumes provisioned for our claims.
+//! Removing the PVCs that a StatefulSet created because of our changes, and the PVs provisioned for our PVCs.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -21,20 +21,20 @@ const MOST_CLAIMS: usize = 10_000;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Storage {
     pub namespace: String,
-    /// Claims that did not exist. Absent if the whole namespace is ours.
+    /// The PVCs that did not exist before our write. `None` if the whole namespace is ours.
     claims: Option<Vec<String>>,
-    /// What makes them, if we do not apply and delete them ourselves.
+    /// The StatefulSet that creates the PVCs. `None` if we apply and delete them ourselves.
     stateful_set: Option<String>,
-    /// The UIDs of the volumes that earlier claims of these names have left.
+    /// The UIDs of the PVs left by earlier PVCs with the same names.
     older_volumes: Vec<String>,
 }
 
 impl Storage {
     pub fn names(&self, claim: &str) -> bool {
-        self.claims.as_ref().is_none_or(|names| names.iter().any(|own| own == claim))
+        self.claims.as_ref().is_none_or(|names| names.iter().any(|name| name == claim))
     }
 
-    /// Whether the volume was made for one of the claims. A provisioner names it after the claim's UID.
+    /// Whether the PV was provisioned for one of these PVCs. Provisioners name a PV after its PVC's UID.
     fn caused(&self, volume: &Object) -> bool {
         let claim = &volume["spec"]["claimRef"];
         claim["namespace"] == self.namespace
@@ -53,7 +53,7 @@ impl Executor<'_> {
             _ if *kind == STATEFUL_SET && stateful_set::claim_names(after).next().is_some() => {
                 let existing = api.list(&PVC, &target.namespace)?;
                 let names = stateful_set::claim_names(after).take(MOST_CLAIMS);
-                (&target.namespace, Some(names.filter(|name| existing.iter().all(|own| own.name() != name)).collect()))
+                (&target.namespace, Some(names.filter(|name| existing.iter().all(|pvc| pvc.name() != name)).collect()))
             }
             _ => return Ok(()),
         };
@@ -63,7 +63,8 @@ impl Executor<'_> {
         let stateful_set = (*kind == STATEFUL_SET).then(|| target.name.clone());
         let mut storage = Storage { namespace: namespace.clone(), claims, stateful_set, older_volumes: vec![] };
         let volumes = Reader::list(api, &PV, "")?.unwrap_or_default();
-        storage.older_volumes = volumes.iter().filter(|own| storage.caused(own)).map(|own| own.uid().into()).collect();
+        storage.older_volumes =
+            volumes.iter().filter(|volume| storage.caused(volume)).map(|volume| volume.uid().into()).collect();
         self.plan(Cleanup::Storage(storage));
         Ok(())
     }
@@ -73,10 +74,10 @@ impl Executor<'_> {
         let maker = storage.stateful_set.as_ref().map(|name| api.get(&STATEFUL_SET.named(namespace, name)));
         let maker = maker.transpose()?.flatten();
         if let Some(set) = maker.as_ref().filter(|set| set.is_terminating() || !set.is_observed()) {
-            return Ok(Some(format!("{} can still make claims", STATEFUL_SET.target(set).relative_to(""))));
+            return Ok(Some(format!("{} can still make PVCs", STATEFUL_SET.target(set).relative_to(""))));
         }
         let claims = if storage.claims.is_some() { api.list(&PVC, namespace)? } else { vec![] };
-        // Someone may have scaled the set up since, or made a claim of the name that ours had.
+        // Someone may have scaled the StatefulSet up since, or created a PVC with the same name as ours.
         let stays = |claim: &Object| match &maker {
             Some(set) => stateful_set::wants_claim(set, claim.name()),
             None => storage.stateful_set.is_none() && !claim.is_terminating(),
@@ -88,10 +89,10 @@ impl Executor<'_> {
             }
             remaining = Some(PVC.target(claim));
         }
-        let is_in_use = |volume: &Object| claims.iter().any(|own| volume["spec"]["claimRef"]["uid"] == own.uid());
+        let is_in_use = |volume: &Object| claims.iter().any(|pvc| volume["spec"]["claimRef"]["uid"] == pvc.uid());
         let volumes = Reader::list(api, &PV, "")?.unwrap_or_default();
         for volume in volumes.iter().filter(|volume| storage.caused(volume) && !is_in_use(volume)) {
-            // Deleting the object would leave the disk behind it. This way its provisioner deletes both.
+            // Deleting the PV would leak its disk. With the Delete reclaim policy, the provisioner deletes both.
             if volume["spec"]["persistentVolumeReclaimPolicy"] != "Delete" {
                 let patch = json!({ "metadata": { "uid": volume.uid() }, "spec": { "persistentVolumeReclaimPolicy": "Delete" } });
                 self.try_once(&Request::patch(&PV.target(volume), PatchType::Merge, &patch))?;

@@ -23,7 +23,7 @@ pub enum Harm {
     /// A controller puts it right again.
     Disturbed,
     Destroyed,
-    /// It stays, and cannot be made what it was.
+    /// The object survives, but cannot be restored to its original state.
     Altered,
 }
 

@@ -11,7 +11,8 @@ use crate::{
     },
 };
 
-/// Whether the DaemonSet controller would start this pod there. Its own tolerations cover passing conditions.
+/// Whether the DaemonSet controller would run this pod on `node`. Node condition taints are ignored, since DaemonSet
+/// pods tolerate most of them and they are temporary.
 pub(super) fn suits(pod: &Object, node: &Object) -> bool {
     let lets_in = |taint: &Taint| taint.effect == taint::PREFER_NO_SCHEDULE || taint.is_tolerated_by(pod);
     selector::unmet_node_choice(pod, node).is_empty() && Taint::own_on(node).iter().all(lets_in)
@@ -53,17 +54,21 @@ impl Forecast<'_> {
         let mut pods = self.cluster.pods_on(node)?;
         pods.retain(|pod| !pod.belongs_to_its_node() && !pod.is_finished());
 
-        let is_evicted = |pod: &Object| ends_pods || Taint::of_node_controller().any(|own| own.evicts(pod));
+        let is_evicted = |pod: &Object| ends_pods || Taint::of_node_controller().any(|taint| taint.evicts(pod));
         let (evicted, staying): (Vec<Object>, Vec<Object>) = pods.into_iter().partition(is_evicted);
         let mut found = self.of_emptying(node, &evicted, &format!("the {noun} evicts it"))?;
         let cut_off = self.of_losing(&staying, "")?.into_iter();
-        found.extend(cut_off.map(|own| Consequence { harm: Harm::Disturbed, why: "its node fails".into(), ..own }));
+        found.extend(cut_off.map(|consequence| Consequence {
+            harm: Harm::Disturbed,
+            why: "its node fails".into(),
+            ..consequence
+        }));
         Ok(found)
     }
 
-    /// For `pods` that leave a node to which none can come back.
+    /// The consequences of evicting `pods` from a node that accepts no replacements.
     pub fn of_emptying(&self, node: &str, pods: &[Object], how: &str) -> Result<Vec<Consequence>> {
-        // Without a status it has no room.
+        // A Node without a status has no allocatable resources, so no pod fits on it.
         let closed = Object::new(serde_json::json!({ "kind": NODE.name, "metadata": { "name": node } }));
         Ok([self.of_losing(pods, how)?, self.of_preemption(Some(&closed), pods, None)?].concat())
     }

@@ -1,4 +1,4 @@
-//! What writing or deleting a namespaced object does to others: claims, adopted pods, dependents, history.
+//! What writing or deleting a namespaced object does to others: PVCs, adopted pods, dependents, history.
 
 use serde_json::json;
 
@@ -102,7 +102,9 @@ impl Forecast<'_> {
         if after.owners().any(|owner| !before.owners().any(|old| old == owner)) {
             return Some("with a new owner, the garbage collector deletes it once that owner is gone".into());
         }
-        if before.is_terminating() && before.finalizers().any(|own| !after.finalizers().any(|kept| kept == own)) {
+        if before.is_terminating()
+            && before.finalizers().any(|finalizer| !after.finalizers().any(|kept| kept == finalizer))
+        {
             return Some("it is being deleted, and only its finalizers hold it".into());
         }
         let deadlines: &[&str] = match kind {
@@ -130,7 +132,9 @@ impl Forecast<'_> {
             {
                 let all = self.theirs(orphans, after.namespace())?;
                 found.extend(
-                    all.iter().filter(|own| adopts(kind, after, own)).map(|own| lost(orphans, own, kind, after)),
+                    all.iter()
+                        .filter(|orphan| adopts(kind, after, orphan))
+                        .map(|orphan| lost(orphans, orphan, kind, after)),
                 );
             }
             let is_relabelled = |old: &&Object| old.labels() != after.labels() && old.controller().is_null();
@@ -139,8 +143,8 @@ impl Forecast<'_> {
                 for parent in parents(orphans) {
                     let all = self.cluster.list(parent, after.namespace())?.unwrap_or_default();
                     let new_parents =
-                        all.iter().filter(|own| adopts(parent, own, after) && !adopts(parent, own, before));
-                    found.extend(new_parents.map(|own| lost(orphans, before, parent, own)));
+                        all.iter().filter(|adopter| adopts(parent, adopter, after) && !adopts(parent, adopter, before));
+                    found.extend(new_parents.map(|adopter| lost(orphans, before, parent, adopter)));
                 }
             }
         }
@@ -164,11 +168,9 @@ impl Forecast<'_> {
                 history.retain(|job| job.has_condition(condition));
             }
             history.truncate(history.len().saturating_sub(after["spec"][field].int().unsigned_abs() as usize));
-            found.extend(
-                history
-                    .iter()
-                    .map(|own| Consequence::new(kept, own, Harm::Destroyed, format!("it is past the new {field}"))),
-            );
+            found.extend(history.iter().map(|revision| {
+                Consequence::new(kept, revision, Harm::Destroyed, format!("it is past the new {field}"))
+            }));
         }
         Ok(found)
     }
@@ -185,7 +187,7 @@ impl Forecast<'_> {
         let fate = |claim: &Object| {
             let ordinal = stateful_set::claim_ordinal(after, claim.name())?;
             let why = match (old.contains(&ordinal), new.contains(&ordinal)) {
-                (true, false) if when_scaled => "its StatefulSet deletes the claims of the pods that it scales away",
+                (true, false) if when_scaled => "its StatefulSet deletes the PVCs of the pods that it scales away",
                 (false, true) => "the StatefulSet takes it over, and deletes it in the rollback",
                 (true, true) if is_removed_later => "the StatefulSet deletes it in the rollback",
                 _ => return None,
@@ -195,7 +197,7 @@ impl Forecast<'_> {
         Ok(self.theirs(&PVC, after.namespace())?.iter().filter_map(fate).collect())
     }
 
-    /// An HPA can scale its workload to either bound, and a new one leaves the count behind when it goes.
+    /// An HPA can scale its workload to either bound, and deleting a new HPA does not restore the replica count.
     fn of_autoscaler(&self, before: Option<&Object>, after: &Object) -> Result<Vec<Consequence>> {
         let (spec, mut found) = (&after["spec"], vec![]);
         let scalable = [&DEPLOYMENT, &STATEFUL_SET, &REPLICA_SET];
@@ -203,7 +205,7 @@ impl Forecast<'_> {
             return Ok(found);
         };
         let all = self.all(kind, after.namespace())?;
-        let workload = all.iter().find(|own| spec["scaleTargetRef"]["name"] == own.name());
+        let workload = all.iter().find(|candidate| spec["scaleTargetRef"]["name"] == candidate.name());
         let Some(workload) = workload.filter(|_| before.is_none_or(|before| before["spec"] != *spec)) else {
             return Ok(found);
         };
@@ -224,10 +226,10 @@ impl Forecast<'_> {
         Ok(found)
     }
 
-    /// A claim that waits for its first pod is bound for good, and in that pod's zone.
+    /// A WaitForFirstConsumer PVC is bound permanently, in the zone of the first pod that mounts it.
     fn of_first_consumer(&self, kind: &Kind, before: Option<&Object>, after: &Object) -> Result<Vec<Consequence>> {
-        let mounted = |own: &Object| -> Vec<String> {
-            let pod = sample(kind, own).filter(|_| own["spec"]["replicas"] != 0);
+        let mounted = |object: &Object| -> Vec<String> {
+            let pod = sample(kind, object).filter(|_| object["spec"]["replicas"] != 0);
             pod.iter().flat_map(claims_of).map(Into::into).collect()
         };
         let (mut names, old) = (mounted(after), before.map(mounted).unwrap_or_default());
@@ -238,9 +240,10 @@ impl Forecast<'_> {
         Ok(claims.iter().map(|claim| Consequence::new(&PVC, claim, Harm::Altered, why)).collect())
     }
 
-    /// A new claim takes a volume that waits for one, and the volume is reclaimed when the rollback deletes the claim.
+    /// A new PVC can bind an Available PV, which is then reclaimed when the rollback deletes the PVC.
     fn of_binding(&self, kind: &Kind, before: Option<&Object>, after: &Object) -> Result<Vec<Consequence>> {
-        let grows = |old: &Object| stateful_set::ordinals(after).any(|own| !stateful_set::ordinals(old).contains(&own));
+        let grows =
+            |old: &Object| stateful_set::ordinals(after).any(|ordinal| !stateful_set::ordinals(old).contains(&ordinal));
         let claims = match before {
             None if *kind == PVC => std::slice::from_ref(&**after),
             _ if *kind == STATEFUL_SET && before.is_none_or(grows) => after["spec"]["volumeClaimTemplates"].items(),
@@ -253,7 +256,8 @@ impl Forecast<'_> {
         volumes.retain(|volume| volume.phase() == "Available");
         let classes = if volumes.is_empty() { None } else { self.cluster.list(&STORAGE_CLASS, "")? };
         let is_default = |class: &str| {
-            let marked = |own: &&Object| own.annotations()["storageclass.kubernetes.io/is-default-class"] == "true";
+            let marked =
+                |candidate: &&Object| candidate.annotations()["storageclass.kubernetes.io/is-default-class"] == "true";
             classes.as_ref().is_none_or(|all| all.iter().find(marked).map_or("", Object::name) == class)
         };
         let fits = |volume: &Object, claim: &serde_json::Value| {
@@ -261,17 +265,20 @@ impl Forecast<'_> {
             let class = offer["storageClassName"].text();
             wish["volumeName"].as_str().map_or_else(
                 || {
-                    wish["storageClassName"].as_str().map_or_else(|| is_default(class), |own| own == class)
-                        && offer["claimRef"]["namespace"].as_str().is_none_or(|own| own == after.namespace())
+                    wish["storageClassName"].as_str().map_or_else(|| is_default(class), |wanted| wanted == class)
+                        && offer["claimRef"]["namespace"]
+                            .as_str()
+                            .is_none_or(|namespace| namespace == after.namespace())
                         && quantity::resources(&offer["capacity"]).get("storage")
                             >= quantity::resources(&wish["resources"]["requests"]).get("storage")
                         && wish["accessModes"].items().iter().all(|mode| offer["accessModes"].items().contains(mode))
-                        && Selector::from_api(&wish["selector"]).is_none_or(|own| own.matches(volume.labels()))
+                        && Selector::from_api(&wish["selector"])
+                            .is_none_or(|selector| selector.matches(volume.labels()))
                 },
                 |name| name == volume.name(),
             )
         };
-        let why = "the new claim can bind it, and it is then reclaimed in the rollback";
+        let why = "the new PVC can bind it, and it is then reclaimed in the rollback";
         volumes.retain(|volume| claims.iter().any(|claim| fits(volume, claim)));
         Ok(volumes.iter().map(|volume| Consequence::new(&PV, volume, Harm::Altered, why)).collect())
     }

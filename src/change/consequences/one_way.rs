@@ -15,7 +15,7 @@ fn reason(kind: &Kind, edit: &FieldEdit, before: &Object) -> Option<&'static str
     let was_unset = edit.before.text().is_empty() && !edit.before.is_number();
     Some(match (&*kind.name, &edit.keys()[..]) {
         ("ConfigMap" | "Secret", ["immutable"]) if edit.after.is_true() => "an immutable object stays so",
-        ("PersistentVolumeClaim", ["spec", "resources", "requests", "storage"]) => "a claim cannot shrink again",
+        ("PersistentVolumeClaim", ["spec", "resources", "requests", "storage"]) => "a PVC cannot shrink again",
         ("PersistentVolumeClaim", ["spec", "storageClassName" | "volumeName" | "volumeAttributesClassName"])
         | ("Node", ["spec", "podCIDR" | "podCIDRs" | "providerID"])
             if was_unset =>
@@ -49,7 +49,8 @@ impl Forecast<'_> {
             schema => schema?,
         };
         let why = |edit: &FieldEdit| {
-            let step = |own: &Segment| if let Segment::Key(key) = own { Step::Field(key.clone()) } else { Step::Any };
+            let step =
+                |segment: &Segment| if let Segment::Key(key) = segment { Step::Field(key.clone()) } else { Step::Any };
             let path: Vec<Step> = edit.path.iter().map(step).collect();
             let rule = schema.as_ref().and_then(|schema| schema.transition_rules(&path).pop());
             let by_rule = rule.map(|rule| format!("its schema judges it by its old value ({rule})"));

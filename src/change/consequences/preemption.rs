@@ -28,7 +28,8 @@ pub(super) fn pod_from(owner: &Object, template: &Value) -> Object {
         let containers = spec.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
         for resources in containers.filter_map(|container| container.get_mut("resources")?.as_object_mut()) {
             let [limits, requests] = ["limits", "requests"].map(|key| resources.get(key).cloned().unwrap_or_default());
-            let merged = limits.entries().chain(requests.entries()).map(|(name, own)| (name.clone(), own.clone()));
+            let merged =
+                limits.entries().chain(requests.entries()).map(|(name, amount)| (name.clone(), amount.clone()));
             resources.insert("requests".into(), merged.collect());
         }
     }
@@ -48,7 +49,7 @@ pub(super) fn sample(kind: &Kind, object: &Object) -> Option<Object> {
     Some(pod_from(object, if *kind == POD { object } else { &spec["template"] }))
 }
 
-/// A copy of `pod` that is no other pod. One with a node can go nowhere else.
+/// A copy of `pod` with a fresh UID. A non-empty `node` pins it to that node.
 fn another(pod: &Object, priority: i64, node: &str) -> Object {
     let mut copy = json!({ "metadata": pod["metadata"], "spec": pod["spec"] });
     copy["metadata"]["uid"] = json!(format!("new-{}", fastrand::u64(..)));
@@ -71,12 +72,12 @@ fn surge(deployment: &Object, replicas: i64) -> i64 {
 pub(super) fn open_nodes(pod: &Object, around: &mut Surroundings) -> Vec<Verdict> {
     around.volumes = claims_of(pod).map(|claim| (claim.to_owned(), None)).collect();
     let mut verdicts = explain::verdicts(pod, around);
-    verdicts.retain(|own| own.obstacles.is_empty() && ["", &own.node].contains(&pod.node_name()));
+    verdicts.retain(|verdict| verdict.obstacles.is_empty() && ["", &verdict.node].contains(&pod.node_name()));
     verdicts
 }
 
 pub(super) fn claims_of(pod: &Object) -> impl Iterator<Item = &str> {
-    pod["spec"]["volumes"].items().iter().filter_map(|own| own["persistentVolumeClaim"]["claimName"].as_str())
+    pod["spec"]["volumes"].items().iter().filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
 }
 
 /// Places each of `incoming` in turn, and returns the pods that might have to make room.
@@ -89,13 +90,14 @@ fn victims(nodes: Vec<Object>, pods: Vec<Object>, mut incoming: Vec<Object>) -> 
         // With a rule that only the scheduler can work out, a node with room may be no use.
         if free.first().is_none_or(|verdict| !verdict.unknowns.is_empty()) {
             let (lower, others) =
-                around.pods.iter().cloned().partition::<Vec<_>, _>(|own| own.priority() < pod.priority());
+                around.pods.iter().cloned().partition::<Vec<_>, _>(|other| other.priority() < pod.priority());
             let mut cleared =
                 open_nodes(&pod, &mut Surroundings { nodes: around.nodes.clone(), pods: others, volumes: vec![] });
-            cleared.retain(|verdict| !free.iter().any(|own| own.node == verdict.node));
-            let at_risk = lower.into_iter().filter(|own| cleared.iter().any(|verdict| verdict.node == own.node_name()));
+            cleared.retain(|verdict| !free.iter().any(|fitting| fitting.node == verdict.node));
+            let at_risk =
+                lower.into_iter().filter(|other| cleared.iter().any(|verdict| verdict.node == other.node_name()));
             victims.extend(
-                at_risk.filter(|own| !victims.iter().any(|known| known.uid() == own.uid())).collect::<Vec<_>>(),
+                at_risk.filter(|other| !victims.iter().any(|known| known.uid() == other.uid())).collect::<Vec<_>>(),
             );
             chosen = chosen.or(cleared.first().map(|verdict| verdict.node.clone()));
         }
@@ -111,7 +113,8 @@ impl Priorities {
     /// Whether any pod can have a lower priority than `pod`, which is allowed to preempt.
     fn may_preempt(&self, pod: &Object, priority: i64) -> bool {
         let policy = self.class_of(pod).map_or(&pod["spec"], |class| &**class)["preemptionPolicy"].text();
-        let is_above = |classes: &Vec<Object>| priority > 0 || classes.iter().any(|own| own["value"].int() < priority);
+        let is_above =
+            |classes: &Vec<Object>| priority > 0 || classes.iter().any(|class| class["value"].int() < priority);
         policy != "Never" && self.0.as_ref().is_none_or(is_above)
     }
 
@@ -122,7 +125,8 @@ impl Priorities {
         self.0.iter().flatten().find(is_it)
     }
 
-    /// Without the classes, it is that of other pods of the class, or else as high as can be.
+    /// The pod's priority. If PriorityClasses cannot be listed, it is taken from another pod of the same class, or else
+    /// assumed to be the maximum (0 for a pod without a class).
     fn of(&self, pod: &Object, others: &[Object]) -> i64 {
         let name = pod["spec"]["priorityClassName"].text();
         if self.0.is_some() {
@@ -142,11 +146,13 @@ impl Forecast<'_> {
         write: Option<Write>,
     ) -> Result<Vec<Consequence>> {
         let written = write.and_then(|(kind, before, after)| Some((sample(kind, after)?, (kind, before, after))));
-        let is_rewritten =
-            |kind: &Kind, own: &Object| write.is_some_and(|(same, _, after)| same.target(after) == kind.target(own));
-        let earlier = self.workloads.iter().filter(|(kind, own)| !is_rewritten(kind, own));
-        let mut wanted: Vec<(Object, Write)> =
-            earlier.filter_map(|(kind, own)| Some((sample(kind, own)?, (kind, Some(own), own)))).collect();
+        let is_rewritten = |kind: &Kind, workload: &Object| {
+            write.is_some_and(|(same, _, after)| same.target(after) == kind.target(workload))
+        };
+        let earlier = self.workloads.iter().filter(|(kind, workload)| !is_rewritten(kind, workload));
+        let mut wanted: Vec<(Object, Write)> = earlier
+            .filter_map(|(kind, workload)| Some((sample(kind, workload)?, (kind, Some(workload), workload))))
+            .collect();
         let mut moved: Vec<&Object> =
             leaving.iter().filter(|pod| !pod.is_bare() && !pod.belongs_to_its_node()).collect();
         if written.is_none() && moved.is_empty() && (node.is_none() || wanted.is_empty()) {
@@ -161,7 +167,9 @@ impl Forecast<'_> {
         }
 
         let mut nodes = self.all(&NODE, "")?;
-        nodes.iter_mut().for_each(|own| *own = node.filter(|new| new.name() == own.name()).unwrap_or(own).clone());
+        nodes
+            .iter_mut()
+            .for_each(|listed| *listed = node.filter(|new| new.name() == listed.name()).unwrap_or(listed).clone());
         let mut pods = self.all(&POD, "")?;
         pods.retain(|pod| !pod.node_name().is_empty() && !pod.is_finished() && !pod.is_terminating());
         let mut incoming = vec![];
@@ -170,7 +178,7 @@ impl Forecast<'_> {
             incoming.extend(arrivals(pod, *write, &nodes, &mut pods).iter().map(|node| another(pod, priority, node)));
         }
         incoming.extend(moved.iter().map(|pod| another(pod, pod.priority(), "")));
-        pods.retain(|pod| !leaving.iter().any(|own| own.uid() == pod.uid()));
+        pods.retain(|pod| !leaving.iter().any(|gone| gone.uid() == pod.uid()));
         if !incoming.iter().any(|new| pods.iter().any(|pod| pod.priority() < new.priority())) {
             return Ok(vec![]);
         }
@@ -178,7 +186,8 @@ impl Forecast<'_> {
     }
 }
 
-/// The node, if it is fixed, of each pod like `pod` that is yet to come. Those that it replaces are taken from `pods`.
+/// One entry for each pod that the write will create: its node name, or empty if the scheduler chooses. Pods that a
+/// rollout replaces are removed from `pods`.
 fn arrivals(pod: &Object, (kind, before, after): Write, nodes: &[Object], pods: &mut Vec<Object>) -> Vec<String> {
     let is_member = |other: &Object| match kind {
         _ if *kind == POD => POD.target(other) == POD.target(after),
@@ -188,7 +197,7 @@ fn arrivals(pod: &Object, (kind, before, after): Write, nodes: &[Object], pods: 
     let members: Vec<Object> = pods.iter().filter(|other| is_member(other)).cloned().collect();
     pods.retain(|other| !is_rollout || !is_member(other));
     if *kind == DAEMON_SET {
-        let lacks_it = |node: &&Object| is_rollout || !members.iter().any(|own| own.node_name() == node.name());
+        let lacks_it = |node: &&Object| is_rollout || !members.iter().any(|member| member.node_name() == node.name());
         return nodes.iter().filter(|node| suits(pod, node)).filter(lacks_it).map(|node| node.name().into()).collect();
     }
     let field = if [&JOB, &CRON_JOB].contains(&kind) { "parallelism" } else { "replicas" };

@@ -17,10 +17,10 @@ impl Forecast<'_> {
         let found = (self.as_found)(before).unwrap_or_else(|| before.clone());
         if *kind == NODE {
             let mut lifted = Taint::own_on(&found);
-            lifted.retain(|own| own.effect == NO_EXECUTE && !Taint::all_on(after).contains(own));
+            lifted.retain(|taint| taint.effect == NO_EXECUTE && !Taint::all_on(after).contains(taint));
             return if lifted.is_empty() { Ok(vec![]) } else { self.of_restored_taints(after, &lifted) };
         }
-        let size = |own: &Object| own["spec"]["replicas"].int();
+        let size = |workload: &Object| workload["spec"]["replicas"].int();
         let shrinks = kind.is_workload() && size(after) < size(before).min(size(&found));
         if shrinks { self.of_restored_size(after) } else { Ok(vec![]) }
     }
@@ -34,7 +34,7 @@ impl Forecast<'_> {
     fn of_restored_taints(&self, node: &Object, lifted: &[Taint]) -> Result<Vec<Consequence>> {
         let (pods, mut pending) = self.bound_and_pending()?;
         let mut around = Surroundings { nodes: vec![node.clone()], pods, volumes: vec![] };
-        pending.retain(|pod| lifted.iter().any(|own| own.evicts(pod)) && !open_nodes(pod, &mut around).is_empty());
+        pending.retain(|pod| lifted.iter().any(|taint| taint.evicts(pod)) && !open_nodes(pod, &mut around).is_empty());
         self.of_losing(&pending, "it can come to the node, where the restored taint then evicts it")
     }
 
@@ -43,7 +43,7 @@ impl Forecast<'_> {
         let (members, pods): (Vec<Object>, _) = bound.into_iter().partition(|pod| selector::selects(workload, pod));
         let can_preempt = |pod: &&Object| pod["spec"]["preemptionPolicy"] != "Never";
         let priority = members.iter().filter(can_preempt).map(Object::priority).max();
-        pending.retain(|pod| priority.is_some_and(|own| pod.priority() < own));
+        pending.retain(|pod| priority.is_some_and(|priority| pod.priority() < priority));
         if pending.is_empty() {
             return Ok(vec![]);
         }

@@ -1,4 +1,4 @@
-//! The rules that `tests/cli/staging/consequences.rs` does not reach, and the harmless twin of each.
+//! The rules that `tests/cli/staging/consequences.rs` does not reach, each with a similar case that is harmless.
 
 use crate::change::fake::Cluster;
 use crate::k8s::fixtures::object;
@@ -9,9 +9,13 @@ use crate::k8s::kind::{CRON_JOB, DEPLOYMENT, PV, PVC, SERVICE};
 
 impl Cluster {
     fn foresees(&self, ask: impl Fn(&Forecast) -> Result<Vec<Consequence>>) -> Vec<(String, Harm)> {
-        let forecast =
-            Forecast { cluster: self, is_ours: &|own| own.name() == "ours", as_found: &|_| None, workloads: vec![] };
-        ask(&forecast).unwrap().into_iter().map(|own| (own.target.name, own.harm)).collect()
+        let forecast = Forecast {
+            cluster: self,
+            is_ours: &|object| object.name() == "ours",
+            as_found: &|_| None,
+            workloads: vec![],
+        };
+        ask(&forecast).unwrap().into_iter().map(|consequence| (consequence.target.name, consequence.harm)).collect()
     }
 }
 
@@ -26,7 +30,7 @@ fn a_jobs_pod_is_a_loss_only_on_its_last_try() {
     for (failed, harm) in [(0, Harm::Disturbed), (1, Harm::Destroyed)] {
         let job = object("Job", "import", json!({ "spec": { "backoffLimit": 1 }, "status": { "failed": failed } }));
         let pod = pod_of("Job", "import", 0);
-        assert_eq!(Cluster(vec![job]).foresees(|own| own.of_removal(&POD, &pod)), [("theirs".into(), harm)]);
+        assert_eq!(Cluster(vec![job]).foresees(|forecast| forecast.of_removal(&POD, &pod)), [("theirs".into(), harm)]);
     }
 }
 
@@ -44,7 +48,7 @@ fn pods_preempt_only_where_there_is_no_room_and_they_are_allowed_to() {
         let spec = json!({ "replicas": replicas, "selector": selector, "template": { "spec": pod } });
         let ours = object("Deployment", "ours", json!({ "spec": spec }));
         assert_eq!(
-            cluster.foresees(|own| own.of_write(&DEPLOYMENT, None, &ours)).len(),
+            cluster.foresees(|forecast| forecast.of_write(&DEPLOYMENT, None, &ours)).len(),
             expected,
             "{replicas} {policy}"
         );
@@ -59,8 +63,11 @@ fn a_claim_endangers_only_a_free_volume_that_fits() {
     };
     let spec = json!({ "storageClassName": "disk", "capacity": { "storage": "2Gi" } });
     let cluster = Cluster(vec![object(&PV.name, "free", json!({ "spec": spec, "status": { "phase": "Available" } }))]);
-    assert_eq!(cluster.foresees(|own| own.of_write(&PVC, None, &claim("1Gi"))), [("free".into(), Harm::Altered)]);
-    assert_eq!(cluster.foresees(|own| own.of_write(&PVC, None, &claim("3Gi"))), []);
+    assert_eq!(
+        cluster.foresees(|forecast| forecast.of_write(&PVC, None, &claim("1Gi"))),
+        [("free".into(), Harm::Altered)]
+    );
+    assert_eq!(cluster.foresees(|forecast| forecast.of_write(&PVC, None, &claim("3Gi"))), []);
 }
 
 #[test]
@@ -68,9 +75,12 @@ fn a_one_way_edit_counts_only_on_someone_elses_object() {
     for (name, from, expected) in
         [("theirs", "LoadBalancer", 1), ("ours", "LoadBalancer", 0), ("theirs", "NodePort", 0)]
     {
-        let [before, after] =
-            [from, "ClusterIP"].map(|own| object("Service", name, json!({ "spec": { "type": own } })));
-        assert_eq!(Cluster(vec![]).foresees(|own| own.of_write(&SERVICE, Some(&before), &after)).len(), expected);
+        let [before, after] = [from, "ClusterIP"]
+            .map(|service_type| object("Service", name, json!({ "spec": { "type": service_type } })));
+        assert_eq!(
+            Cluster(vec![]).foresees(|forecast| forecast.of_write(&SERVICE, Some(&before), &after)).len(),
+            expected
+        );
     }
 }
 
@@ -96,9 +106,9 @@ fn a_pending_pod_is_lost_if_a_change_lets_it_in_and_the_rollback_pushes_it_out()
             json!({ "spec": { "containers": [{ "resources": { "requests": { "cpu": cpu } } }] } }),
         );
         let cluster = Cluster(vec![tainted.clone(), waiting.clone()]);
-        assert_eq!(cluster.foresees(|own| own.of_write(&NODE, Some(&tainted), &open)), lost);
+        assert_eq!(cluster.foresees(|forecast| forecast.of_write(&NODE, Some(&tainted), &open)), lost);
         let cluster = Cluster(vec![open.clone(), waiting, Object::new(running.clone())]);
-        assert_eq!(cluster.foresees(|own| own.of_write(&DEPLOYMENT, Some(&full), &empty)), lost);
+        assert_eq!(cluster.foresees(|forecast| forecast.of_write(&DEPLOYMENT, Some(&full), &empty)), lost);
     }
 }
 
@@ -108,14 +118,14 @@ fn a_pod_alters_only_a_claim_that_is_not_bound_yet() {
         object("Pod", "ours", json!({ "spec": { "volumes": [{ "persistentVolumeClaim": { "claimName": "data" } }] } }));
     for (phase, expected) in [("Pending", 1), ("Bound", 0)] {
         let cluster = Cluster(vec![object(&PVC.name, "data", json!({ "status": { "phase": phase } }))]);
-        assert_eq!(cluster.foresees(|own| own.of_write(&POD, None, &pod)).len(), expected);
+        assert_eq!(cluster.foresees(|forecast| forecast.of_write(&POD, None, &pod)).len(), expected);
     }
 }
 
 #[test]
 fn a_cron_job_may_be_suspended_but_not_resumed() {
     let [running, suspended] =
-        [false, true].map(|own| object("CronJob", "report", json!({ "spec": { "suspend": own } })));
-    assert_eq!(Cluster(vec![]).foresees(|own| own.of_write(&CRON_JOB, Some(&running), &suspended)), []);
-    assert_eq!(Cluster(vec![]).foresees(|own| own.of_write(&CRON_JOB, Some(&suspended), &running)).len(), 1);
+        [false, true].map(|suspend| object("CronJob", "report", json!({ "spec": { "suspend": suspend } })));
+    assert_eq!(Cluster(vec![]).foresees(|forecast| forecast.of_write(&CRON_JOB, Some(&running), &suspended)), []);
+    assert_eq!(Cluster(vec![]).foresees(|forecast| forecast.of_write(&CRON_JOB, Some(&suspended), &running)).len(), 1);
 }

@@ -36,9 +36,9 @@ fn refusal(reason: impl std::fmt::Display, help: impl Into<String>) -> Error {
 }
 
 fn describe(consequences: &[&Consequence]) -> Vec<String> {
-    let line = |own: &&Consequence| match &own.target {
-        pod if pod.kind == POD => format!("{}/{}: {}", pod.namespace, pod.name, own.why),
-        other => format!("{}: {}", other.relative_to(""), own.why),
+    let line = |consequence: &&Consequence| match &consequence.target {
+        pod if pod.kind == POD => format!("{}/{}: {}", pod.namespace, pod.name, consequence.why),
+        other => format!("{}: {}", other.relative_to(""), consequence.why),
     };
     let mut lines: Vec<String> = consequences.iter().map(line).collect();
     lines.sort();
@@ -46,26 +46,27 @@ fn describe(consequences: &[&Consequence]) -> Vec<String> {
     lines
 }
 
-/// The losses that the guards consent to, unless they refuse any of the consequences.
+/// Fails if the guards forbid any of the consequences. Otherwise returns the losses that `--allow-loss` permits.
 fn judge(guards: &Guards, home: &str, action: &str, mut all: Vec<Consequence>) -> Result<Vec<Consequence>> {
     let is_allowed = |namespace: &str| ["", home].contains(&namespace) || guards.namespaces.contains(namespace);
-    let outside: Vec<&Consequence> = all.iter().filter(|own| !is_allowed(&own.target.namespace)).collect();
-    let losses: Vec<&Consequence> = all.iter().filter(|own| own.harm != Harm::Disturbed).collect();
-    if losses.iter().any(|own| own.target.kind == NODE) {
+    let outside: Vec<&Consequence> =
+        all.iter().filter(|consequence| !is_allowed(&consequence.target.namespace)).collect();
+    let losses: Vec<&Consequence> = all.iter().filter(|consequence| consequence.harm != Harm::Disturbed).collect();
+    if losses.iter().any(|consequence| consequence.target.kind == NODE) {
         return Err(
             refusal(format_args!("{action} cannot be undone"), NO_FLAG).detail("what would be lost", describe(&losses))
         );
     }
     let needs_consent = !guards.loss && !losses.is_empty();
     if outside.is_empty() && !needs_consent {
-        all.retain(|own| own.harm != Harm::Disturbed);
+        all.retain(|consequence| consequence.harm != Harm::Disturbed);
         return Ok(all);
     }
-    let namespaces: BTreeSet<&str> = outside.iter().map(|own| &*own.target.namespace).collect();
+    let namespaces: BTreeSet<&str> = outside.iter().map(|consequence| &*consequence.target.namespace).collect();
     let flags = namespaces.into_iter().flat_map(|name| ["--allow-namespace", name]);
     let flags: Vec<&str> = flags.chain(needs_consent.then_some("--allow-loss")).collect();
     let (hit, lost) = (describe(&outside), describe(&losses));
-    let noun = if outside.iter().all(|own| own.target.kind == POD) { "pod" } else { "object" };
+    let noun = if outside.iter().all(|consequence| consequence.target.kind == POD) { "pod" } else { "object" };
     let reason = match hit.len() {
         0 => format!("{action} would lose what no rollback can bring back"),
         number => format!("{action} would hit {} outside the allowed namespaces", count(number, noun)),
@@ -109,7 +110,7 @@ impl Guard<'_> {
         }
     }
 
-    /// Each reach admits only the operations that its checks understand.
+    /// Runs the checks for the change's [`Reach`], and refuses an operation that does not belong to that reach.
     fn check_reach(&self, guards: &Guards, change: &Change) -> Result<()> {
         let operation = &change.operation;
         let fault = if let Operation::Inject(fault) = operation { Some(fault) } else { None };
@@ -203,7 +204,7 @@ impl Guard<'_> {
         Err(refusal(reason, format!("allow it with --max-nodes {}", changed.len())))
     }
 
-    /// Those that differ from their starting state by our doing, or have not yet come back from a fault.
+    /// The nodes that we have changed from their starting state, or that have not yet recovered from a fault.
     fn changed_nodes(&self) -> Result<BTreeSet<String>> {
         let reversals = self.journal.lock().reversals(0);
         let cures = self.journal.lock().open_cures();
@@ -211,19 +212,21 @@ impl Guard<'_> {
             cures.iter().filter_map(|cure| cure.target.as_node().map(Into::into)).collect();
         let nodes: BTreeSet<String> = reversals
             .iter()
-            .filter_map(|own| own.undo.shows_in())
-            .filter(|own| own.kind == NODE)
-            .map(|own| own.name)
+            .filter_map(|reversal| reversal.undo.shows_in())
+            .filter(|target| target.kind == NODE)
+            .map(|target| target.name)
             .collect();
         for name in nodes {
             let target = NODE.named("", &name);
             let Some(node) = self.cluster.get(&target)? else { continue };
-            let own = || reversals.iter().map(|own| &own.undo).filter(|undo| undo.shows_in().as_ref() == Some(&target));
+            let undos = || {
+                reversals.iter().map(|reversal| &reversal.undo).filter(|undo| undo.shows_in().as_ref() == Some(&target))
+            };
             let edits =
-                own().flat_map(|undo| if let Undo::Restore { edits, .. } = undo { edits.clone() } else { vec![] });
+                undos().flat_map(|undo| if let Undo::Restore { edits, .. } = undo { edits.clone() } else { vec![] });
             let lasts = |edit: &FieldEdit| !edit.is_stamp() && *edit.value_in(&node) == edit.after;
             if crate::k8s::fields::compose(edits).iter().any(lasts)
-                || (own().any(|undo| matches!(undo, Undo::Cure { .. })) && !node.is_ready())
+                || (undos().any(|undo| matches!(undo, Undo::Cure { .. })) && !node.is_ready())
             {
                 changed.insert(name);
             }
@@ -259,16 +262,20 @@ impl Guard<'_> {
             let pods: Vec<Object> = self.cluster.pods_on(node)?.into_iter().filter(hits).collect();
             let mut found = forecast.of_emptying(node, &pods, "the drain evicts it")?;
             // Without `force`, such a pod stops the drain and stays.
-            let stays = |own: &&mut Consequence| {
-                pods.iter().any(|pod| pod.uid() == own.uid && pod.is_bare() && !pod.is_finished())
+            let stays = |consequence: &&mut Consequence| {
+                pods.iter().any(|pod| pod.uid() == consequence.uid && pod.is_bare() && !pod.is_finished())
             };
-            found.iter_mut().filter(stays).filter(|_| !removes_bare_pods).for_each(|own| own.harm = Harm::Disturbed);
+            found
+                .iter_mut()
+                .filter(stays)
+                .filter(|_| !removes_bare_pods)
+                .for_each(|consequence| consequence.harm = Harm::Disturbed);
             Ok(found)
         };
         self.check_consequences(&format!("a drain on node/{node}"), foresee)
     }
 
-    /// Judges an object as a dry run or its manifest shows it, so that a patch can do no more than a call could.
+    /// Checks the resulting object (from a dry run or the manifest), so that a raw patch cannot bypass the guards.
     pub(super) fn check_write(
         &self,
         target: &Target,

@@ -19,10 +19,10 @@ pub(super) struct Entry {
     pub serial: u64,
     pub description: String,
     pub undo: Undo,
-    /// Until the write is known to have arrived: the stamp that the object has if it did.
+    /// The `STAMP_LABEL` value that shows the write was applied. `None` once that is confirmed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub awaited_stamp: Option<String>,
-    /// The user has accepted that the server may not take this edit back.
+    /// The user has accepted that the API server may reject the undo of this edit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_stay: bool,
 }
@@ -73,7 +73,7 @@ impl Journal {
             .filter_map(|entry| if let Undo::Cure(cure) = &mut entry.undo { Some(cure) } else { None })
     }
 
-    /// Those of the faults in force, in the order in which they must run.
+    /// The cures of the active faults, in the order in which they must run.
     pub(super) fn open_cures(&self) -> Vec<Cure> {
         let mut open: Vec<Cure> = self.cures().rev().filter(|cure| !cure.is_done).cloned().collect();
         open.sort_by_key(|cure| !cure.switches_on());
@@ -94,7 +94,7 @@ impl Journal {
         self.cures_mut().filter(|other| other.is_for_same_fault(cure)).for_each(|other| other.is_done = true);
     }
 
-    /// If the fault is in force already, lets it last as long as this one would, and returns true.
+    /// If the same fault is already active, extends it to `fault`'s end and returns true.
     pub(super) fn prolong(&mut self, fault: &Fault) -> bool {
         let mut in_force = self.cures_mut().filter(|cure| !cure.is_done).filter_map(|cure| cure.fault.as_deref_mut());
         in_force.find(|other| *other == fault).map(|other| other.ends = other.ends.max(fault.ends)).is_some()
@@ -113,7 +113,7 @@ impl Journal {
         serial
     }
 
-    /// The write has arrived; `undo` is more exact than what was foreseen.
+    /// Marks the write as applied. `undo`, if given, replaces the undo that was predicted before the write.
     pub(super) fn confirm(&mut self, serial: u64, undo: Option<Undo>) {
         if let Some(entry) = self.entries.iter_mut().rfind(|entry| entry.serial == serial) {
             entry.awaited_stamp = None;
@@ -140,7 +140,7 @@ impl Journal {
         let mut cleanups: Vec<(Vec<u64>, Cleanup)> = vec![];
         for entry in self.entries.iter().filter(|entry| entry.serial >= position) {
             let Undo::Clean(cleanup) = &entry.undo else { continue };
-            match cleanups.iter_mut().find_map(|(serials, own)| own.join(cleanup).then_some(serials)) {
+            match cleanups.iter_mut().find_map(|(serials, known)| known.join(cleanup).then_some(serials)) {
                 Some(serials) => serials.push(entry.serial),
                 None => cleanups.push((vec![entry.serial], cleanup.clone())),
             }
@@ -148,40 +148,41 @@ impl Journal {
         cleanups
     }
 
-    /// Whether any from `position` on needs rounds of its own, before the last.
+    /// Whether any cleanup from `position` on must run before the last round, as all but `Cleanup::Managers` must.
     pub fn has_cleanups(&self, position: u64) -> bool {
         let needs_rounds =
-            |entry: &Entry| matches!(&entry.undo, Undo::Clean(own) if !matches!(own, Cleanup::Managers(_)));
+            |entry: &Entry| matches!(&entry.undo, Undo::Clean(cleanup) if !matches!(cleanup, Cleanup::Managers(_)));
         self.entries.iter().any(|entry| entry.serial >= position && needs_rounds(entry))
     }
 
     pub(super) fn cleanups_mut(&mut self) -> impl Iterator<Item = &mut Cleanup> {
         self.entries
             .iter_mut()
-            .filter_map(|entry| if let Undo::Clean(own) = &mut entry.undo { Some(own) } else { None })
+            .filter_map(|entry| if let Undo::Clean(cleanup) = &mut entry.undo { Some(cleanup) } else { None })
     }
 
     /// Drops the cleanups that only matter to whoever uses the cluster next.
     pub fn forget_traces(&mut self) {
-        self.entries.retain(|entry| !matches!(&entry.undo, Undo::Clean(own) if own.subject().is_some()));
+        self.entries.retain(|entry| !matches!(&entry.undo, Undo::Clean(cleanup) if cleanup.subject().is_some()));
     }
 
     /// Whether an edit of `subject` from `serial` on is still to be undone.
     pub(super) fn is_written_since(&self, serial: u64, subject: &Subject) -> bool {
-        let restores = |entry: &Entry| matches!(&entry.undo, Undo::Restore { subject: own, .. } if own == subject);
+        let restores =
+            |entry: &Entry| matches!(&entry.undo, Undo::Restore { subject: edited, .. } if edited == subject);
         self.entries.iter().any(|entry| entry.serial >= serial && restores(entry))
     }
 
     pub fn has_raised_history_limit(&self, subject: &Subject) -> bool {
         self.entries.iter().any(|entry| {
-            matches!(&entry.undo, Undo::Clean(Cleanup::Revisions(own)) if own.subject == *subject && own.limit.is_some())
+            matches!(&entry.undo, Undo::Clean(Cleanup::Revisions(revisions)) if revisions.subject == *subject && revisions.limit.is_some())
         })
     }
 
-    /// Whether a StatefulSet made this claim because of us.
+    /// Whether this PVC exists because of our changes, for example to a StatefulSet.
     pub(super) fn has_caused_claim(&self, namespace: &str, name: &str) -> bool {
         self.entries.iter().any(|entry| {
-            matches!(&entry.undo, Undo::Clean(Cleanup::Storage(own)) if own.namespace == namespace && own.names(name))
+            matches!(&entry.undo, Undo::Clean(Cleanup::Storage(storage)) if storage.namespace == namespace && storage.names(name))
         })
     }
 
@@ -192,7 +193,7 @@ impl Journal {
             let Undo::Restore { subject, edits } = &entry.undo else { continue };
             let Some(stamp) = edits.iter().find(|edit| edit.is_stamp()) else { continue };
             let stamped = (entry.serial, stamp.after.text().to_owned());
-            match objects.iter_mut().find(|(own, _)| own == subject) {
+            match objects.iter_mut().find(|(known, _)| known == subject) {
                 Some((_, stamps)) => stamps.push(stamped),
                 None => objects.push((subject.clone(), vec![stamped])),
             }
@@ -215,9 +216,9 @@ impl Journal {
         let entries: Vec<&Entry> = self.entries.iter().rev().filter(is_due).collect();
         let mut reversals: Vec<Reversal> = vec![];
         for entry in &entries {
-            // A command's undo expects the cluster as the command left it, so nothing is moved past one.
-            let mut recent = reversals.iter_mut().rev().take_while(|own| !matches!(own.undo, Undo::Run(_)));
-            if !recent.any(|own| entry.joins(own)) {
+            // Do not merge edits across a command: its undo expects the cluster as the command left it.
+            let mut recent = reversals.iter_mut().rev().take_while(|reversal| !matches!(reversal.undo, Undo::Run(_)));
+            if !recent.any(|reversal| entry.joins(reversal)) {
                 let Entry { serial, description, mut undo, awaited_stamp, may_stay } = (*entry).clone();
                 // Restoring an object that the same rollback deletes is wasted, and may be refused.
                 if let Undo::Restore { subject, edits } = &mut undo
@@ -246,12 +247,14 @@ impl Journal {
         reversals
     }
 
-    /// What another machine needs to finish the rollback. Whatever goes with an object that we created is left
-    /// out, and with it the contents of our Secrets.
+    /// The entries that another machine needs to finish the rollback. Edits to objects that we created are omitted,
+    /// since those objects get deleted; that also keeps our Secrets' contents out.
     pub fn to_store(&self) -> Vec<Value> {
         let is_needed = |entry: &&Entry| match &entry.undo {
             Undo::Restore { subject, .. } => !self.has_created(subject),
-            Undo::Remove(subject) => !self.entries.iter().any(|own| own.removes_namespace(&subject.target.namespace)),
+            Undo::Remove(subject) => {
+                !self.entries.iter().any(|other| other.removes_namespace(&subject.target.namespace))
+            }
             Undo::Cure(cure) => !cure.is_done,
             Undo::Run(_) | Undo::Clean(_) => true,
             Undo::RemoveNode(_) | Undo::Behave(_) | Undo::Impossible => false,
@@ -264,7 +267,7 @@ impl Journal {
         self.entries.iter().filter(is_needed).map(stored).collect()
     }
 
-    /// Kinds are looked up anew, so that an entry cannot show as one kind and be sent to another's address.
+    /// Kinds are resolved again by discovery, so that a tampered entry cannot display one kind and write to another.
     pub fn from_stored(stored: &[Value], current: impl Fn(&Kind) -> Result<Option<Kind>>) -> Result<Self> {
         let mut entries = vec![];
         for mut entry in Vec::<Entry>::deserialize(json!(stored)).map_err(StoredJournal::damaged)? {
@@ -286,11 +289,11 @@ impl Journal {
 
 impl Entry {
     fn removes(&self, subject: &Subject) -> bool {
-        matches!(&self.undo, Undo::Remove(own) if own == subject)
+        matches!(&self.undo, Undo::Remove(created) if created == subject)
     }
 
     fn removes_namespace(&self, name: &str) -> bool {
-        matches!(&self.undo, Undo::Remove(own) if own.target.kind == NAMESPACE && own.target.name == name)
+        matches!(&self.undo, Undo::Remove(created) if created.target.kind == NAMESPACE && created.target.name == name)
     }
 
     /// Adds this entry to `newer` if both restore one object.

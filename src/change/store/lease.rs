@@ -26,7 +26,7 @@ pub fn target() -> Target {
     LEASE.named(JOURNAL_NAMESPACE, "kubedrill")
 }
 
-/// The server's time, which runs on from one reading.
+/// The API server's time: one reading, plus the local time elapsed since.
 #[derive(Clone, Copy)]
 struct ServerClock(Timestamp, Instant);
 
@@ -107,17 +107,17 @@ impl Lease {
         self.lost.load(SeqCst)
     }
 
-    /// Another has taken it.
+    /// Marks the Lease as lost to another run.
     pub fn give_up(&self) {
         self.lost.store(true, SeqCst);
     }
 
-    /// By the server's word. Without that, it is taken to be.
+    /// Asks the API server whether we still hold the Lease. Assumes that we do if the request fails.
     pub fn is_still_held(&self) -> bool {
         self.api
             .get(&target())
             .ok()
-            .is_none_or(|found| found.is_some_and(|own| own["spec"]["holderIdentity"] == self.holder))
+            .is_none_or(|found| found.is_some_and(|lease| lease["spec"]["holderIdentity"] == self.holder))
     }
 
     pub fn release(&self) -> Result<()> {

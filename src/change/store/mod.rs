@@ -66,7 +66,7 @@ impl StoredJournal {
 /// Who has the journal now.
 #[derive(PartialEq)]
 pub enum Standing {
-    /// Or it cannot be read.
+    /// This run still owns the journal, or the journal cannot be read.
     Ours,
     TakenOver,
     /// It was taken over, and none of our entries is in it any more.
@@ -94,7 +94,7 @@ impl JournalStore {
         }
     }
 
-    /// Takes the Lease, and the journal with it. That must hold just `entries`: none for a new run.
+    /// Takes the Lease and the journal. Fails if a stored journal differs from `entries` (empty for a new run).
     pub fn claim(site: &Site, entries: &[Value], namespace: Option<&str>) -> Result<Self> {
         let connection = site.connect()?;
         let (lease, recovery_command) = (Lease::acquire(&connection.api)?, site.recovery_command.clone());
@@ -115,7 +115,8 @@ impl JournalStore {
         if self.lease.is_lost() { Err(taken_over()) } else { Ok(()) }
     }
 
-    /// Asks the cluster, since a run that has just woken up has not tried to renew its Lease yet. `ours` are its entries.
+    /// Reads the journal from the cluster, since a run resumed from suspension may not know that it lost its Lease.
+    /// `ours` are this run's entries.
     pub fn standing(&self, ours: &[Value]) -> Standing {
         let Ok(found) = StoredJournal::read(&self.connection.api) else { return Standing::Ours };
         if found.as_ref().is_some_and(|journal| journal.holder == self.lease.holder) {
@@ -130,7 +131,7 @@ impl JournalStore {
         if remains { Standing::TakenOver } else { Standing::Recovered }
     }
 
-    /// Returns once the cluster holds them. It fails if another run has taken the journal over.
+    /// Writes `entries` to the journal's ConfigMap. Fails if another run has taken the journal over.
     pub fn store(&self, entries: &[Value], namespace: Option<&str>) -> Result<()> {
         if self.stored.lock().as_deref() == Some(entries) {
             return Ok(());

@@ -16,12 +16,12 @@ pub use options::parse;
 
 const FILE_NAME: &str = "kubedrill.yaml";
 const FORMAT: u32 = 1;
-/// Both the key that says where scenarios are, and the default of the arguments that it stands for.
+/// Both the config key for the scenario paths, and the default value of the matching arguments.
 const SCENARIOS: &str = "scenarios";
 /// The keys whose values commands read themselves.
 const SECTIONS: [&str; 2] = ["audit", "faults"];
 
-/// Without a file it is empty, and stands in the working folder.
+/// Without a file, the config is empty and its folder is the working directory.
 #[derive(Default)]
 pub struct Config {
     /// Empty for the working folder, so that joining it changes no path.
@@ -40,7 +40,7 @@ impl Config {
         Ok(config)
     }
 
-    /// Comes first: a newer file may be wrong by our rules in any number of ways.
+    /// Check this first, since a file in a newer format may fail our other checks in confusing ways.
     fn check_format(&self) -> Result<()> {
         let error = match self.document.setting("format")? {
             None => return Ok(()),
@@ -78,7 +78,7 @@ impl Config {
     }
 
     pub fn has(&self, key: &str) -> bool {
-        self.document.keys().any(|own| own == key)
+        self.document.keys().any(|known| known == key)
     }
 
     /// What paths in the file start from.

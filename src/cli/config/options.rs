@@ -29,7 +29,7 @@ struct Addition<'a> {
     words: Vec<OsString>,
 }
 
-/// The inner error is the command line's own, or a request for help, and is clap's to print.
+/// The inner error is a command-line mistake or a request for help, and clap should print it.
 pub fn parse(mut command: Command, given: &[OsString]) -> Result<Result<(ArgMatches, Config), clap::Error>> {
     let (typed, is_complete) = match command.clone().try_get_matches_from(given) {
         // The file may hold what is missing.
@@ -55,13 +55,13 @@ pub fn parse(mut command: Command, given: &[OsString]) -> Result<Result<(ArgMatc
     };
     let refusal = |addition: &Addition| attempt(std::slice::from_ref(addition)).err();
     let mut additions = additions(&config, &command, chosen, typed)?;
-    // Left in the file, it would make every snapshot pass.
+    // An `update` left in the file would make every snapshot pass in CI.
     if is_in_ci() && additions.extract_if(.., |addition| addition.key == "update").count() > 0 {
         crate::cli::console::complain("warning: under CI, `update` counts only as --update on the command line");
     }
     let is_on_real_cluster = typed.try_contains_id("context").unwrap_or_default();
     additions.retain(|addition| {
-        // A dry run never gives way to a real one.
+        // Never drop the file's `dry-run` because of a conflict, which would turn a dry run into a real one.
         (is_on_real_cluster && addition.key.replace('_', "-") == "dry-run")
             || !refusal(addition).is_some_and(|refusal| gives_way(&refusal))
     });
@@ -71,12 +71,14 @@ pub fn parse(mut command: Command, given: &[OsString]) -> Result<Result<(ArgMatc
     };
     let (culprit, problem) = match error.kind() {
         ErrorKind::ArgumentConflict => {
-            let conflicts = |last: &usize| attempt(&additions[..=*last]).is_err_and(|own| own.kind() == error.kind());
+            let conflicts =
+                |last: &usize| attempt(&additions[..=*last]).is_err_and(|other| other.kind() == error.kind());
             ((0..additions.len()).find(conflicts).map(|index| &additions[index]), "cannot be used with")
         }
         ErrorKind::MissingRequiredArgument if is_complete => {
             let lacks = |addition: &&Addition| {
-                refusal(addition).is_some_and(|own| named_in(&own).iter().any(|name| named_in(&error).contains(name)))
+                refusal(addition)
+                    .is_some_and(|other| named_in(&other).iter().any(|name| named_in(&error).contains(name)))
             };
             (additions.iter().find(lacks), "needs")
         }
@@ -141,16 +143,16 @@ fn additions<'a>(
             return Err(place(error.help(format!("pass --{long} on the command line"))));
         }
         let is_meant = |option: &&Arg| option.get_long() == Some(&long);
-        let own = own_options(chosen).find(is_meant);
+        let accepted = own_options(chosen).find(is_meant);
         let candidates: Vec<&Arg> =
-            own.map_or_else(|| known.iter().copied().filter(is_meant).collect(), |own| vec![own]);
+            accepted.map_or_else(|| known.iter().copied().filter(is_meant).collect(), |only| vec![only]);
         let setting = config.document.setting(key)?.unwrap_or(Setting::Empty);
         let readings = candidates.iter().map(|option| values::words(config, option, &setting));
         let mut words = readings.reduce(Result::or).unwrap_or_else(|| Err(unknown(key, &known))).map_err(place)?;
         if !seen.insert(long.clone()) {
             return Err(place(Error::usage(format!("`{long}` is given twice"))));
         }
-        let Some(option) = own else { continue };
+        let Some(option) = accepted else { continue };
         if is_given(typed, option) {
             let pairs = typed.get_raw(option.get_id().as_str()).into_iter().flatten();
             let name_of = |pair: &OsStr| pair.to_string_lossy().split('=').next().unwrap_or_default().to_owned();
@@ -176,7 +178,7 @@ fn unknown(key: &str, known: &[&Arg]) -> Error {
         .suggest(key.trim_start_matches('-'), names)
 }
 
-/// The last words for a command that takes scenarios and was given none.
+/// The trailing arguments (the configured scenario paths) for a command that takes scenarios and was given none.
 fn scenario_words(config: &Config, chosen: &Command, typed: &ArgMatches) -> Result<Vec<OsString>> {
     let paths = config.scenarios()?.into_iter().map(Into::into);
     let wants_them = |argument: &Arg| argument.get_default_values() == [SCENARIOS] && !is_given(typed, argument);

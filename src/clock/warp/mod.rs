@@ -78,13 +78,13 @@ impl Warp {
         Ok(child)
     }
 
-    /// Makes a process that keeps real time count towards being quiet.
+    /// Includes a process that runs on real time in the check that everything is idle.
     pub fn observe(&self, pid: u32) -> io::Result<()> {
         self.watched.lock().push(Threads::of(pid, false)?);
         Ok(())
     }
 
-    /// Stops following a process. Call it before the process ends: one that is gone is never seen to sleep.
+    /// Stops watching a process. Call it before the process exits, or the idle check would never pass again.
     pub fn forget(&self, pid: u32) {
         self.watched.lock().retain(|threads| threads.pid != pid);
     }

@@ -1,4 +1,4 @@
-//! From a kubeconfig's cluster and user to kube's settings, and kube's errors without what they quote.
+//! Converting a kubeconfig's cluster and user to kube's settings, and rewording kube's errors so they leak no secrets.
 
 use std::{fs, io::IsTerminal, path::Path, time::Duration};
 
@@ -28,7 +28,7 @@ pub fn configure(cluster: &Value, user: &Value) -> Result<kube::Config> {
     config.proxy_url =
         proxy::choose(&config.cluster_url, cluster["proxy-url"].text(), |name| std::env::var(name).ok())?;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
-    // A budget refuses an eviction with 429, which kube would retry out of sight.
+    // A PDB refuses an eviction with 429, which kube would otherwise retry silently.
     config.default_retry = false;
     // Like kubectl, send no credentials in the clear.
     if config.cluster_url.scheme_str() == Some("http") {

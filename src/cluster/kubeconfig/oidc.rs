@@ -48,7 +48,7 @@ fn refresh(settings: &Value) -> Result<Value> {
     let (issuer, id, refresh_token, secret) = (issuer?, id?, refresh_token?, settings["client-secret"].text());
     let agent = agent(settings, issuer)?;
     let read = |answer: Result<http::Response<ureq::Body>, ureq::Error>| {
-        let text = answer.and_then(|mut own| own.body_mut().read_to_string());
+        let text = answer.and_then(|mut response| response.body_mut().read_to_string());
         let text = text.map_err(|error| Error::cluster(format!("the identity provider: {error}")))?;
         Ok::<Value, Error>(serde_json::from_str(&text).unwrap_or_default())
     };
@@ -59,7 +59,7 @@ fn refresh(settings: &Value) -> Result<Value> {
     // A provider that lists no methods takes the secret in a header.
     let methods = metadata["token_endpoint_auth_methods_supported"].items();
     let answer = if secret.is_empty() || methods.contains(&json!("client_secret_post")) {
-        let client = [("client_id", id), ("client_secret", secret)].into_iter().filter(|(_, own)| !own.is_empty());
+        let client = [("client_id", id), ("client_secret", secret)].into_iter().filter(|(_, value)| !value.is_empty());
         request().send_form(form.into_iter().chain(client))
     } else {
         let basic = BASE64_STANDARD.encode(format!("{id}:{secret}"));
@@ -96,7 +96,7 @@ fn store(file: &Path, name: &str, id_token: &str, refresh_token: Option<&str>) -
         settings.insert("id-token".into(), json!(id_token));
         settings.extend(refresh_token.map(|token| ("refresh-token".into(), json!(token))));
     }
-    // The writer that quotes `no` and its like, as kubectl's reader needs.
+    // serde_saphyr quotes strings such as `no`, which kubectl would otherwise read as booleans.
     let text = serde_saphyr::to_string(&config).map_err(|_| Error::usage("cannot write the kubeconfig as YAML"))?;
     files::write_whole(file, &text)
 }

@@ -64,7 +64,7 @@ pub fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(path).map_err(|error| files::unreadable(path, &error))?;
     let is_manifest = |file: &PathBuf| {
         let extension = file.extension().unwrap_or_default().to_ascii_lowercase();
-        // Editors and macOS leave hidden companions with the same extension.
+        // Skip hidden files, such as editor lock files and macOS's `._*`, which have the same extension.
         let hidden = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
         ["yaml", "yml", "json"].iter().any(|known| extension == *known) && !hidden && !file.is_dir()
     };
@@ -82,7 +82,7 @@ fn non_empty(manifests: Vec<Manifest>, name: &str) -> Result<Vec<Manifest>> {
     if manifests.is_empty() { Err(Error::usage(format!("{name} holds no Kubernetes object"))) } else { Ok(manifests) }
 }
 
-/// There may be none.
+/// Parses the manifests in `text`. Unlike [`from_text`], it accepts text with no objects.
 pub fn read(name: &str, text: String) -> Result<Vec<Manifest>> {
     let source = Arc::new(Source { name: name.into(), text });
     let mut manifests = vec![];
@@ -114,7 +114,9 @@ impl Manifest {
         if self.kind().ends_with("List") && self.object.get("items").is_some() {
             for (index, item) in self.object["items"].items().iter().enumerate() {
                 let mut origin = self.origin.clone();
-                origin.iter_mut().for_each(|(_, _, path)| path.extend(["items".into(), index.to_string()]));
+                if let Some((_, _, path)) = &mut origin {
+                    path.extend(["items".into(), index.to_string()]);
+                }
                 Self { object: item.clone(), origin }.unpack(into)?;
             }
             return Ok(());
@@ -135,7 +137,7 @@ impl Manifest {
         Ok(())
     }
 
-    /// Places the API server's complaint at the field that it names, or else at the object.
+    /// Adds the manifest location of the field that the API server's error names, or else that of the object.
     pub fn locate(&self, error: Error) -> Error {
         let path = outline::field_in(&error.message);
         self.blame(error, &path)

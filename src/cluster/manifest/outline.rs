@@ -28,7 +28,7 @@ impl Outline {
     fn child(&self, step: &str) -> Option<&(String, Position, Self)> {
         let has = |item: &Self, pair: &str| {
             pair.split_once('=')
-                .is_some_and(|(key, value)| item.child(key).is_some_and(|(_, _, own)| own.scalar == value))
+                .is_some_and(|(key, value)| item.child(key).is_some_and(|(_, _, child)| child.scalar == value))
         };
         let by_key = self.children.iter().find(|(key, ..)| key == step);
         by_key.or_else(|| {

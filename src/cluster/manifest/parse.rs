@@ -60,11 +60,11 @@ fn overflowing_number(text: &str, cause: &serde_saphyr::Error) -> Option<Range<u
     (overflows && matches!(cause, serde_saphyr::Error::NonFiniteFloat { .. })).then_some(start..start + length)
 }
 
-/// The error for a line, at or just before `line`, that is indented with a tab. Parsers name only what follows from it.
+/// The error for a tab-indented line at or near `line`. YAML parsers report only the confusing error that results.
 pub fn indenting_tab(name: &str, text: &str, line: usize) -> Option<Error> {
     let has_tab = |line: &str| line[..line.len() - line.trim_start().len()].contains('\t');
     let (index, _) =
-        text.lines().enumerate().take(line + 1).skip(line.saturating_sub(2)).find(|(_, own)| has_tab(own))?;
+        text.lines().enumerate().take(line + 1).skip(line.saturating_sub(2)).find(|(_, text)| has_tab(text))?;
     let error =
         Error::usage("this line is indented with a tab, which YAML does not allow").help("indent it with spaces");
     Some(error.at(Location::new(name, text, index + 1, 1)))

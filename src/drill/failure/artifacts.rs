@@ -1,4 +1,4 @@
-//! The files that a failed scenario leaves. The cluster may be shared, so they hold only the scenario's business.
+//! The files that a failed scenario leaves. The cluster may be shared, so they cover only the scenario's scope.
 
 use std::{fs, path::Path};
 
@@ -63,10 +63,12 @@ impl Gatherer<'_> {
             let is_ours = |object: &Object| {
                 let trail = &session.journal().trail;
                 let workload = view.workload_of(object).map(|(_, workload)| workload);
-                session.backend.policy().is_none() || workload.iter().chain([object]).any(|own| trail.is_ours(own))
+                session.backend.policy().is_none()
+                    || workload.iter().chain([object]).any(|candidate| trail.is_ours(candidate))
             };
-            let shown =
-                |own: Object| if is_ours(&own) { own } else { Object::new(without_environment(own.to_value())) };
+            let shown = |object: Object| {
+                if is_ours(&object) { object } else { Object::new(without_environment(object.to_value())) }
+            };
             objects.extend(found.into_iter().map(shown));
         }
         objects
@@ -88,7 +90,7 @@ impl Gatherer<'_> {
 
     fn list(&mut self, kind: &Kind, request: Request) -> Vec<Object> {
         let api = &self.session.api;
-        // The rollback is waiting, and each further try could take a minute.
+        // Give up once the API server is unreachable: each try could delay the rollback by a minute.
         let cause = if self.is_unreachable {
             "the API server did not answer".into()
         } else {

@@ -33,7 +33,7 @@ pub fn diagnosed(session: Option<&Session>, mut error: Error) -> Error {
         let view = session.view();
         view.all(&POD).into_iter().filter(|pod| session.scope.covers(&view, pod)).collect()
     };
-    // The pods of one owner are Pending for one reason.
+    // Explain one pod per owner, since its siblings are Pending for the same reason.
     let mut owners = HashSet::new();
     let pending = pods
         .iter()

@@ -1,4 +1,4 @@
-//! Between the end of the script and its rollback: keeping evidence, and holding the cluster for a person.
+//! Between the end of the script and its rollback: saving artifacts, and holding the cluster for inspection.
 
 mod artifacts;
 mod diagnose;
@@ -26,7 +26,7 @@ pub struct OnFailure {
     pub hold: Option<Hold>,
 }
 
-/// Keeps a simulated cluster running until a signal comes. Any other outlives us without help.
+/// Keeps a simulated cluster running until a signal comes. Other clusters outlive this process anyway.
 pub struct Hold {
     pub only_after_failure: bool,
     pub announce: Announce,
@@ -34,7 +34,7 @@ pub struct Hold {
 
 pub type Announce = Arc<dyn Fn(&Held) + Send + Sync>;
 
-/// A cluster that waits for a person.
+/// A cluster that is kept running for the user to inspect.
 pub struct Held<'a> {
     pub kubeconfig: PathBuf,
     pub namespace: &'a str,
@@ -45,7 +45,7 @@ pub struct Held<'a> {
 pub struct FailureHandler {
     /// Taken once the artifacts have been written.
     folder: Option<PathBuf>,
-    /// Says where they are.
+    /// The error detail that says where the artifacts are.
     kept: Option<Detail>,
     held_for: Duration,
 }
@@ -58,12 +58,12 @@ impl FailureHandler {
         Self { folder: settings.artifacts.clone(), kept: None, held_for: Duration::ZERO }
     }
 
-    /// Real time spent waiting for a person, which is not the scenario's.
+    /// Real time spent holding the cluster, which does not count as the scenario's run time.
     pub fn held_for(&self) -> Duration {
         self.held_for
     }
 
-    /// Saves the cluster's state if one of `errors` is about it, and says where in that error.
+    /// Saves the cluster's state if one of `errors` concerns the cluster, and adds the artifacts' path to that error.
     pub fn keep_artifacts(&mut self, drill: &Drill, session: &Session, errors: &mut [Error]) {
         let is_about_the_cluster = |error: &&mut Error| {
             !matches!(error.kind, ErrorKind::Usage | ErrorKind::Rejected | ErrorKind::Skipped | ErrorKind::Interrupted)
@@ -80,7 +80,7 @@ impl FailureHandler {
         }
     }
 
-    /// Whatever else went wrong with a dead cluster only follows from its `death`, which takes their place.
+    /// Replaces the cluster errors with `death`, since they are only consequences of the cluster having died.
     pub fn blame(&self, mut death: Error, errors: &mut Vec<Error>) {
         for follower in errors.extract_if(.., |error| error.kind == ErrorKind::Cluster) {
             death.locations.extend(follower.locations);

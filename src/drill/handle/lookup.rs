@@ -28,23 +28,24 @@ impl Lookup<'_> {
     /// `name` is looked for in the scenario's namespace, `namespace/name` elsewhere.
     pub fn handle(&self, kind: &Kind, name: &str) -> Result<Handle> {
         let session = self.drill.session()?;
-        let (namespace, own) = name.split_once('/').filter(|_| kind.namespaced).unwrap_or((&session.namespace, name));
-        if [namespace, own].iter().any(|part| ["", ".", ".."].contains(part) || part.contains('/')) {
+        let (namespace, short_name) =
+            name.split_once('/').filter(|_| kind.namespaced).unwrap_or((&session.namespace, name));
+        if [namespace, short_name].iter().any(|part| ["", ".", ".."].contains(part) || part.contains('/')) {
             let forms =
                 if kind.namespaced { r#""name" or "namespace/name""# } else { "just its name: it has no namespace" };
             return Err(Error::usage(format!("{name:?} cannot name a {kind}")).help(format!("write {forms}")));
         }
         if *kind == NODE {
-            return Ok(Handle::new(self.drill, NODE.named("", &session.names().look_up(own))));
+            return Ok(Handle::new(self.drill, NODE.named("", &session.names().look_up(short_name))));
         }
-        Ok(Handle::new(self.drill, kind.named(namespace, own)))
+        Ok(Handle::new(self.drill, kind.named(namespace, short_name)))
     }
 
     pub fn own_namespace(&self) -> Result<Handle> {
         self.handle(&NAMESPACE, &self.drill.session()?.namespace)
     }
 
-    /// Of a namespaced kind, those in the namespaces that the scenario created or wrote to.
+    /// For a namespaced kind, lists only the namespaces that the scenario created or wrote to.
     pub fn list(&self, kind: &Kind, selector: &Selector) -> Result<Vec<Handle>> {
         Ok(self.listed(self.select(kind, |object| selector.matches(object.labels()))?, selector.to_string()))
     }
@@ -101,7 +102,7 @@ impl Lookup<'_> {
             return Err(unknown_label(&view, label));
         }
         let counts = |workload: &Object| {
-            let mut counts: Vec<i64> = view.spread(workload, label).into_values().filter(|own| *own > 0).collect();
+            let mut counts: Vec<i64> = view.spread(workload, label).into_values().filter(|count| *count > 0).collect();
             counts.sort_unstable_by(|a, b| b.cmp(a));
             counts
         };

@@ -34,12 +34,12 @@ pub struct Handle {
     origin: Option<Arc<Origin>>,
 }
 
-/// How the script came by a handle, unless by name.
+/// How the script obtained a handle, if not by name.
 pub struct Origin {
     pub source: Source,
     /// The drill's [moment](Drill::moment) when it was chosen.
     pub moment: usize,
-    /// How many came with it.
+    /// How many handles the same lookup returned.
     pub size: usize,
 }
 
@@ -70,7 +70,7 @@ fn found(drill: &Drill, mut handles: Vec<Handle>, source: Source) -> Vec<Handle>
     handles
 }
 
-/// Handles that follow these very objects, sorted by name.
+/// Handles pinned to these objects rather than to their names, sorted by name.
 fn pin(drill: &Drill, view: &View, kind: &Kind, mut objects: Vec<Object>) -> Vec<Handle> {
     objects.sort_by(|a, b| (a.name(), a.namespace()).cmp(&(b.name(), b.namespace())));
     let pin = |target: Target| Handle { pinned: view.slot(&target), ..Handle::new(drill, target) };
@@ -78,7 +78,7 @@ fn pin(drill: &Drill, view: &View, kind: &Kind, mut objects: Vec<Object>) -> Vec
 }
 
 impl Handle {
-    /// It follows the name, whichever object has it.
+    /// The handle follows the name, even if the object is replaced.
     pub fn new(drill: &Drill, target: Target) -> Self {
         Self { drill: drill.clone(), target, pinned: None, origin: None }
     }
@@ -100,12 +100,12 @@ impl Handle {
         found(&self.drill, handles, Source::Of(self.clone()))
     }
 
-    /// The script is about to change this object, or to put its name into a text.
+    /// The script is about to change this object, or to put its name into a string.
     pub fn note_use(&self) {
         self.drill.announce(Activity::Used(self));
     }
 
-    /// How it stands in a snapshot: a node as its class, since its name may be chance.
+    /// Its name in a snapshot. A node appears as its class, since the chosen node may differ between runs.
     pub fn stable_name(&self) -> String {
         match self.drill.started() {
             Some(session) if *self.kind() == NODE => session.names().class_of(self.name()),
@@ -136,7 +136,7 @@ impl Handle {
         if self.pinned.is_some() {
             return Ok(self.pinned.clone());
         }
-        // A kind that cannot be listed any more has gone with its CRD, and its objects with it.
+        // If the kind can no longer be listed, its CRD has been deleted, and so have its objects.
         match session.watch(self.kind()) {
             Err(_)
                 if session

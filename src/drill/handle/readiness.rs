@@ -16,7 +16,7 @@ use crate::{
     },
 };
 
-/// How long Services and budgets get to count pods that are ready.
+/// How long Services and PDBs get to count pods that are ready.
 const DEPENDENTS_TIMEOUT: Duration = Duration::from_secs(10);
 
 fn progress(view: &View, object: &Object) -> Rollout {
@@ -49,7 +49,7 @@ fn progress(view: &View, object: &Object) -> Rollout {
     }
 }
 
-/// Whether every Service and budget that selects these ready pods has counted them.
+/// Whether every Service and PDB that selects these ready pods has counted them.
 fn are_counted(view: &View, namespace: &str, pods: &[Object]) -> bool {
     let selected =
         |owner: Object| (pods.iter().filter(|pod| pod.is_serving() && selector::selects(&owner, pod)).count(), owner);
@@ -60,7 +60,7 @@ fn are_counted(view: &View, namespace: &str, pods: &[Object]) -> bool {
             .all(|(ready, budget)| budget.is_observed() && budget["status"]["currentHealthy"].int() >= ready as i64)
 }
 
-/// Fails at once if it never can be: past its progress deadline, or ended.
+/// Fails at once if the object can never become ready: it is past its progress deadline, or has ended.
 pub fn wait_ready(handle: &Handle, timeout: Duration) -> Result<()> {
     let result = await_ready(handle, timeout);
     handle.drill.announce(Activity::Awaited { handle, timeout, is_ready: result.is_ok() });
@@ -97,7 +97,7 @@ fn await_ready(handle: &Handle, timeout: Duration) -> Result<()> {
     }
 }
 
-/// Otherwise the script's next line would race the endpoint and disruption controllers.
+/// Waits for Services and PDBs to catch up, or the script's next line would race their controllers.
 fn await_dependents(handle: &Handle) -> Result<()> {
     let counted = |view: &View, object: &Object| {
         let pods = if handle.kind().is_workload() { view.pods_of(object) } else { vec![object.clone()] };
@@ -106,7 +106,7 @@ fn await_dependents(handle: &Handle) -> Result<()> {
     if !handle.drill.waiter().until(DEPENDENTS_TIMEOUT, &mut || handle.look(|_, view, object| counted(view, object)))? {
         handle
             .drill
-            .warn(format!("{handle} is ready, but a Service or a budget that selects it does not count all its pods"));
+            .warn(format!("{handle} is ready, but a Service or a PDB that selects it does not count all its pods"));
     }
     Ok(())
 }

@@ -66,7 +66,7 @@ impl Handle {
         })
     }
 
-    /// The Services, workloads and budgets whose selectors match this pod, or this workload's template.
+    /// The Services, workloads and PDBs whose selectors match this pod, or this workload's template.
     pub fn selected_by(&self) -> Result<Vec<Self>> {
         self.look(|_, view, object| {
             let labels = if self.kind().is_workload() {
@@ -193,7 +193,7 @@ impl Handle {
         self.look(|_, view, workload| view.rollout(workload))
     }
 
-    /// A budget that its controller has not seen reads zero throughout, which must not pass for an answer.
+    /// A PDB's status is all zeros until its controller has seen it, so those zeros are never returned as counts.
     pub fn budget_count(&self, field: &str) -> Result<i64> {
         if !self.object()?.is_observed() && !self.drill.waiter().is_in_condition() {
             self.drill.waiter().until(NOTICE_TIMEOUT, &mut || Ok(self.object()?.is_observed()))?;

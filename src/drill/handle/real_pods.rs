@@ -1,4 +1,4 @@
-//! What only containers that really run can give: logs and answers.
+//! Reads that need real containers: logs and HTTP responses.
 
 use serde::Serialize;
 
@@ -37,7 +37,7 @@ pub fn logs(handle: &Handle, container: Option<&str>) -> Result<String> {
 fn log_of(handle: &Handle, pod: &Object, container: Option<&str>) -> Result<String> {
     let spec = &pod["spec"];
     let names = spec["containers"].items().iter().chain(spec["initContainers"].items());
-    let names: Vec<&str> = names.map(|own| own["name"].text()).collect();
+    let names: Vec<&str> = names.map(|container| container["name"].text()).collect();
     let default = pod.annotations()[DEFAULT_CONTAINER].as_str().filter(|name| names.contains(name));
     let name = container.or(default).or(names.first().copied()).unwrap_or_default();
     if !names.contains(&name) {
@@ -46,7 +46,7 @@ fn log_of(handle: &Handle, pod: &Object, container: Option<&str>) -> Result<Stri
     let request = Request::text(&POD.target(pod), "log").param("container", name).param("tailLines", MOST_LINES);
     match handle.drill.session()?.api.call(&request) {
         Ok(reply) => Ok(reply.body.text().into()),
-        // Not started yet, gone, or on a node that does not answer: a wait may outlast all three.
+        // The pod has not started, is gone, or its node is unreachable. All may be temporary, so a wait can retry.
         Err(error) if matches!(error.code(), Some(400 | 404 | 500)) => {
             Err(Error::assertion(format!("pod/{} gives no log: {error}", pod.name())))
         }
@@ -63,7 +63,7 @@ pub fn http_get(handle: &Handle, path: &str) -> Result<Answer> {
     let port = port.ok_or_else(|| Error::usage(format!("{handle} has no port")))?;
     match handle.drill.session()?.api.call(&Request::through_service(&handle.target, port, path)?) {
         Ok(reply) => Ok(Answer { status: reply.code, body: reply.body.text().into() }),
-        // The API server's own refusal is no answer of the Service's, and must not pass for one.
+        // A refusal by the API server must not be mistaken for the Service's response.
         Err(ApiError::Refused { code: code @ (401 | 403 | 429), status }) if status["kind"] == "Status" => {
             Err(Error::cluster(format!("cannot reach {handle} ({code}): {}", status["message"].text())))
         }

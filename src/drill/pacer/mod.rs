@@ -1,8 +1,8 @@
 //! How far one step of the virtual clock may go.
 //!
-//! A step makes the control plane's timers late by up to its length. So steps are fine while a timer that matters is
-//! running, except a toleration's, whose end we can tell. Otherwise they grow with the time for which nothing has
-//! happened, which keeps a timer that we do not know of within an eighth of its time.
+//! A step delays the control plane's timers by up to its length. So steps are short while a relevant timer runs, except
+//! for a toleration, whose expiry we can compute. Otherwise steps grow with the idle time, which delays an unknown
+//! timer by at most an eighth of its duration.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -24,13 +24,13 @@ use crate::{
 };
 
 const GROWTH: u32 = 8;
-/// Steps are fine from this long before a toleration's end until as long after it.
+/// Steps are short from this long before a toleration expires until this long after.
 const MARGIN: Duration = Duration::from_secs(2);
-/// The scheduler backs off for up to 10 s, so for that long a move may still have consequences.
+/// The scheduler backs off for up to 10 s, so a pod or node change can have effects for that long.
 const SCHEDULER_BACKOFF: Duration = Duration::from_secs(11);
 /// For the controllers' retries, when no pod waits for the scheduler.
 const CONTROLLER_RETRIES: Duration = Duration::from_secs(2);
-/// A silent node is noticed within this time, and the next in its zone is tainted sooner.
+/// A node that stops its heartbeats is noticed within this time; the next one in its zone is tainted sooner.
 const DETECTION: Duration = Duration::from_secs(70);
 /// In this stretch after a fault, the node controller has seen the last heartbeat, and no default grace period can end.
 const LULL: Range<Duration> = Duration::from_secs(6)..Duration::from_secs(28);
@@ -62,7 +62,7 @@ pub struct Situation<'a> {
 pub struct Pacer {
     precision: Precision,
     stirred_at: Duration,
-    /// As last judged since then.
+    /// Whether no timer is running; `None` until that has been evaluated after `stirred_at`.
     is_at_rest: Option<bool>,
     moves: u64,
     moved_at: Duration,
@@ -99,10 +99,10 @@ impl Pacer {
         (self.moves, self.moved_at) = (self.moves + 1, now);
     }
 
-    /// For a fault that was over at once.
+    /// For an instantaneous fault, such as a kill.
     pub fn note_momentary(&mut self, fault: &Fault, now: Duration) {
         self.note_move(now);
-        // A new controller manager counts every toleration from its own start, which we cannot tell exactly.
+        // A restarted controller manager restarts every toleration timer, at a time that we cannot tell exactly.
         if fault.target.host().is_none() {
             self.timed_pods.clear();
         }
@@ -143,13 +143,14 @@ impl Pacer {
         self.stir(now);
     }
 
-    /// A toleration runs from the moment at which the pod and the taint meet.
+    /// Records when the pod's tolerations expire. They count from when the pod is first on the tainted node.
     fn time(&mut self, pod: &Object, node: &Object, now: Duration) {
         if !timers::awaits_eviction(pod, node) {
             self.timed_pods.remove(pod.uid());
             return;
         }
-        let seconds = pod["spec"]["tolerations"].items().iter().filter_map(|own| own["tolerationSeconds"].as_u64());
+        let seconds =
+            pod["spec"]["tolerations"].items().iter().filter_map(|toleration| toleration["tolerationSeconds"].as_u64());
         self.toleration_ends.extend(seconds.map(|seconds| now.saturating_add(Duration::from_secs(seconds))));
         self.timed_pods.insert(pod.uid().into());
     }
@@ -181,7 +182,7 @@ impl Pacer {
     fn has_running_timer(&self, situation @ Situation { view, .. }: &Situation) -> bool {
         let has_timer = |pod: &Object| match view.get(&NODE.named("", pod.node_name())) {
             Some(node) => timers::awaits_eviction(pod, &node) && !self.timed_pods.contains(pod.uid()),
-            // It waits for the scheduler's next try, or for the collector of orphans.
+            // A pod without a node waits for the scheduler's next try, or for the pod garbage collector.
             None => true,
         };
         let others = CORE_KINDS.iter().filter(|kind| ***kind != POD);

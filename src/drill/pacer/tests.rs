@@ -25,7 +25,7 @@ fn partition() -> [Fault; 1] {
     [FaultKind::of(Primitive::Partition).on("a")]
 }
 
-/// One that has seen the node of a pod get its taint at 50 s.
+/// A pacer that has seen a pod's node get tainted at 50 s.
 fn after_taint() -> (Pacer, [Object; 2]) {
     let (mut pacer, objects) = (Pacer::default(), [lost(&node("a")), pod("web-1", "a")]);
     pacer.observe(&View::of(&objects), &NODE, Some(&node("a")), Some(&objects[0]), Duration::from_secs(50));

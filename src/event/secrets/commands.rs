@@ -14,7 +14,7 @@ fn commands_in(words: &[String]) -> impl Iterator<Item = Vec<String>> {
 }
 
 fn is_about_secrets(words: &[String]) -> bool {
-    let names_them = |kind: &str| ["secret", "secrets"].iter().any(|own| kind.eq_ignore_ascii_case(own));
+    let names_them = |kind: &str| ["secret", "secrets"].iter().any(|word| kind.eq_ignore_ascii_case(word));
     words.iter().any(|word| word.split([',', '/']).any(names_them))
 }
 
@@ -22,7 +22,7 @@ impl Secrets {
     pub fn learn_from_command(&mut self, words: &[String]) {
         commands_in(words).for_each(|command| self.learn_from_options(&command));
         words.iter().filter(|word| word.contains("Secret")).for_each(|word| self.learn_from_documents(word));
-        // Quoting for a shell can break a value into pieces. Then the whole word has to go.
+        // Shell quoting can split a secret so that it no longer matches, so redact the whole quoted argument.
         for word in words {
             let quoted = shell_line(&[word]);
             if !quoted.contains(word) && self.hidden(word) != *word {

@@ -1,4 +1,4 @@
-//! The secret values that a scenario has met, and hiding them in whatever it says.
+//! Collecting the secret values that a scenario handles, and redacting them from its output.
 
 mod commands;
 mod objects;
@@ -29,7 +29,7 @@ const SHORTEST_LINE: usize = 8;
 /// No message shows more of a value than this before it cuts it short.
 const LONGEST_SHOWN: usize = 4000;
 
-/// Each value in every spelling that a message can give it.
+/// Each secret value in every form in which it can be printed: plain, escaped, quoted and base64.
 #[derive(Clone, Default)]
 pub struct Secrets(BTreeSet<String>);
 
@@ -54,7 +54,7 @@ impl Secrets {
     }
 
     fn learn(&mut self, value: &str) {
-        // Switches are often kept beside passwords.
+        // Secrets often hold boolean flags too, which are not worth redacting.
         if ["", "true", "false"].contains(&value) {
             return;
         }
@@ -96,7 +96,8 @@ impl Secrets {
 
     /// From the Secrets in a text, if it is YAML or JSON.
     fn learn_from_documents(&mut self, text: &str) {
-        let documents = serde_yaml::Deserializer::from_str(text).map_while(|own| Value::deserialize(own).ok());
+        let documents =
+            serde_yaml::Deserializer::from_str(text).map_while(|document| Value::deserialize(document).ok());
         for document in documents {
             let objects = document["items"].items().iter().chain([&document]);
             objects.filter(|object| object["kind"] == "Secret").for_each(|secret| self.learn_from_secret(secret));
@@ -174,7 +175,7 @@ impl Secrets {
             Event::Saved { value, name: _ } => self.hide_in_value(value),
             Event::Finished(outcome) => outcome.errors.iter_mut().for_each(|error| self.hide_in_error(error)),
             Event::Procedure(procedure) => self.hide_in_procedure(Arc::make_mut(procedure)),
-            // These hold names, and reports join them by those.
+            // These hold only names, which reports use to correlate events, so they are not redacted.
             Event::Started { .. }
             | Event::ClusterReady { .. }
             | Event::Node { .. }

@@ -35,15 +35,18 @@ pub fn without_environment(mut value: Value) -> Value {
         for (key, field) in map {
             match (key.as_str(), field) {
                 ("env", Value::Array(variables)) => {
-                    variables.iter_mut().filter_map(|own| own.get_mut("value")).for_each(|own| *own = hidden());
+                    variables
+                        .iter_mut()
+                        .filter_map(|variable| variable.get_mut("value"))
+                        .for_each(|text| *text = hidden());
                 }
                 ("args" | "command" | "httpHeaders", field) => *field = hidden(),
                 // Deployment tools keep whole copies of an object there.
                 ("annotations", Value::Object(all)) => {
-                    all.values_mut().filter(|own| own.text().contains(['{', '\n'])).for_each(|own| *own = hidden());
+                    all.values_mut().filter(|text| text.text().contains(['{', '\n'])).for_each(|text| *text = hidden());
                 }
                 ("data" | "binaryData", Value::Object(all)) if all.values().all(Value::is_string) => {
-                    all.values_mut().for_each(|own| *own = hidden());
+                    all.values_mut().for_each(|text| *text = hidden());
                 }
                 (_, field) => hide(field),
             }

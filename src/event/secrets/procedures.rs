@@ -1,4 +1,4 @@
-//! Hiding secret values in a procedure, and leaving its commands fit to run where that gives nothing away.
+//! Redacting secret values in a procedure, while keeping its commands runnable where they reveal nothing.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Secrets;
 use crate::event::procedure::{Act, Means, Output, Procedure, Timing};
 
-/// These take only names and numbers, which a value such as `1` or `postgres` equals by chance.
+/// These kubectl verbs take only names and numbers, so a match with a secret such as `1` is a coincidence.
 const PLAIN_VERBS: [&str; 6] = ["cordon", "uncordon", "drain", "scale", "delete", "rollout"];
 
 impl Secrets {

@@ -73,7 +73,7 @@ impl Secrets {
             if let Some(value) = constants.value_of(&pair[1]) {
                 self.learn_either(&value);
             }
-            // With its escapes as the script spells them.
+            // Also redact the literal as written in the script, with its escape sequences.
             if let (Class::Literal, literal) = pair[1]
                 && literal.contains('\\')
             {

@@ -19,12 +19,12 @@ fn plain(group: &[&Finding]) -> String {
 
 fn case(object: &str, name: &str, status: TestCaseStatus) -> TestCase {
     let mut case = TestCase::new(legal(name), status);
-    // Readers take dots for packages.
+    // JUnit viewers treat dots as package separators.
     case.set_classname(legal(&format!("audit.{}", object.replace('.', "_"))));
     case
 }
 
-/// A case for each finding, and one for each workload that has none. Their names hold nothing that is measured.
+/// A case for each finding, and one for each workload that has none. Names omit measurements, to stay stable.
 pub fn junit(audit: &Audit) -> Result<String> {
     let mut cases = vec![];
     for (index, finding) in audit.findings.iter().enumerate() {
@@ -40,21 +40,22 @@ pub fn junit(audit: &Audit) -> Result<String> {
                 .set_type(finding.severity.to_string())
                 .set_description(legal(&plain(&[finding]))),
         };
-        let earlier =
-            audit.findings[..index].iter().filter(|own| (own.kind, &own.object) == (finding.kind, &finding.object));
+        let earlier = audit.findings[..index]
+            .iter()
+            .filter(|other| (other.kind, &other.object) == (finding.kind, &finding.object));
         let number = Some(earlier.count() + 1).filter(|number| *number > 1).map(|number| format!(" #{number}"));
-        let mut own = case(
+        let mut test_case = case(
             &finding.object,
             &format!("{}: {}{}", finding.object, finding.kind, number.unwrap_or_default()),
             status,
         );
         if !audit.fails_for(finding) {
-            own.set_system_out(legal(&plain(&[finding])));
+            test_case.set_system_out(legal(&plain(&[finding])));
         }
-        cases.push(own);
+        cases.push(test_case);
     }
     if audit.is_complete {
-        let sound = audit.workloads.keys().filter(|name| audit.findings.iter().all(|own| own.object != **name));
+        let sound = audit.workloads.keys().filter(|name| audit.findings.iter().all(|finding| finding.object != **name));
         cases.extend(sound.map(|name| case(name, name, TestCaseStatus::success())));
     } else {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);

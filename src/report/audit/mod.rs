@@ -18,7 +18,9 @@ const FORMAT: u32 = 1;
 
 /// Findings that differ only in their object and its measure, and so need their cause and fix told once.
 fn groups<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<Vec<&'a Finding>> {
-    let gist = |own: &'a Finding| (own.severity, own.kind, &own.cause, &own.fix, &own.evidence, &own.accepted);
+    let gist = |finding: &'a Finding| {
+        (finding.severity, finding.kind, &finding.cause, &finding.fix, &finding.evidence, &finding.accepted)
+    };
     let mut groups: Vec<Vec<&Finding>> = vec![];
     for finding in findings {
         match groups.iter_mut().find(|group| gist(group[0]) == gist(finding)) {
@@ -46,8 +48,9 @@ fn tone(severity: Option<Severity>) -> &'static str {
 impl Reportable for Audit {
     fn html(&self) -> Result<String> {
         let groups = groups(self.findings.iter());
-        let anchor =
-            |finding: &Finding| groups.iter().position(|group| group.iter().any(|own| std::ptr::eq(*own, finding)));
+        let anchor = |finding: &Finding| {
+            groups.iter().position(|group| group.iter().any(|member| std::ptr::eq(*member, finding)))
+        };
         let cell = |cell: &table::Cell| {
             let tone = if cell.text == table::FINE { "passed" } else { tone(cell.severity()) };
             json!({ "text": cell.text, "tone": tone, "anchor": cell.finding.and_then(anchor) })
@@ -87,7 +90,7 @@ impl Reportable for Audit {
     }
 
     fn json(&self) -> Result<String> {
-        let (accepted, open): (Vec<_>, Vec<_>) = self.findings.iter().partition(|own| own.accepted.is_some());
+        let (accepted, open): (Vec<_>, Vec<_>) = self.findings.iter().partition(|finding| finding.accepted.is_some());
         let [cluster, wall] = [self.cluster_time, self.wall_time].map(|time| time.as_millis() as f64 / 1000.0);
         let report = json!({
             "format": FORMAT,

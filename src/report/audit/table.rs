@@ -7,7 +7,7 @@ const UNTRIED: &str = "–";
 
 pub struct Cell<'a> {
     pub text: String,
-    /// The worst in it.
+    /// The most severe finding in the cell.
     pub finding: Option<&'a Finding>,
 }
 
@@ -25,12 +25,12 @@ pub struct Row<'a> {
 
 fn cell<'a>(audit: &'a Audit, name: &str, stage: Stage) -> Cell<'a> {
     let mut found: Vec<&Finding> =
-        audit.findings.iter().filter(|own| own.object == name && own.marks.contains_key(&stage)).collect();
-    // `down 15m+` says that none is left, too.
-    if found.iter().any(|own| own.kind == Problem::Downtime && own.marks[&stage].ends_with('+')) {
-        found.retain(|own| own.kind != Problem::NoRecovery);
+        audit.findings.iter().filter(|finding| finding.object == name && finding.marks.contains_key(&stage)).collect();
+    // `down 15m+` already implies that it never recovered.
+    if found.iter().any(|finding| finding.kind == Problem::Downtime && finding.marks[&stage].ends_with('+')) {
+        found.retain(|finding| finding.kind != Problem::NoRecovery);
     }
-    let mut marks: Vec<&str> = found.iter().map(|own| &*own.marks[&stage]).collect();
+    let mut marks: Vec<&str> = found.iter().map(|finding| &*finding.marks[&stage]).collect();
     marks.dedup();
     let was_tried = audit.workloads.get(name).is_some_and(|stages| stages.contains(&stage));
     let text = if marks.is_empty() { (if was_tried { FINE } else { UNTRIED }).into() } else { marks.join(", ") };

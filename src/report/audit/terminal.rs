@@ -49,10 +49,10 @@ pub(super) fn describe(group: &[&Finding]) -> String {
     let first = group[0];
     let mut lines =
         vec![paint(colour(Some(first.severity)).bold(), format_args!("{}: {}", first.severity, first.kind))];
-    let width = group.iter().map(|own| own.object.chars().count()).max().unwrap_or_default();
-    for own in group {
-        let label = format!("  {}  ", paint(STRONG, format_args!("{:width$}", own.object)));
-        lines.push(hanging(&label, width + 4, &own.effect));
+    let width = group.iter().map(|finding| finding.object.chars().count()).max().unwrap_or_default();
+    for finding in group {
+        let label = format!("  {}  ", paint(STRONG, format_args!("{:width$}", finding.object)));
+        lines.push(hanging(&label, width + 4, &finding.effect));
     }
     let field = |name: &str, text: &str| hanging(&format!("  {} ", paint(FAINT, format_args!("{name:6}"))), 9, text);
     lines.push(field("cause:", &first.cause));
@@ -64,12 +64,12 @@ pub(super) fn describe(group: &[&Finding]) -> String {
 pub fn render(audit: &Audit) -> String {
     let mut parts = vec![overview(audit)];
     parts.extend(groups(audit.open_findings()).iter().map(|group| describe(group)));
-    let accepted = audit.findings.iter().filter_map(|own| {
-        let reason = own
+    let accepted = audit.findings.iter().filter_map(|finding| {
+        let reason = finding
             .accepted
             .as_ref()
             .map(|reason| if reason.is_empty() { String::new() } else { format!(": {reason}") })?;
-        Some(format!("accepted {} of {}{reason}", own.kind, own.object))
+        Some(format!("accepted {} of {}{reason}", finding.kind, finding.object))
     });
     let asides: Vec<String> =
         accepted.chain(audit.remarks.iter().cloned()).map(|text| paint(FAINT, hanging("· ", 2, &text))).collect();

@@ -88,7 +88,7 @@ fn pod_bars(timeline: &Timeline, stay: &Stay) -> Vec<Bar> {
     stay.states.iter().map(state_bar).collect()
 }
 
-/// Of too many pods, those are kept to which something happened, and of those the latest.
+/// If there are too many pods, keeps those to which something happened, and of those the latest.
 fn pod_rows(timeline: &Timeline, pods: &[Stay]) -> Rows {
     let mut shown: Vec<&Stay> = pods.iter().collect();
     shown.sort_by_key(|stay| stay.is_eventful());

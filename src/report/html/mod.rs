@@ -90,7 +90,7 @@ fn scenario(record: &Record, run: &Run, unfolded: bool) -> Scenario {
         "cluster_time": format(run.outcome.cluster_time),
         "wall_time": format(run.outcome.wall_time),
         "problems": run.outcome.errors.iter().map(problem).collect::<Value>(),
-        "remarks": run.remarks().map(|own| json!({ "sort": own.sort, "text": own.text() })).collect::<Value>(),
+        "remarks": run.remarks().map(|remark| json!({ "sort": remark.sort, "text": remark.text() })).collect::<Value>(),
         "disruptions": latest(&disruptions, MOST_DISRUPTIONS),
         "log": latest(&run.log(), MOST_LOG_ENTRIES),
         "cluster": null,

@@ -28,7 +28,7 @@ impl Attachments {
         let (text, mut files) = (format!("{MARK}\n{text}"), self.files.borrow_mut());
         let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
         let stem: String = first["kind"].text().chars().map(plain).collect();
-        if let Some((path, _)) = files.iter().find(|(_, own)| *own == text) {
+        if let Some((path, _)) = files.iter().find(|(_, contents)| *contents == text) {
             return path.clone();
         }
         let path = format!("{}/{}-{stem}.yaml", self.folder, files.len() + 1);

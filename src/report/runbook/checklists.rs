@@ -29,7 +29,7 @@ fn is_node_of(looped: &Loop, target: &Target) -> bool {
 }
 
 impl Page<'_> {
-    /// Whether its name is known before the first step.
+    /// Whether the object's name is known before the first step.
     fn is_known(&self, target: &Target) -> bool {
         !self.procedure.variables.iter().any(|variable| variable.moment > 0 && variable.value == target.name)
     }
@@ -37,7 +37,8 @@ impl Page<'_> {
     fn in_each_namespace(&self, words: &str) -> Vec<String> {
         let home = &self.procedure.setting.namespace;
         let written = self.actions().filter_map(|(action, _)| Some(&action.target.as_ref()?.namespace));
-        let others: BTreeSet<&String> = written.filter(|own| !own.is_empty() && *own != home).collect();
+        let others: BTreeSet<&String> =
+            written.filter(|namespace| !namespace.is_empty() && *namespace != home).collect();
         let command = |namespace: &String| format!("{} {words}", shell_line(&["kubectl", "--namespace", namespace]));
         [home].into_iter().chain(others).map(|namespace| self.names.shell(&command(namespace))).collect()
     }
@@ -57,12 +58,12 @@ impl Page<'_> {
                 _ => continue,
             };
             let subject =
-                match looped.filter(|own| action.target.as_ref().is_some_and(|target| is_node_of(own, target))) {
+                match looped.filter(|looped| action.target.as_ref().is_some_and(|target| is_node_of(looped, target))) {
                     Some(looped) => format!("each node of `${}`", looped.list),
                     None => self.names.prose(&subject),
                 };
             let known = verbs.entry((by_variable(&subject), subject)).or_default();
-            if !known.iter().any(|own| own == verb) {
+            if !known.iter().any(|listed| listed == verb) {
                 known.push(verb.into());
             }
         }
@@ -103,13 +104,13 @@ impl Page<'_> {
             "- [ ] You accept the blast radius, and [what cannot be undone](#what-cannot-be-undone).{items}"
         ));
         let tenants = self.actions().filter_map(|(action, looped)| {
-            let node = action.target.as_ref().filter(|own| own.kind == NODE && self.is_known(own))?;
+            let node = action.target.as_ref().filter(|target| target.kind == NODE && self.is_known(target))?;
             let command = format!("kubectl get pods -A -o wide --field-selector spec.nodeName={}", node.name);
-            Some(match looped.filter(|own| is_node_of(own, node)) {
-                Some(own) => format!(
+            Some(match looped.filter(|looped| is_node_of(looped, node)) {
+                Some(looped) => format!(
                     "{} {}; done",
-                    shell_loop::each("EACH", &own.list),
-                    self.names_in(own, "EACH").shell(&command)
+                    shell_loop::each("EACH", &looped.list),
+                    self.names_in(looped, "EACH").shell(&command)
                 ),
                 None => self.names.shell(&command),
             })

@@ -49,7 +49,7 @@ fn namespace_of<'a>(deed: &Deed<'a>) -> &'a str {
 /// One command for a whole file, unless it names a node, or kubectl would refuse it for mixing namespaces.
 fn apply_file(file: &str, deeds: &[Deed], names: &Names) -> Option<String> {
     let from_it =
-        deeds.iter().filter(|(means, _)| matches!(means, Means::Apply { file: Some(own), .. } if own == file));
+        deeds.iter().filter(|(means, _)| matches!(means, Means::Apply { file: Some(applied), .. } if applied == file));
     if from_it
         .clone()
         .any(|(means, _)| matches!(means, Means::Apply { object, .. } if names.varies(&object.to_string())))
@@ -71,7 +71,7 @@ fn in_stable_order<'a>(deeds: &[Deed<'a>], names: &Names) -> Vec<Deed<'a>> {
     deeds
 }
 
-/// The commands for objects of one namespace that no file of the scenario's has as they are.
+/// The commands to apply objects of one namespace that cannot be applied straight from a scenario's file.
 fn apply_objects(objects: &[&Value], namespace: &str, names: &Names) -> Vec<String> {
     let texts: Vec<String> = objects.iter().map(|object| manifest::to_text(object)).collect();
     let apply = names.shell(&format!("{} {APPLY} -f", kubectl_in(namespace)));

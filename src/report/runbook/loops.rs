@@ -26,10 +26,12 @@ pub struct Round<'a> {
 }
 
 impl Round<'_> {
-    /// `text` without what sets this round apart, so that it is the same in every round.
+    /// `text` with this round's node and pod names replaced by placeholders, so that rounds can be compared.
     pub fn neutral(&self, text: &str) -> String {
-        let own = || [self.node].into_iter().chain(self.locals.iter().copied());
-        let mark = |run: &str| own().position(|own| own.value == run).map_or(run.into(), |place| format!("\0{place}"));
+        let variables = || [self.node].into_iter().chain(self.locals.iter().copied());
+        let mark = |run: &str| {
+            variables().position(|variable| variable.value == run).map_or(run.into(), |place| format!("\0{place}"))
+        };
         name_runs(text).map(mark).collect()
     }
 }
@@ -42,7 +44,7 @@ impl Loop<'_> {
     /// The script's own list, if the loop went through all of it. A real cluster's may be longer.
     pub fn whole_list(&self) -> Option<&NodeList> {
         let lists = self.rounds.iter().filter_map(|round| round.node.list.as_ref());
-        // `nodes()` gives both workers and others, and only the latter's list says so.
+        // `nodes()` includes control-plane nodes, so prefer their list's description to that of a worker's.
         lists.filter(|list| list.size == self.rounds.len()).min_by_key(|list| &list.meaning)
     }
 }
@@ -65,7 +67,7 @@ fn signature(act: &Act, hide: impl Fn(&str) -> String) -> Option<String> {
 
 struct Finder<'a> {
     procedure: &'a Procedure,
-    /// Each entry that has a signature, with a number for that.
+    /// The index of each entry that has a signature, and an id that equal signatures share.
     marks: Vec<(usize, usize)>,
     variables: HashMap<&'a str, &'a Variable>,
 }
@@ -78,8 +80,11 @@ pub fn find(procedure: &Procedure, from: usize) -> Vec<Loop<'_>> {
         Some((index, *numbers.entry(signature(&entry.act, |text| names.outline(text))?).or_insert(next)))
     };
     let marks = procedure.entries.iter().enumerate().skip(from).filter_map(&mut number).collect();
-    let finder =
-        Finder { procedure, marks, variables: procedure.variables.iter().map(|own| (&*own.value, own)).collect() };
+    let finder = Finder {
+        procedure,
+        marks,
+        variables: procedure.variables.iter().map(|variable| (&*variable.value, variable)).collect(),
+    };
     let (mut loops, mut lists, mut at) = (vec![], Vec::<HashSet<&str>>::new(), 0);
     while at < finder.marks.len() {
         let again = (at + 1..finder.marks.len()).filter(|later| finder.marks[*later].1 == finder.marks[at].1);
@@ -91,7 +96,7 @@ pub fn find(procedure: &Procedure, from: usize) -> Vec<Loop<'_>> {
         };
         at += period * rounds.len();
         let nodes: HashSet<&str> = rounds.iter().map(|round| &*round.node.value).collect();
-        let place = lists.iter().position(|own| *own == nodes).unwrap_or(lists.len());
+        let place = lists.iter().position(|list| *list == nodes).unwrap_or(lists.len());
         lists.extend((place == lists.len()).then_some(nodes));
         loops.push(Loop { rounds, list: if place == 0 { "NODES".into() } else { format!("NODES_{}", place + 1) } });
     }
@@ -135,33 +140,39 @@ impl<'a> Finder<'a> {
         if !numbers(1)?.eq(numbers(0)?) || !self.can_repeat(marks(0)) {
             return None;
         }
-        let is_early_node = |own: &Variable| own.moment == 0 && own.name.starts_with("NODE");
+        let is_early_node = |variable: &Variable| variable.moment == 0 && variable.name.starts_with("NODE");
         let pairs = self.named(marks(0)).into_iter().zip(self.named(marks(1)));
         let place =
             pairs.into_iter().position(|(first, second)| first.value != second.value && is_early_node(first))?;
         let mut rounds: Vec<Round> = vec![];
-        while numbers(rounds.len()).is_some_and(|own| numbers(0).is_some_and(|first| own.eq(first))) {
-            let own = marks(rounds.len());
-            let Some(node) = self.named(own.clone()).get(place).copied().filter(|node| is_early_node(node)) else {
+        while numbers(rounds.len()).is_some_and(|last| numbers(0).is_some_and(|first| last.eq(first))) {
+            let span = marks(rounds.len());
+            let Some(node) = self.named(span.clone()).get(place).copied().filter(|node| is_early_node(node)) else {
                 break;
             };
-            let (start, last) = (self.marks[own.start].0, self.marks[own.end - 1].0);
-            let details = self.procedure.entries[last + 1..].iter().take_while(|own| matches!(own.act, Act::Detail(_)));
+            let (start, last) = (self.marks[span.start].0, self.marks[span.end - 1].0);
+            let details =
+                self.procedure.entries[last + 1..].iter().take_while(|entry| matches!(entry.act, Act::Detail(_)));
             let entries = start..last + 1 + details.count();
-            let locals = self.procedure.variables.iter().filter(|own| own.moment > 0 && entries.contains(&own.moment));
+            let locals = self
+                .procedure
+                .variables
+                .iter()
+                .filter(|variable| variable.moment > 0 && entries.contains(&variable.moment));
             let round = Round { locals: locals.collect(), entries, node };
             let said = |round: &Round, marks| {
                 self.acts(marks).map(|act| signature(act, |text| round.neutral(text))).collect::<Vec<_>>()
             };
-            let is_alike = rounds.first().is_none_or(|first| said(first, marks(0)) == said(&round, own));
+            let is_alike = rounds.first().is_none_or(|first| said(first, marks(0)) == said(&round, span));
             if !is_alike || rounds.iter().any(|earlier| earlier.node.value == node.value) {
                 break;
             }
             rounds.push(round);
         }
-        // What a round has chosen is known only in that round.
-        let is_local =
-            |variable: &&Variable| rounds.iter().flat_map(|own| &own.locals).any(|own| own.value == variable.value);
+        // A variable chosen inside a round must not be used after the loop.
+        let is_local = |variable: &&Variable| {
+            rounds.iter().flat_map(|round| &round.locals).any(|local| local.value == variable.value)
+        };
         let end = at + rounds.len() * period;
         let has_locals = rounds.iter().any(|round| !round.locals.is_empty());
         (rounds.len() > 1 && !(has_locals && self.named(end..self.marks.len()).iter().any(is_local))).then_some(rounds)

@@ -1,4 +1,4 @@
-//! Markdown in which anyone's text stays text.
+//! Writing Markdown, with untrusted text escaped.
 
 use crate::{base::text::ticks, report::printable};
 

@@ -1,4 +1,4 @@
-//! Putting variables in the place of the names that one run happened to have.
+//! Replacing the node, pod and namespace names of one run with shell variables.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -31,7 +31,7 @@ enum Piece<'a> {
     Variable(&'a str),
 }
 
-/// Whether kubedrill made the namespace's name up. One that the user gave may well name other things too.
+/// Whether kubedrill generated the namespace's name. A name that the user gave may also be that of other objects.
 pub fn is_made_up(namespace: &str) -> bool {
     namespace.starts_with("drill-")
 }
@@ -64,7 +64,7 @@ impl<'a> Names<'a> {
         let variables = self
             .pieces(text)
             .into_iter()
-            .filter_map(|own| if let Piece::Variable(name) = own { Some(name) } else { None });
+            .filter_map(|piece| if let Piece::Variable(name) = piece { Some(name) } else { None });
         let arguments: BTreeSet<String> = variables.map(|name| format!(r#"-e "s/@@{name}@@/${name}/g""#)).collect();
         (self.map(text, str::to_owned, |name| format!("@@{name}@@")), arguments.into_iter().collect())
     }
@@ -76,7 +76,7 @@ impl<'a> Names<'a> {
             done += run.len();
             let is_placed = || ["--namespace ", "namespaces/", "namespace/"].iter().any(|lead| before.ends_with(lead));
             match self.variables.get(run) {
-                // A node may be called `control-plane`.
+                // A node may be called `control-plane`, which is also part of a label key.
                 Some(name) if !before.ends_with("kubernetes.io/") => Piece::Variable(name),
                 _ if run == self.namespace && (is_made_up(run) || is_placed()) => Piece::Variable(NAMESPACE),
                 _ => Piece::Text(run),
@@ -90,7 +90,7 @@ impl<'a> Names<'a> {
         name_runs(text).any(|run| self.variables.contains_key(run))
     }
 
-    /// The text with one mark for every variable: what the same command for another node has in common with it.
+    /// The text with every variable replaced by the same marker, to match the same command for different nodes.
     pub fn outline(&self, text: &str) -> String {
         name_runs(text).map(|run| if self.variables.contains_key(run) { "\0" } else { run }).collect()
     }
@@ -130,7 +130,7 @@ impl<'a> Names<'a> {
         };
         // An empty pair of quotes after a variable is only clutter.
         let mut reopened = false;
-        // No word of a command can hold a NUL.
+        // NUL is a safe marker for redacted values, since no shell argument can contain one.
         let command = command.replace(HIDDEN, "\0");
         for piece in self.pieces(&command) {
             match piece {
@@ -140,7 +140,7 @@ impl<'a> Names<'a> {
                 Piece::Text(run) => {
                     for c in run.chars() {
                         match (c, quote) {
-                            // Pasted into a terminal, it would be a key.
+                            // Pasted into a terminal, a control character would act as a keystroke.
                             _ if c.is_control() && c != '\n' => {
                                 let bytes: String = c.to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect();
                                 let printed = format!("$(printf '{bytes}')");

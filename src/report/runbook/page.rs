@@ -65,7 +65,7 @@ pub fn write(procedure: &Procedure, title: &str, committed: &str) -> Runbook {
     let (mut names, loops) = (Names::of(procedure), loops::find(procedure, start));
     names.attachments = Some(&attachments);
     let page = Page { procedure, names, steps: steps::divide(procedure, start, &loops), loops };
-    // The rest comes first, since it decides which variables are needed.
+    // Render the later sections first, since they decide which variables are needed.
     let (practice, mut rest) = (page.practice(), Document::default());
     page.write_before(&mut rest);
     page.write_preamble(&mut rest, start);
@@ -73,7 +73,7 @@ pub fn write(procedure: &Procedure, title: &str, committed: &str) -> Runbook {
     page.write_rollback(&mut rest);
     page.write_after(&mut rest);
     let (mut teardown, undone) = (Document::default(), page.undoing(true));
-    let deeds: Vec<_> = undone.iter().filter(|own| own.done_by.is_none()).map(|own| (&own.means, None)).collect();
+    let deeds: Vec<_> = undone.iter().filter(|step| step.done_by.is_none()).map(|step| (&step.means, None)).collect();
     commands::write(&mut teardown, "Never on a real cluster: this deletes the workloads.", &deeds, &page.names);
     rest.aside("After practice: delete what you created", teardown);
 
@@ -91,12 +91,12 @@ impl<'a> Page<'a> {
         self.loops.iter().find(|looped| looped.entries().contains(&entry))
     }
 
-    /// Those of the steps, not of the set-up. Of a loop, those of its first round.
+    /// The actions of the steps, without the set-up. For a loop, only those of its first round.
     pub(super) fn actions(&self) -> impl Iterator<Item = (&'a Instruction, Option<&Loop<'a>>)> {
         let entries = self.procedure.entries.iter().enumerate().skip(self.procedure.fixture);
         entries.filter_map(|(index, entry)| {
             let (action, looped) = (action(entry).filter(|action| !action.is_setup)?, self.loop_at(index));
-            looped.is_none_or(|own| own.rounds[0].entries.contains(&index)).then_some((action, looped))
+            looped.is_none_or(|looped| looped.rounds[0].entries.contains(&index)).then_some((action, looped))
         })
     }
 
@@ -131,7 +131,7 @@ impl<'a> Page<'a> {
     pub(super) fn assignment(&self, variable: &Variable, names: &Names) -> String {
         let name = &variable.name;
         match &variable.pick {
-            // The practice may have chosen it already.
+            // The practice set-up may have set this variable already.
             Pick::Command(pick) if variable.is_staged => format!("{name}=${{{name}:-$({})}}", names.shell(pick)),
             Pick::Command(pick) => format!("{name}=$({})", names.shell(pick)),
             Pick::Given => format!("{name}={}", shell_line(&[&variable.value])),
@@ -156,7 +156,7 @@ impl<'a> Page<'a> {
     }
 
     pub(super) fn write_choices(&self, document: &mut Document, lead: &str, variables: &[&Variable]) {
-        self.write_assignments(document, lead, variables.iter().map(|own| self.choice(own)).collect());
+        self.write_assignments(document, lead, variables.iter().map(|variable| self.choice(variable)).collect());
     }
 
     fn list_choice(&self, looped: &Loop) -> [String; 3] {
@@ -182,12 +182,13 @@ impl<'a> Page<'a> {
         let setup: Vec<_> = setup.collect();
         let deeds: Vec<commands::Deed> = setup.iter().map(|(means, target)| (means, *target)).collect();
         let (mut practice, mut unset, mut from) =
-            (Document::default(), Vec::from_iter(variables.iter().filter(|own| own.is_staged)), 0);
+            (Document::default(), Vec::from_iter(variables.iter().filter(|variable| variable.is_staged)), 0);
         let mut lead =
             "The steps start from these objects. Where yours have other names, change the commands to match.";
         for (index, (means, _)) in deeds.iter().enumerate() {
             let text = loops::text_of(means);
-            let Some(last) = unset.iter().rposition(|own| name_runs(&text).any(|run| run == own.value)) else {
+            let Some(last) = unset.iter().rposition(|variable| name_runs(&text).any(|run| run == variable.value))
+            else {
                 continue;
             };
             commands::write(&mut practice, lead, &deeds[from..index], &self.names);
@@ -210,7 +211,7 @@ impl<'a> Page<'a> {
             .chain(lists.iter().map(|[.., line]| line.clone()))
             .collect::<String>();
         let is_looped = |variable: &Variable| {
-            self.loops.iter().flat_map(|own| &own.rounds).any(|own| own.node.value == variable.value)
+            self.loops.iter().flat_map(|looped| &looped.rounds).any(|round| round.node.value == variable.value)
         };
         let mut early = vec![];
         for variable in variables.iter().rev().filter(|variable| variable.moment == 0) {

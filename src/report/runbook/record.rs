@@ -68,7 +68,10 @@ impl Rehearsal {
             ("Scenario", code(&procedure.source)),
         ];
         document.list("-", facts.map(|(what, text)| format!("**{what}**: {text}")));
-        document.list("-", procedure.variables.iter().map(|own| format!("`{}` was {}", own.name, code(&own.value))));
+        document.list(
+            "-",
+            procedure.variables.iter().map(|variable| format!("`{}` was {}", variable.name, code(&variable.value))),
+        );
         document.add("## What happened");
         let line = |entry: &Entry| Some(format!("{} {}", time(entry.at, "%T"), happening(entry)?));
         document.list("-", procedure.entries.iter().filter_map(line));

@@ -1,4 +1,4 @@
-//! The way back, and what has none.
+//! A runbook's rollback section, including the changes that cannot be undone.
 
 use std::collections::BTreeSet;
 
@@ -25,15 +25,15 @@ impl<'a> Page<'a> {
     fn uniform_loop(&self, reversal: &RollbackStep) -> Option<&Loop<'a>> {
         let looped = self.loop_at(reversal.entry)?;
         let undoing = |round: &Round| {
-            let own = self.procedure.reversals.iter().filter(|own| round.entries.contains(&own.entry));
+            let steps = self.procedure.reversals.iter().filter(|step| round.entries.contains(&step.entry));
             let end =
-                |own: &RollbackStep| own.done_by.map(|entry| (round.entries.contains(&entry), self.step_of(entry)));
-            own.map(|own| (round.neutral(own.means.text().unwrap_or_default()), end(own))).collect::<BTreeSet<_>>()
+                |step: &RollbackStep| step.done_by.map(|entry| (round.entries.contains(&entry), self.step_of(entry)));
+            steps.map(|step| (round.neutral(step.means.text().unwrap_or_default()), end(step))).collect::<BTreeSet<_>>()
         };
         looped.rounds.iter().all(|round| undoing(round) == undoing(&looped.rounds[0])).then_some(looped)
     }
 
-    /// A round that undoes its own change leaves only the node at which the loop stopped.
+    /// If each round undoes its own change, only the node at which the loop stopped needs a rollback.
     fn write_for_loop(&self, document: &mut Document, reversal: &RollbackStep, looped: &Loop<'a>) {
         let deed = (&reversal.means, None);
         if reversal.done_by.is_some_and(|entry| looped.rounds[0].entries.contains(&entry)) {
@@ -62,7 +62,7 @@ impl<'a> Page<'a> {
         document.add("## Roll back");
         let mut reversals = self.undoing(false);
         reversals
-            .retain(|own| self.uniform_loop(own).is_none_or(|looped| looped.rounds[0].entries.contains(&own.entry)));
+            .retain(|step| self.uniform_loop(step).is_none_or(|looped| looped.rounds[0].entries.contains(&step.entry)));
         document.add(if reversals.is_empty() {
             "The steps change nothing that can be put back."
         } else {
@@ -72,7 +72,7 @@ impl<'a> Page<'a> {
         });
         let scope =
             |reversal: &RollbackStep| (self.step_of(reversal.entry), reversal.done_by.map(|entry| self.step_of(entry)));
-        // The order in which several nodes got the same change is chance, and must not decide the parts.
+        // The order in which nodes got the same change varies between runs, so sort to keep the grouping stable.
         let outline =
             |reversal: &RollbackStep| (scope(reversal).0, reversal.means.text().map(|text| self.names.outline(text)));
         for run in reversals.chunk_by_mut(|a, b| outline(a) == outline(b)) {
@@ -97,7 +97,7 @@ impl<'a> Page<'a> {
         document.add("### What cannot be undone");
         let told = |(action, looped): (&Instruction, Option<&Loop<'a>>)| {
             let text = action.lasting.as_ref()?;
-            Some(looped.map_or_else(|| self.names.prose(text), |own| self.names_in(own, "NODE").prose(text)))
+            Some(looped.map_or_else(|| self.names.prose(text), |looped| self.names_in(looped, "NODE").prose(text)))
         };
         let lasting: BTreeSet<String> = self.actions().filter_map(told).collect();
         if lasting.is_empty() {

@@ -54,7 +54,8 @@ fn test(inspection: &Inspection, names: &Names) -> Option<String> {
         }
         Output::Bounded(words, bound) => {
             let operators = [("at least", "-ge"), ("at most", "-le"), ("above", "-gt"), ("below", "-lt")];
-            let operator = operators.iter().find(|(own, _)| own == words).map_or("-ne", |(_, operator)| operator);
+            let operator =
+                operators.iter().find(|(spelled, _)| spelled == words).map_or("-ne", |(_, operator)| operator);
             format!(r#"[ "$({command})" {operator} {bound} ]"#)
         }
         Output::Something => command,
@@ -101,7 +102,7 @@ impl<'a> Page<'a> {
         let wanted = looped.rounds[0].neutral(text);
         let has_it = |round: &Round| {
             let mut all = self.procedure.entries[round.entries.clone()].iter().flat_map(|entry| texts(&entry.act));
-            all.any(|own| round.neutral(&own) == wanted)
+            all.any(|text| round.neutral(&text) == wanted)
         };
         looped.rounds.iter().all(has_it)
     }
@@ -134,7 +135,7 @@ impl<'a> Page<'a> {
                         .collect(),
                 }),
                 Act::Verify(check) => {
-                    // What one round saw by chance is no promise for the others.
+                    // Keep only the expected outputs that every round had, since the others were chance.
                     let mut inspections = verify::telling(check);
                     inspections.retain(|inspection| self.is_in_every_round(looped, &promise(inspection), promises));
                     if !inspections.is_empty() || check.timing != Timing::Now {

@@ -23,7 +23,7 @@ pub struct Step {
     pub entries: Range<usize>,
 }
 
-/// Whether it asks for nothing to be done just now.
+/// Whether the entry is informational, and asks for no action at this point.
 pub fn is_remark(entry: &Entry) -> bool {
     matches!(entry.act, Act::Note(_) | Act::Assume(_) | Act::Verify(Check { timing: Timing::Always(_), .. }))
 }
@@ -35,7 +35,7 @@ pub fn divide(procedure: &Procedure, from: usize, loops: &[Loop]) -> Vec<Step> {
     let is_edge = |index: &usize| matches!(entries[*index].act, Act::Step(_) | Act::StepEnd);
     // A loop whose rounds are steps is one step, from its first edge to its last.
     let spans: Vec<Range<usize>> =
-        loops.iter().map(Loop::entries).filter(|span| span.clone().any(|own| is_edge(&own))).collect();
+        loops.iter().map(Loop::entries).filter(|span| span.clone().any(|index| is_edge(&index))).collect();
     let is_inner = |index: usize| spans.iter().any(|span| span.start < index && index < span.end);
     let starts_span = |index: usize| spans.iter().find(|span| span.start == index);
     let is_boundary = |index: &usize| (is_edge(index) && !is_inner(*index)) || starts_span(*index).is_some();
@@ -54,7 +54,7 @@ pub fn divide(procedure: &Procedure, from: usize, loops: &[Loop]) -> Vec<Step> {
             steps.push(Step { title, entries: start..end });
         }
         if let Some(span) = starts_span(end) {
-            let title = loop_title(procedure, loops.iter().find(|own| own.entries() == *span));
+            let title = loop_title(procedure, loops.iter().find(|looped| looped.entries() == *span));
             steps.push(Step { title, entries: if leads_in { start.min(end) } else { end }..span.end });
             start = span.end;
             continue;
@@ -76,13 +76,13 @@ fn loop_title(procedure: &Procedure, looped: Option<&Loop>) -> String {
         titles.collect::<Vec<_>>().join("; ")
     };
     let is_uniform = |rounds: &&[Round]| {
-        rounds.iter().all(|own| own.neutral(&titles(own)) == rounds[0].neutral(&titles(&rounds[0])))
+        rounds.iter().all(|round| round.neutral(&titles(round)) == rounds[0].neutral(&titles(&rounds[0])))
     };
-    let title = looped.map(|own| &own.rounds[..]).filter(is_uniform).map(|rounds| titles(&rounds[0]));
+    let title = looped.map(|looped| &looped.rounds[..]).filter(is_uniform).map(|rounds| titles(&rounds[0]));
     title.map_or("For each node".into(), |title| format!("For each node: {title}"))
 }
 
-/// Whether two neighbours are told as one. A pasted block runs on after a failure, so a drain is the end of its block.
+/// Whether two adjacent entries share a block. A pasted block continues after a failure, so a drain ends its block.
 fn go_together(a: &Entry, b: &Entry) -> bool {
     let is_drain = |action: &Instruction| action.reach == Some(Reach::Drain);
     match (&a.act, &b.act) {
@@ -98,7 +98,7 @@ fn go_together(a: &Entry, b: &Entry) -> bool {
 }
 
 impl Page<'_> {
-    /// Without the time for which snapshots only watched.
+    /// The step's duration, without the time that snapshots spent waiting for the placement to stay still.
     fn time_of(&self, step: &Step) -> Duration {
         let entries = &self.procedure.entries;
         let at = |index: usize| entries[index.min(entries.len() - 1)].at;
@@ -111,12 +111,12 @@ impl Page<'_> {
         let is_chosen_in_a_step = |variable: &&Variable| variable.moment > 0 && self.loop_at(variable.moment).is_none();
         let mut unset = self.procedure.variables.iter().filter(is_chosen_in_a_step).peekable();
         for (index, step) in self.steps.iter().enumerate() {
-            let whole = self
-                .loop_at(step.entries.end - 1)
-                .filter(|own| self.procedure.entries[own.entries()].iter().any(|own| matches!(own.act, Act::Step(_))));
+            let whole = self.loop_at(step.entries.end - 1).filter(|looped| {
+                self.procedure.entries[looped.entries()].iter().any(|entry| matches!(entry.act, Act::Step(_)))
+            });
             let names = whole.map_or_else(|| self.names.clone(), |looped| self.names_in(looped, "NODE"));
             document.add(format!("## Step {}: {}", index + 1, names.prose(&step.title)));
-            document.add(waits.sentence(self.time_of(step) / whole.map_or(1, |own| own.rounds.len() as u32)));
+            document.add(waits.sentence(self.time_of(step) / whole.map_or(1, |looped| looped.rounds.len() as u32)));
             document.add(whole.map_or("", |_| "That is for each node."));
             let entries = &self.procedure.entries[step.entries.clone()];
             let shows = |entry: &Entry| matches!(&entry.act, Act::Verify(check) if !check.inspections.is_empty());
@@ -133,7 +133,7 @@ impl Page<'_> {
                     start = looped.entries().end - step.entries.start;
                     continue;
                 }
-                let next_loop = self.loops.iter().map(|own| own.entries().start).find(|own| *own > here);
+                let next_loop = self.loops.iter().map(|looped| looped.entries().start).find(|start| *start > here);
                 let next = unset.peek().map(|variable| variable.moment).into_iter().chain(next_loop).min();
                 let room = next.map_or(entries.len(), |next| next - step.entries.start).min(entries.len());
                 let run = entries[start..room].chunk_by(go_together).next().unwrap_or_default();
@@ -215,7 +215,7 @@ impl<'a> StepWriter<'a> {
         }
     }
 
-    /// An assertion that kubectl cannot show is only worth telling in a step that has nothing else.
+    /// An assertion with no kubectl equivalent is only written if the step has no other verification.
     fn write_assertions(&mut self, run: &'a [Entry]) {
         let (mut inspections, mut unshown) = (vec![], vec![]);
         for entry in run {

@@ -6,7 +6,7 @@ use crate::{
     event::procedure::{Check, Inspection, Output, Timing},
 };
 
-/// The inspections worth a reader's time. One that promises nothing is mostly just the way to one that does.
+/// The inspections to show. Those with no expected output are mostly intermediate, so they are only a fallback.
 pub fn telling(check: &Check) -> Vec<&Inspection> {
     let stated: Vec<&Inspection> =
         check.inspections.iter().filter(|inspection| inspection.output != Output::Unstated).collect();

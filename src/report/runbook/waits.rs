@@ -15,7 +15,7 @@ fn phrase(seconds: f64) -> String {
     }
 }
 
-/// Any rounding has edges, so the committed page's words stay while the time is close to one that has them.
+/// Keeps the committed page's wording while the time is close to it, so that rounding does not churn the page.
 pub struct Waits<'a>(std::vec::IntoIter<&'a str>);
 
 impl<'a> Waits<'a> {
@@ -28,7 +28,8 @@ impl<'a> Waits<'a> {
     pub fn sentence(&mut self, took: Duration) -> String {
         let (seconds, committed) = (took.as_secs_f64(), self.0.next());
         let margin = (seconds / 10.0).max(15.0);
-        let close = [seconds - margin, seconds + margin].map(phrase).into_iter().find(|own| Some(&**own) == committed);
+        let close =
+            [seconds - margin, seconds + margin].map(phrase).into_iter().find(|words| Some(&**words) == committed);
         format!("{LEAD}{}.", close.unwrap_or_else(|| phrase(seconds)))
     }
 }

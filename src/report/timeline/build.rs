@@ -1,4 +1,4 @@
-//! From events, which say what changed, to spans, which say what held.
+//! Converts events, which record changes, into spans, which record how long each state lasted.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -17,9 +17,9 @@ use crate::{
 
 /// The end of a span that has not ended yet.
 const OPEN: Duration = Duration::MAX;
-/// Every pod is without a node for a moment.
+/// Every pod is briefly unscheduled, so shorter waits are not shown.
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
-/// It only echoes the cordon.
+/// Not shown, because it only duplicates the cordon.
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable:NoSchedule";
 
 #[derive(Default)]

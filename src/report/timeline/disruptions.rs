@@ -1,4 +1,4 @@
-//! What the scenario did to nodes and pods, and how long the cluster took to answer.
+//! What the scenario did to nodes and pods, and how long the cluster took to react.
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
@@ -29,7 +29,7 @@ pub struct Disruption {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
     After(Duration),
-    /// It did not happen while it could be seen.
+    /// It did not happen during the observed period.
     Never,
     /// There was nothing to detect, or nothing to recover from.
     Needless,
@@ -49,7 +49,7 @@ impl fmt::Display for Measure {
 type Hit<'a> = (&'a Lane, &'a Span<Band>);
 
 fn is_cause(band: &Band) -> bool {
-    // The node controller's own taints are its answer to a fault.
+    // The node controller's own taints are a reaction to a fault, not a cause.
     let is_answer = ["node.kubernetes.io/unreachable:", "node.kubernetes.io/not-ready:"]
         .iter()
         .any(|key| band.label.starts_with(key));
@@ -69,7 +69,7 @@ fn is_of_pod(cause: &Span<Band>) -> bool {
     matches!(cause.what.symptom, Some(Symptom::PodNotReady(_)))
 }
 
-/// The pods on its node that it can hurt.
+/// The pods on the node that the disruption can affect.
 fn victims<'a>((lane, cause): &Hit<'a>) -> impl Iterator<Item = &'a Stay> {
     lane.pods.iter().filter(|stay| match &cause.what.symptom {
         Some(Symptom::PodNotReady(pod)) => stay.pod == *pod,
@@ -146,7 +146,7 @@ impl Timeline {
         let recoveries = last_losses.iter().filter_map(|(workload, lost)| {
             let samples = self.replicas.get(*workload)?;
             let ready_before = |at| samples_from(samples, at).first().map_or(0, |sample| sample.ready);
-            // It may still have been recovering from something else at the start.
+            // The workload may still have been recovering from an earlier disruption at `start`.
             let before = ready_before(start).max(ready_before(*lost)).max(1);
             Some(samples.recovered_at(*lost, before))
         });

@@ -33,7 +33,7 @@ pub struct Span<T> {
 #[derive(Default)]
 pub struct Lane {
     pub node: NodeAtStart,
-    /// It only holds the faults of a control plane that has no node.
+    /// Not a real node: the lane only holds the faults of a control plane that has no node.
     pub is_placeholder: bool,
     pub bands: Vec<Span<Band>>,
     pub pods: Vec<Stay>,
@@ -43,13 +43,13 @@ pub struct Lane {
 pub struct Band {
     pub kind: BandKind,
     pub label: String,
-    /// The scenario found the node so.
+    /// The node was already in this state when the scenario began.
     pub standing: bool,
-    /// Of a fault: how it would show.
+    /// For a fault: how it would show in Kubernetes.
     pub symptom: Option<Symptom>,
 }
 
-/// The gravest comes last.
+/// In ascending order of severity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum BandKind {

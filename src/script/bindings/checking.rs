@@ -59,7 +59,7 @@ pub fn bind(binder: &mut Binder) {
         call.drill().waiter().note_poll();
         Ok(call.drill().now())
     });
-    // Rhai's own two would block in real time.
+    // Rhai's own two `sleep` overloads would block in real time.
     native!(binder, "sleep", |call, duration: i64| call.drill().waiter().sleep(arguments::duration(&duration.into())?));
     native!(binder, "sleep", |call, duration: f64| call.drill().waiter().sleep(arguments::duration(&duration.into())?));
     function!(binder, "sleep", |call, duration: Duration| call.drill().waiter().sleep(duration));
@@ -72,8 +72,8 @@ fn run_block(call: &Call, body: &FnPtr) -> Result<()> {
     }
 }
 
-/// The ways to the fields that `pattern` wants to be absent. A mistyped one would always be.
-/// With `all`, to every field.
+/// The paths of the fields that `pattern` requires to be absent, which a typo would always satisfy. With `all`, the
+/// paths of every field.
 fn absent_fields(pattern: &Value, all: bool) -> Vec<Vec<Step>> {
     let below =
         |step: Step, inner| absent_fields(inner, all).into_iter().map(move |way| [vec![step.clone()], way].concat());
@@ -150,9 +150,9 @@ fn contains(whole: &Dynamic, item: &Dynamic) -> Result<bool> {
     if whole.is_string() {
         return Ok(whole.to_string().contains(&values::string(item)?));
     }
-    let answers =
-        values::list(whole, |own| Ok(equal(own, item))).map_err(|_| values::wrong_type("text or an array", whole))?;
-    // In a mixed array, only an item that nothing could be compared with is a mistake.
+    let answers = values::list(whole, |element| Ok(equal(element, item)))
+        .map_err(|_| values::wrong_type("text or an array", whole))?;
+    // In a mixed array, it is an error only if the item is comparable with none of the elements.
     match answers.first() {
         Some(Err(error)) if answers.iter().all(Result::is_err) => Err(error.clone()),
         _ => Ok(answers.iter().any(|answer| matches!(answer, Ok(true)))),
@@ -165,7 +165,7 @@ fn detached(value: &Dynamic, depth: usize) -> Result<Dynamic> {
         .checked_sub(1)
         .ok_or_else(|| Error::usage("the invariant captures a value that nests too deeply, or contains itself"))?;
     let mut copy = value.flatten_clone();
-    let detach = |inner: &mut Dynamic| detached(inner, depth).map(|own| *inner = own);
+    let detach = |inner: &mut Dynamic| detached(inner, depth).map(|copy| *inner = copy);
     if copy.is_shared() {
         return Err(Error::usage("the invariant captures a variable that a method is running on")
             .help("bind a copy first, and use that"));

@@ -56,7 +56,7 @@ fn read_spec(value: &Value) -> Result<Wanted> {
     Ok(Wanted { spec, capture })
 }
 
-/// Each option is read as the type of its default, so that a mistake gets a script's words and not serde's.
+/// Each option is read as the type of its default, so that a mistake gets our error message rather than serde's.
 fn read_pool(value: &Value) -> Result<Pool> {
     let (defaults, mut given) = (json!(PoolOptions::default()), json!({}));
     let options = Options::new(value, &defaults.entries().map(|(key, _)| key.as_str()).collect::<Vec<_>>())?;

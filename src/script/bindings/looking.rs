@@ -42,8 +42,8 @@ pub fn bind(binder: &mut Binder) {
     binder.property(PDB, "disruptions_allowed", |budget| budget.budget_count("disruptionsAllowed"));
     binder.property(PDB, "current_healthy", |budget| budget.budget_count("currentHealthy"));
     binder.property(PDB, "desired_healthy", |budget| budget.budget_count("desiredHealthy"));
-    reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle| logs(handle, None));
-    reader!(binder, |own| POD(own) || WORKLOAD(own), "logs", |handle, container: String| logs(
+    reader!(binder, |kind| POD(kind) || WORKLOAD(kind), "logs", |handle| logs(handle, None));
+    reader!(binder, |kind| POD(kind) || WORKLOAD(kind), "logs", |handle, container: String| logs(
         handle,
         Some(&container)
     ));
@@ -123,7 +123,7 @@ fn every_handle(binder: &mut Binder) {
     binder.property(ANY, "labels", |handle| Ok(lenient(handle.object()?.labels())));
     binder.property(ANY, "annotations", |handle| Ok(lenient(handle.object()?.annotations())));
     binder.property(ANY, "object", |handle| Ok(fields::of_object(&*handle.object()?, handle, &[])));
-    binder.property(|own| NODE(own) || POD(own), "ready", Handle::is_ready);
+    binder.property(|kind| NODE(kind) || POD(kind), "ready", Handle::is_ready);
     query!(binder, ANY, "get", |(call, handle), jsonpath: JsonPath| get(call, handle, &jsonpath.0));
     query!(binder, ANY, "condition", |(call, handle), name: String| {
         let status = handle.object()?.condition(&name)["status"].clone();
@@ -132,7 +132,7 @@ fn every_handle(binder: &mut Binder) {
     });
     reader!(binder, ANY, "events", |handle| handle.events());
     reader!(binder, ANY, "selected_by", |handle| handle.selected_by());
-    reader!(binder, |own| NODE(own) || SERVICE(own) || WORKLOAD(own), "pods", |handle| handle.pods());
+    reader!(binder, |kind| NODE(kind) || SERVICE(kind) || WORKLOAD(kind), "pods", |handle| handle.pods());
 
     // Rhai tries the indexer for a property that has no getter, which lets us make a suggestion.
     native!(binder, "index$get$", |call, handle: Handle, member: String| {
@@ -175,9 +175,9 @@ fn pods(binder: &mut Binder) {
     });
     binder.property(POD, "tolerations", |pod| {
         // Every field is there, so that a script need not ask whether one is.
-        let complete = |own: &Value| {
-            let operator = own["operator"].as_str().unwrap_or("Equal");
-            json!({ "key": own["key"], "operator": operator, "value": own["value"], "effect": own["effect"], "tolerationSeconds": own["tolerationSeconds"] })
+        let complete = |toleration: &Value| {
+            let operator = toleration["operator"].as_str().unwrap_or("Equal");
+            json!({ "key": toleration["key"], "operator": operator, "value": toleration["value"], "effect": toleration["effect"], "tolerationSeconds": toleration["tolerationSeconds"] })
         };
         Ok(pod.object()?["spec"]["tolerations"].items().iter().map(complete).collect::<Vec<_>>())
     });

@@ -16,10 +16,10 @@ use crate::{
 };
 
 const ANY: Applies = |_| true;
-const NODE: Applies = |own| *own == kind::NODE;
-const POD: Applies = |own| *own == kind::POD;
-const SERVICE: Applies = |own| *own == kind::SERVICE;
-const PDB: Applies = |own| *own == kind::PDB;
+const NODE: Applies = |kind| *kind == kind::NODE;
+const POD: Applies = |kind| *kind == kind::POD;
+const SERVICE: Applies = |kind| *kind == kind::SERVICE;
+const PDB: Applies = |kind| *kind == kind::PDB;
 const WORKLOAD: Applies = Kind::is_workload;
 const ROLLS_OUT: Applies = Kind::rolls_out;
 

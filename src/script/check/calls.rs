@@ -1,4 +1,4 @@
-//! Whether a call or a property leads anywhere, and what it gives.
+//! Checking that a called function or a property exists, and inferring its result type.
 
 use std::any::TypeId;
 
@@ -43,7 +43,7 @@ fn accepts(signature: &Signature, types: &[Type]) -> bool {
         && arguments
             .iter()
             .zip(&signature.parameters)
-            .all(|(own, parameter)| own.fits(parameter.form.registered().id()))
+            .all(|(given, parameter)| given.fits(parameter.form.registered().id()))
 }
 
 fn on_array(member: &str) -> Error {
@@ -78,7 +78,7 @@ impl<'a> Walk<'a> {
         }
         let overloads = language.standard.get(name).into_iter().flatten();
         let standard: Vec<&Vec<TypeId>> = overloads.filter(|ids| ids.len() == types.len()).collect();
-        if standard.iter().any(|ids| types.iter().zip(*ids).all(|(own, id)| own.fits(*id))) {
+        if standard.iter().any(|ids| types.iter().zip(*ids).all(|(given, id)| given.fits(*id))) {
             return Ok(match (name, types) {
                 ("filter", [items @ Type::Handles(_), _]) => *items,
                 ("len", [_]) => Type::Int,
@@ -126,7 +126,8 @@ impl<'a> Walk<'a> {
     }
 
     fn functions(&self, name: &str) -> Vec<&'a ScriptFuncDef> {
-        let named = |script: &'a Script| script.facts.functions.get(name).into_iter().flatten().map(|own| &**own);
+        let named =
+            |script: &'a Script| script.facts.functions.get(name).into_iter().flatten().map(|function| &**function);
         // A method that names its type is in reach of every script that imports it.
         let typed = self.all.iter().flat_map(named).filter(|function| function.this_type.is_some());
         self.visible
@@ -145,7 +146,7 @@ impl<'a> Walk<'a> {
             || (may_be_on_map && self.all.iter().any(|script| script.facts.callable_keys.contains(&call.name)))
     }
 
-    /// What the binding gives, unless the receiver is of a kind that lacks it.
+    /// The binding's result type, or an error if the receiver's kind has no such member.
     fn result(&self, signature: &Signature, receiver: Type) -> Result<Type> {
         match (signature.applies(), receiver) {
             (Some(applies), Type::Handle(Some(kind)) | Type::Handles(Some(kind))) if !applies(kind) => {
@@ -159,7 +160,7 @@ impl<'a> Walk<'a> {
     fn no_call(&self, call: &FnCallExpr, types: &[Type]) -> Error {
         let (name, catalogue) = (call.name.as_str(), &self.language.catalogue);
         let receiver = types.first().copied().filter(|_| types.len() > call.args.len());
-        let is_reader = |own: &Signature| own.name == name && matches!(own.style, Style::Reader(_));
+        let is_reader = |signature: &Signature| signature.name == name && matches!(signature.style, Style::Reader(_));
         let own_forms = self.functions(name).into_iter().map(form);
         let forms: Vec<String> = own_forms.chain(catalogue.forms(name)).collect();
         match receiver {
@@ -202,11 +203,12 @@ impl<'a> Walk<'a> {
         if receivers == 0 && self.lookup(name).is_some() {
             return error.help(format!("to call a closure in a variable, write `{name}.call(…)`"));
         }
-        let own = self.visible.iter().flat_map(|script| script.facts.functions.keys()).map(|name| name.as_str());
-        let mut known: Vec<&str> = own.chain(language.standard.keys().map(String::as_str)).chain(KEYWORDS).collect();
+        let defined = self.visible.iter().flat_map(|script| script.facts.functions.keys()).map(|name| name.as_str());
+        let mut known: Vec<&str> =
+            defined.chain(language.standard.keys().map(String::as_str)).chain(KEYWORDS).collect();
         known.retain(|name| !is_closure(name));
         known.sort_unstable();
-        // Of equally close names the last wins, and that should be ours.
+        // Among equally close suggestions the last wins, so add kubedrill's functions last.
         known.extend(language.catalogue.calls().map(|signature| signature.name));
         error.help("`kubedrill reference` lists every function").suggest(name, known)
     }
@@ -231,7 +233,7 @@ impl<'a> Walk<'a> {
     fn module(&self, namespace: &Namespace) -> Result<Option<&'a Script>> {
         let mut script = self.script;
         for (depth, alias) in namespace.path.iter().map(|part| &part.name).enumerate() {
-            let from_outside = || alias == "global" || self.visible.iter().any(|own| own.modules.contains_key(alias));
+            let from_outside = || alias == "global" || self.visible.iter().any(|file| file.modules.contains_key(alias));
             script = match script.modules.get(alias) {
                 Some(Some(index)) if self.all[*index].ast.is_some() => &self.all[*index],
                 Some(_) => return Ok(None),
@@ -253,17 +255,17 @@ impl<'a> Walk<'a> {
         let Some(module) = self.module(&call.namespace)? else { return Ok(Type::Any) };
         let functions = module.facts.functions.values().flatten();
         let mut public: Vec<_> =
-            functions.filter(|own| own.access == FnAccess::Public && !is_closure(&own.name)).collect();
-        public.sort_by_key(|own| (&own.name, own.params.len()));
-        let overloads = || public.iter().filter(|own| own.name == call.name);
-        if overloads().any(|own| own.params.len() == call.args.len()) {
+            functions.filter(|function| function.access == FnAccess::Public && !is_closure(&function.name)).collect();
+        public.sort_by_key(|function| (&function.name, function.params.len()));
+        let overloads = || public.iter().filter(|function| function.name == call.name);
+        if overloads().any(|function| function.params.len() == call.args.len()) {
             return Ok(Type::Any);
         }
-        let forms: Vec<String> = overloads().map(|own| form(own)).collect();
+        let forms: Vec<String> = overloads().map(|function| form(function)).collect();
         Err(if forms.is_empty() {
             Error::usage(format!("{} has no public function `{}`", module.path.display(), call.name))
                 .help("define it there, without `private`")
-                .suggest(&call.name, public.iter().map(|own| own.name.as_str()))
+                .suggest(&call.name, public.iter().map(|function| function.name.as_str()))
         } else {
             errors::wrong_arguments(&call.name, &text::count(call.args.len(), "argument"), &forms)
         })
@@ -271,10 +273,10 @@ impl<'a> Walk<'a> {
 
     pub fn exported(&mut self, namespace: &Namespace, name: &str, position: Position) -> Type {
         let error = match self.module(namespace) {
-            Ok(Some(module)) if !module.facts.exports.iter().any(|own| own == name) => {
+            Ok(Some(module)) if !module.facts.exports.iter().any(|export| export == name) => {
                 Error::usage(format!("{} does not export `{name}`", module.path.display()))
                     .help(format!("write `export const {name} = …;` there"))
-                    .suggest(name, module.facts.exports.iter().map(|own| own.as_str()))
+                    .suggest(name, module.facts.exports.iter().map(|export| export.as_str()))
             }
             Ok(_) => return Type::Any,
             Err(error) => error,
@@ -287,8 +289,8 @@ impl<'a> Walk<'a> {
 /// The arguments of a call, for a message.
 fn given(types: &[Type]) -> String {
     let count = text::count(types.len(), "argument");
-    if types.iter().all(|own| *own == Type::Any) {
+    if types.iter().all(|given| *given == Type::Any) {
         return count;
     }
-    format!("{count} ({})", types.iter().map(|own| own.noun()).collect::<Vec<_>>().join(", "))
+    format!("{count} ({})", types.iter().map(|given| given.noun()).collect::<Vec<_>>().join(", "))
 }

@@ -36,7 +36,7 @@ pub struct Facts {
     pub has_open_scopes: bool,
 }
 
-/// The steps of `a.b[c].d()` hang off each other's right sides.
+/// Rhai nests the chain `a.b[c].d()` to the right: each link holds the rest as its right-hand side.
 fn rest_of_chain(expression: &Expr) -> Option<(&Expr, &Expr)> {
     match expression {
         Expr::Dot(chain, ..) | Expr::Index(chain, ..) => Some((&chain.lhs, &chain.rhs)),

@@ -1,4 +1,4 @@
-//! Judging the arguments of a binding, as far as the script spells them out.
+//! Checking the arguments of a binding, where they are literals.
 
 use std::{
     collections::HashMap,
@@ -123,7 +123,7 @@ impl Walk<'_> {
         folders
     }
 
-    /// What is wrong with the value from wherever the script is run.
+    /// The value's error, but only if it is invalid from every folder that the script may run in.
     fn judge(&self, parameter: &Parameter, value: &Dynamic) -> Option<Error> {
         let error = match &self.folders()[..] {
             [] => parameter.check(value, None).err(),

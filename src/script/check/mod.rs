@@ -44,7 +44,10 @@ impl Language {
             true,
         );
         let mut standard = HashMap::<_, Vec<_>>::new();
-        for (name, types) in rhais.into_iter().chain(binder.replacements.into_iter().map(|own| (own.name, own.types))) {
+        for (name, types) in rhais
+            .into_iter()
+            .chain(binder.replacements.into_iter().map(|replacement| (replacement.name, replacement.types)))
+        {
             let as_map = |id| if id == TypeId::of::<Fields>() { Type::Map.id() } else { id };
             standard.entry(name).or_default().push(types.into_iter().map(as_map).collect());
         }

@@ -29,7 +29,7 @@
             timings: #{ node_grace: "20s", default_toleration: "30s" },
         });
         apply("manifests/web.yaml");    // the Deployment `web`, of three replicas, and its Service
-        apply("manifests/budget.yaml"); // the budget `web`, which keeps two of them available
+        apply("manifests/budget.yaml"); // the PDB `web`, which keeps two of them available
         let web = deployment("web");
         web.wait_ready();
     - name: requires()

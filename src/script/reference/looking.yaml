@@ -50,7 +50,7 @@
     - name: pdb()
       gives: PodDisruptionBudget
       text: |
-        The disruption budget of that name.
+        The PodDisruptionBudget of that name.
       example: |
         assert_eq(pdb("web").get(".spec.minAvailable"), 2);
     - name: namespace()
@@ -186,7 +186,7 @@
     - name: .selected_by()
       gives: "[Handle]"
       text: |
-        The Services, budgets and workloads that select this pod, or this workload's pods.
+        The Services, PDBs and workloads that select this pod, or this workload's pods.
       example: |
         assert_contains(web.selected_by(), pdb("web"));
     - name: .ready
@@ -342,7 +342,7 @@
       text: |
         A line for each node, then the scheduler's own message. It names the cordon, taint, selector, node affinity,
         host port, resource, volume zone or anti-affinity that keeps the pod off a node. For pod affinity, hard topology
-        spread, unbound claims, resource claims, scheduling gates and other schedulers it says `cannot tell`.
+        spread, unbound PVCs, resource claims, scheduling gates and other schedulers it says `cannot tell`.
       example: |
         assert_contains(web.pods()[0].explain(), "gpu=true:NoSchedule");
 
@@ -419,7 +419,7 @@
       example: |
         assert(web.skew("kubernetes.io/hostname") <= 1);
 
-- title: Services and budgets
+- title: Services and PDBs
   entries:
     - name: .ready_endpoints
       gives: int

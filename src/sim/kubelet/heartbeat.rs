@@ -22,7 +22,7 @@ pub fn longest_gap(period: Duration) -> Duration {
     period.mul_f64(1.0 + JITTER)
 }
 
-/// The Node to beat for from now on, or none.
+/// The Node whose Lease to renew from now on, or `None` to stop.
 pub type Order = (Option<Object>, Busy);
 
 pub struct Heartbeat {
@@ -45,7 +45,8 @@ impl Heartbeat {
             tokio::select! {
                 order = orders.recv() => {
                     let Some((next, _busy)) = order else { return };
-                    // The grace period runs from the last beat, and a real kubelet's is never older than this.
+                    // Before stopping, renew a stale Lease: the grace period runs from the last renewal, which for a
+                    // real kubelet is never older than this.
                     let is_stale = clock.now() > self.last_beat + longest_gap(PERIOD);
                     if let Some(node) = next.as_ref().or(node.as_ref().filter(|_| is_stale)) {
                         self.beat(node).await;

@@ -48,11 +48,11 @@ pub struct Kubelet {
     faults: Vec<Primitive>,
     /// It has ended its pods for a shutdown, and is about to go off.
     is_shutting_down: bool,
-    /// What was wrong with a captured node, and stays so.
+    /// The faults that the node had when it was captured. They are permanent.
     chronic: Vec<Primitive>,
     /// Pressures that have ended, and until when each is still reported.
     lingering: BTreeMap<Pressure, Duration>,
-    /// The UID of the Node for which the heart beats.
+    /// The UID of the Node whose Lease is being renewed.
     beats_for: Option<String>,
     next_status: Duration,
     status_held_until: Duration,
@@ -105,7 +105,7 @@ impl Kubelet {
                 continue;
             }
             drop(busy);
-            // A report that is overdue is being held or retried, and so has an exact time.
+            // An overdue status report is being delayed or retried, and `due` already covers it.
             let reports = !silent && self.registered && (due.is_none() || self.next_status > clock.now());
             let message = tokio::select! {
                 message = inbox.recv() => if message.is_some() { message } else { return },
@@ -174,7 +174,7 @@ impl Kubelet {
         Pressure::ALL.into_iter().filter(|pressure| self.faults.contains(&Primitive::Pressure(*pressure)))
     }
 
-    /// Does whatever is due, and says when more will be, routine reports apart.
+    /// Does the work that is due, and returns when more is due, not counting periodic status reports.
     async fn sync(&mut self) -> Option<Duration> {
         let now = self.api.clock.now();
         self.lingering.retain(|_, until| *until > now);
@@ -212,7 +212,9 @@ impl Kubelet {
             return Some(self.status_held_until);
         }
         let conditions = node::conditions(health, &self.node, &self.api.clock);
-        let agreed = conditions.iter().all(|own| self.node.condition(own["type"].text())["status"] == own["status"]);
+        let agreed = conditions
+            .iter()
+            .all(|condition| self.node.condition(condition["type"].text())["status"] == condition["status"]);
         if !self.registered || (agreed && now < self.next_status) {
             return None;
         }

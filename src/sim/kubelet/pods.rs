@@ -71,7 +71,7 @@ impl Kubelet {
             finished: None,
             due: Some(Duration::ZERO),
         });
-        // The watch trails the answers to our own writes.
+        // Ignore stale watch events: the responses to our own writes can be newer.
         if pod.version() > tracked.pod.version() {
             tracked.pod = pod;
             tracked.touch();
@@ -142,7 +142,7 @@ impl Kubelet {
         for (_, uid) in due {
             let Some(mut tracked) = self.pods.remove(&uid) else { continue };
             self.play(&mut tracked, health, now);
-            // Every kubelet may be waiting for its turn with the server.
+            // Pack before awaiting, to save memory while many kubelets queue for the API server.
             self.pack_pods();
             tracked.due = match self.report(&mut tracked, now).await {
                 Ok(due) => due,

@@ -27,7 +27,10 @@ pub struct Template {
 }
 
 pub fn templates(cron_jobs: &[Object], applied: &State, state: &State) -> Vec<Template> {
-    let gone = applied.workloads.iter().filter(|old| state.workloads.iter().all(|own| own.is.target != old.is.target));
+    let gone = applied
+        .workloads
+        .iter()
+        .filter(|old| state.workloads.iter().all(|workload| workload.is.target != old.is.target));
     let lasting = state.workloads.iter().chain(gone).map(|workload| Template {
         owner: workload.is.name.clone(),
         pod: workload.sample(),
@@ -66,7 +69,7 @@ pub fn unschedulable(scene: &Scene, state: &State) -> Vec<Observation> {
 fn near_miss(service: &Service, templates: &[Template]) -> Option<String> {
     let wanted = &service.is.object["spec"]["selector"];
     let selector = Selector::from_labels(wanted);
-    if let Some(elsewhere) = templates.iter().find(|own| selector.matches(own.pod.labels())) {
+    if let Some(elsewhere) = templates.iter().find(|template| selector.matches(template.pod.labels())) {
         return Some(format!("It would match {}, which is in another namespace.", elsewhere.owner));
     }
     let likeness = |template: &Template| {
@@ -74,8 +77,9 @@ fn near_miss(service: &Service, templates: &[Template]) -> Option<String> {
             wanted.entries().map(|(key, value)| strsim::jaro_winkler(value.text(), template.pod.labels()[key].text()));
         each.sum::<f64>() / wanted.entries().count() as f64
     };
-    let neighbours = templates.iter().filter(|own| own.pod.namespace() == service.is.target.namespace);
-    let nearest = neighbours.filter(|own| likeness(own) >= 0.5).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
+    let neighbours = templates.iter().filter(|template| template.pod.namespace() == service.is.target.namespace);
+    let nearest =
+        neighbours.filter(|template| likeness(template) >= 0.5).max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
     let differing = wanted.entries().filter(|(key, value)| nearest.pod.labels()[key] != **value);
     let labels = differing.map(|(key, _)| match nearest.pod.labels()[key].as_str() {
         Some(value) => format!("{key}={value}"),
@@ -93,13 +97,14 @@ pub fn no_endpoints(state: &State, templates: &[Template]) -> Vec<Observation> {
             wanted["spec"]["selector"].remove_key(label);
         }
         let (wanted, exact) = (Object::new(wanted), &service.is.object);
-        let is_short =
-            |own: &Template| state.workloads.iter().any(|it| it.is.name == own.owner && it.pods.len() < it.desired());
-        meant.retain(|own| {
-            selector::selects(exact, &own.pod) || (is_short(own) && selector::selects(&wanted, &own.pod))
+        let is_short = |template: &Template| {
+            state.workloads.iter().any(|it| it.is.name == template.owner && it.pods.len() < it.desired())
+        };
+        meant.retain(|template| {
+            selector::selects(exact, &template.pod) || (is_short(template) && selector::selects(&wanted, &template.pod))
         });
-        // A workload that should have pods and has none is a finding of its own.
-        if meant.iter().any(|own| own.runs) {
+        // A workload that should have pods and has none is reported separately.
+        if meant.iter().any(|template| template.runs) {
             return None;
         }
         let pairs = exact["spec"]["selector"].entries().map(|(key, value)| format!("{key}={}", value.text()));

@@ -22,9 +22,9 @@ use crate::{
     },
 };
 
-const REPLICATE: &str = "Run at least two replicas, spread over zones and hosts, with a disruption budget. If only one may run, a lower `tolerationSeconds` for node.kubernetes.io/unreachable shortens the outage.";
+const REPLICATE: &str = "Run at least two replicas, spread over zones and hosts, with a PodDisruptionBudget. If only one may run, a lower `tolerationSeconds` for node.kubernetes.io/unreachable shortens the outage.";
 
-/// Whether nothing would have kept `pod` from a node that `is_elsewhere`.
+/// Whether `pod` could have been scheduled on some node for which `is_elsewhere` is true.
 fn had_a_choice(state: &State, pod: &Object, is_elsewhere: impl Fn(&Object) -> bool) -> bool {
     let is_tied = !pod["spec"]["affinity"]["podAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"].is_null();
     !is_tied && state.nodes.iter().any(|node| is_elsewhere(node) && !node.is_cordoned() && admits(node, pod))
@@ -39,13 +39,13 @@ fn exposure(state: &State, pods: &[&Object], is_pinned: bool) -> (Cause, bool) {
             "one-node",
             format!("on {node}"),
             "kubernetes.io/hostname",
-            had_a_choice(state, pod, |own| own.name() != *node),
+            had_a_choice(state, pod, |other| other.name() != *node),
         ),
         (Some(pod), _, Some(zone)) => (
             "one-zone",
             format!("in zone {zone}"),
             "topology.kubernetes.io/zone",
-            had_a_choice(state, pod, |own| zone_of(own) != *zone),
+            had_a_choice(state, pod, |other| zone_of(other) != *zone),
         ),
         _ => ("", String::new(), "", false),
     };
@@ -92,7 +92,7 @@ fn of_workload(state: &State, workload: &Workload, trial: &Trial) -> (Cause, boo
         _ if trial.experiment.stage == Stage::Drain
             && pods.iter().any(|pod| !trial.experiment.has(pod.node_name())) =>
         {
-            let fix = "Add a disruption budget, and keep spare capacity.";
+            let fix = "Add a PodDisruptionBudget, and keep spare capacity.";
             (Cause::new("preempted", "The drain took some of its pods, and others were preempted.", fix), true)
         }
         _ => exposure(state, &pods, workload.pinned_to().is_some()),
@@ -141,11 +141,15 @@ fn of_service(state: &State, service: &Service, outage: &Availability, trial: &T
 
 pub fn judge(state: &State, trial: &Trial) -> Vec<Observation> {
     let effects = &trial.measurement.effects;
-    let services: Vec<_> =
-        state.services.iter().zip(&trial.measurement.services).filter(|(_, own)| own.was_ever_down()).collect();
+    let services: Vec<_> = state
+        .services
+        .iter()
+        .zip(&trial.measurement.services)
+        .filter(|(_, availability)| availability.was_ever_down())
+        .collect();
     let mut seen = vec![];
     for (index, (workload, effect)) in state.workloads.iter().zip(effects).enumerate() {
-        // That nothing replaces a bare pod says it all.
+        // A bare pod is skipped: the finding that nothing replaces it already covers its downtime.
         if !workload.is_followed() || !effect.availability.was_ever_down() || effect.is_removed || workload.is_a(&POD) {
             continue;
         }
@@ -173,7 +177,7 @@ pub fn check(script: &Script) -> (&'static str, String) {
     let linger = if matches!(stage, Stage::Drain | Stage::Restart) { "30s" } else { "7m" };
     let body =
         format!("invariant(\"a pod keeps working\", || {WORKING} > 0);\n{}\nsleep(\"{linger}\");", script.cause());
-    // One fault is enough to take all, and a second would find the pods crowded by the first.
+    // One fault is enough to take down all the pods, and a second would see a placement skewed by the first.
     let statements = if stage != Stage::Restart && !is_bystander && about.target.kind != REPLICATION_CONTROLLER {
         format!("let host = {};\n{body}", Role::NodeOf(Role::WorkingPodOf(about.role().into()).into()).rhai())
     } else {

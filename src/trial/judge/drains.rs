@@ -1,4 +1,4 @@
-//! `drain-blocked`: a budget keeps a pod on its node for good.
+//! `drain-blocked`: a PDB keeps a pod on its node indefinitely.
 
 use super::{Scene, obstacle};
 use crate::{
@@ -14,14 +14,14 @@ use crate::{
     },
 };
 
-/// `minAvailable: 2`.
+/// The PDB's rule as text, such as `minAvailable: 2`.
 fn rule(budget: &Named) -> String {
     let spec = &budget.object["spec"];
     let field = if spec["maxUnavailable"].is_null() { "minAvailable" } else { "maxUnavailable" };
     format!("{field}: {}", spec[field].as_str().map_or_else(|| spec[field].to_string(), Into::into))
 }
 
-/// `None` if no budget has a say. Otherwise the cause, and whether it was down to placement.
+/// `None` if no PDB selects the pod. Otherwise the cause, and whether it was down to placement.
 fn why_held(scene: &Scene, state: &State, workload: &Workload, pod: &Object, trial: &Trial) -> Option<(Cause, bool)> {
     let budgets: Vec<&Named> = state.budgets.iter().filter(|budget| selector::selects(&budget.object, pod)).collect();
     let budget = match budgets[..] {
@@ -30,35 +30,35 @@ fn why_held(scene: &Scene, state: &State, workload: &Workload, pod: &Object, tri
         _ => {
             let names = some_of(&budgets.iter().map(|budget| &budget.name).collect::<Vec<_>>());
             let text = format!(
-                "Its pods are under overlapping budgets, {names}, and the Eviction API refuses any pod that has more than one."
+                "Its pods are under overlapping PodDisruptionBudgets, {names}, and the Eviction API refuses any pod that has more than one."
             );
             return Some((
-                Cause::new("overlap", text, "Narrow the selectors, so that each pod has one budget at most."),
+                Cause::new("overlap", text, "Narrow the selectors, so that each pod has one PDB at most."),
                 false,
             ));
         }
     };
-    // The budget is as it stood before the drain.
+    // This is the PDB's status from before the drain.
     let (name, rule, status) = (&budget.name, rule(budget), &budget.object["status"]);
     let condition = budget.object.condition("DisruptionAllowed");
     let [needed, expected] =
         ["desiredHealthy", "expectedPods"].map(|field| status[field].int().unsigned_abs() as usize);
     if condition["reason"] == "SyncFailed" || expected == 0 {
         let text = format!(
-            "The budget {name} (`{rule}`) cannot be worked out, as its pods have no controller with a number of replicas."
+            "The PodDisruptionBudget {name} (`{rule}`) cannot be worked out, as its pods have no controller with a number of replicas."
         );
         let fix = "Give `minAvailable` as a whole number, or select only the pods of Deployments and StatefulSets.";
         return Some((Cause::new("uncountable", text, fix), false));
     }
     if needed >= expected {
         let text = format!(
-            "The budget {name} (`{rule}`) needs {needed} of {} available, so it never allows an eviction.",
+            "The PodDisruptionBudget {name} (`{rule}`) needs {needed} of {} available, so it never allows an eviction.",
             count(expected, "pod")
         );
-        let fix = "Use `maxUnavailable: 1`, or run more replicas than the budget needs.";
+        let fix = "Use `maxUnavailable: 1`, or run more replicas than the PDB needs.";
         return Some((Cause::new("never", text, fix), false));
     }
-    let spent = format!("The budget {name} (`{rule}`) has no eviction left until more pods are ready.");
+    let spent = format!("The PodDisruptionBudget {name} (`{rule}`) has no eviction left until more pods are ready.");
     let is_luck = status["disruptionsAllowed"].int() > 0;
     Some(match obstacle::shortage(scene, state, workload, &trial.experiment) {
         Some(cause) => (Cause { key: "spent".into(), text: format!("{spent} {}", cause.text), ..cause }, is_luck),
@@ -74,7 +74,7 @@ pub fn judge(scene: &Scene, state: &State, trial: &Trial) -> Vec<Observation> {
     let mut seen = vec![];
     for workload in state.workloads.iter().filter(|_| !trial.held.is_empty()) {
         let mut held = workload.pods_in(scene.view);
-        held.retain(|pod| trial.held.iter().any(|own| own.uid() == pod.uid()));
+        held.retain(|pod| trial.held.iter().any(|kept| kept.uid() == pod.uid()));
         let Some(pod) = held.first() else { continue };
         let Some((cause, is_luck)) = why_held(scene, state, workload, pod, trial) else { continue };
         let (node, waited) = (&trial.experiment.subject, span(trial.effort));

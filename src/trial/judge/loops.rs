@@ -1,4 +1,4 @@
-//! `eviction-loop`: pods keep returning to a node that throws them out.
+//! `eviction-loop`: pods keep being scheduled on a node that evicts or rejects them.
 
 use std::time::Duration;
 
@@ -42,7 +42,7 @@ pub fn at_rest(state: &State, workload: &Workload, returns: &Returns) -> Option<
                 "Its pods tolerate {taint} only for a time. The scheduler ignores `tolerationSeconds`, so replacements go back to be evicted in their turn."
             );
             let fix = "Remove `tolerationSeconds` if the pods belong there. If not, remove the toleration, or give the nodes the same taint with NoSchedule too.";
-            let is_refuge = |own: &_| admits(own, pod) && evicting_taint(pod, own).is_none();
+            let is_refuge = |candidate: &_| admits(candidate, pod) && evicting_taint(pod, candidate).is_none();
             (
                 Cause::new("timed-toleration", text, fix),
                 workload.pinned_to().is_none() && state.workers().any(is_refuge),
@@ -72,7 +72,7 @@ pub fn under_fault(state: &State, trial: &Trial) -> Vec<Observation> {
                 "Tolerate only the taints that it needs, each by its key and effect.",
             ),
         };
-        let has_choice = |own: &_| admits(own, &workload.sample()) && !experiment.has(own.name());
+        let has_choice = |candidate: &_| admits(candidate, &workload.sample()) && !experiment.has(candidate.name());
         let is_luck = workload.pinned_to().is_none() && state.workers().any(has_choice);
         Some(
             observation(workload, returns, node, experiment, cause)

@@ -1,6 +1,6 @@
 //! From what was seen to findings, each with its cause and the usual fix. Judges only read.
 //!
-//! Each file has a rule, and beside it the `check` that holds a script to that rule.
+//! Each file has one rule, and a `check` function that generates the script statements to test that rule.
 
 mod before;
 mod downtime;
@@ -28,7 +28,7 @@ pub struct Scene<'a> {
     pub refusals: Vec<Object>,
 }
 
-/// The statements of a scenario that fails while the observation holds, and what it shows once it passes.
+/// What a generated scenario proves, and its statements, which fail as long as the observed problem exists.
 pub fn check(observation: &Observation, is_capture: bool) -> (&'static str, String) {
     let script = Script::about(observation, is_capture);
     let (claim, statements) = match observation.finding.kind {
@@ -69,7 +69,7 @@ pub fn after(scene: &Scene, state: &State, trial: &Trial) -> Vec<Observation> {
     without_home(seen, state)
 }
 
-/// The cluster's messages name the namespace that stood in for none, which would mean nothing to the reader.
+/// Removes the temporary namespace, used for manifests that name none, from messages: the reader does not know it.
 fn without_home(mut seen: Vec<Observation>, state: &State) -> Vec<Observation> {
     for observation in &mut seen {
         for text in observation.finding.evidence.iter_mut().chain([&mut observation.finding.cause]) {

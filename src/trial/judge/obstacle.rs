@@ -59,7 +59,7 @@ const RULES: [Rule; 6] = [
     ),
 ];
 
-/// A line for each answer, naming the nodes that gave it.
+/// A line for each distinct scheduling verdict, naming the nodes that it applies to.
 fn evidence(pod: &Object, verdicts: &[&Verdict]) -> Vec<String> {
     let mut answers: Vec<(String, Vec<&str>)> = vec![];
     for verdict in verdicts {
@@ -72,13 +72,13 @@ fn evidence(pod: &Object, verdicts: &[&Verdict]) -> Vec<String> {
     lines.chain(scheduler_says(pod).map(|message| format!("scheduler: {message}"))).collect()
 }
 
-/// Without the part about preemption, and the one about claims that every message has.
+/// The scheduler's message, without its boilerplate about preemption and ResourceClaims.
 fn scheduler_says(pod: &Object) -> Option<&str> {
     let message = pod.condition("PodScheduled")["message"].as_str()?;
     [" no new claims", " preemption:"].iter().try_fold(message, |text, tail| text.split(tail).next())
 }
 
-/// What only the scheduler can tell.
+/// The cause according to the scheduler's message, for filters that we do not evaluate ourselves.
 fn by_scheduler(pod: &Object) -> Cause {
     let said = scheduler_says(pod).unwrap_or_default();
     if said.contains("topology spread") {
@@ -89,8 +89,8 @@ fn by_scheduler(pod: &Object) -> Cause {
         );
     }
     if said.to_lowercase().contains("persistentvolume") {
-        let fix = "Define the claim in the input, with a storage class or a volume that can serve it.";
-        return Cause::new("claim", format!("its claim has no volume ({said})"), fix);
+        let fix = "Define the PVC in the input, with a storage class or a volume that can serve it.";
+        return Cause::new("claim", format!("its PVC has no volume ({said})"), fix);
     }
     if said.contains("pod affinity") {
         let fix = "Make the pod affinity preferred, or see that the pods it names can run too.";
@@ -119,7 +119,7 @@ pub fn keeping_out(scene: &Scene, state: &State, pod: &Object, experiment: &Expe
         let objection =
             |verdict: &Verdict| verdict.obstacles.iter().find(|obstacle| obstacle.filter == *filter).cloned();
         let example = left.first().and_then(|verdict| objection(verdict));
-        // If none gets past this filter, those that came so far are the evidence.
+        // If no node passes this filter, the nodes that passed the earlier ones are the evidence.
         if left.iter().any(|verdict| objection(verdict).is_none()) {
             left.retain(|verdict| objection(verdict).is_none());
             return None;

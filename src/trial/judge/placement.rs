@@ -45,12 +45,12 @@ impl Pool<'_> {
     /// By its key, and not with a toleration for everything.
     fn is_named_by(&self, pod: &Object) -> bool {
         self.taint.is_tolerated_by(pod)
-            && pod["spec"]["tolerations"].items().iter().any(|own| own["key"] == *self.taint.key)
+            && pod["spec"]["tolerations"].items().iter().any(|toleration| toleration["key"] == *self.taint.key)
     }
 
     fn skipped_by(&self, daemon: &Workload) -> Option<Observation> {
         let pod = daemon.sample();
-        // A pod's own affinity names its node, so the template must say where it wants to be.
+        // A DaemonSet pod's node affinity is pinned to its node, so use the template's instead.
         let template = pod_from(&daemon.is.object, &daemon.spec()["template"]);
         let is_skipped = |node: &&Object| {
             selector::unmet_node_choice(&template, node).is_empty() && !daemon.is_on(&[node.name().into()])
@@ -68,11 +68,11 @@ impl Pool<'_> {
     }
 
     fn unused(&self, templates: &[Template]) -> Option<Observation> {
-        let uses = |own: &Template| {
-            if own.is_daemon { self.is_named_by(&own.pod) } else { self.taint.is_tolerated_by(&own.pod) }
+        let uses = |template: &Template| {
+            if template.is_daemon { self.is_named_by(&template.pod) } else { self.taint.is_tolerated_by(&template.pod) }
         };
         let first = self.nodes.first().filter(|_| !templates.iter().any(uses))?;
-        let has_daemons = templates.iter().any(|own| self.taint.is_tolerated_by(&own.pod));
+        let has_daemons = templates.iter().any(|template| self.taint.is_tolerated_by(&template.pod));
         let but = if has_daemons { ", apart from DaemonSets that tolerate everything" } else { "" };
         let observation = self.observation(
             &Named::node(first),
@@ -94,8 +94,8 @@ impl Pool<'_> {
         let preferences =
             pod["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"].items();
         let prefers = |node: &Object| {
-            let is_met = |own: &serde_json::Value| {
-                selector::unmet_node_terms(&json!({ "nodeSelectorTerms": [own["preference"]] }), node).is_none()
+            let is_met = |term: &serde_json::Value| {
+                selector::unmet_node_terms(&json!({ "nodeSelectorTerms": [term["preference"]] }), node).is_none()
             };
             preferences.iter().any(is_met)
         };
@@ -148,9 +148,9 @@ pub fn judge(state: &State, templates: &[Template]) -> Vec<Observation> {
 pub fn check(script: &Script) -> (&'static str, String) {
     let (observation, subject) = (script.observation, script.start());
     let (taint, key) =
-        observation.taint.as_ref().map(|own| (quoted(&own.to_string()), quoted(&own.key))).unwrap_or_default();
+        observation.taint.as_ref().map(|taint| (quoted(&taint.to_string()), quoted(&taint.key))).unwrap_or_default();
     let pool = format!("let pool = workers().filter(|n| n.has_taint({taint}));");
-    let own = observation.about.role().rhai();
+    let handle = observation.about.role().rhai();
     match &*observation.about.target.kind.name {
         "Node" => (
             "is of use to some workload",
@@ -160,7 +160,7 @@ pub fn check(script: &Script) -> (&'static str, String) {
         ),
         "DaemonSet" => (
             "runs on the tainted workers too",
-            format!("{pool}\neventually(\"5m\", || pool.all(|n| {own}.nodes().contains(n)));"),
+            format!("{pool}\neventually(\"5m\", || pool.all(|n| {handle}.nodes().contains(n)));"),
         ),
         _ => (
             "keeps to the nodes whose taint it tolerates",

@@ -86,7 +86,7 @@ fn why_missing(scene: &Scene, state: &State, workload: &Workload, trial: &Trial)
 pub fn missing_replicas(scene: &Scene, state: &State, trial: &Trial) -> Vec<Observation> {
     let mut seen = vec![];
     for (workload, effect) in state.workloads.iter().zip(&trial.measurement.effects) {
-        // What a stalled rollout lacks is part of that finding.
+        // Pods missing after a restart are reported under `rollout-stalled` instead.
         let is_restarted = trial.experiment.stage == Stage::Restart && trial.experiment.reaches(workload);
         let is_short = workload.is_followed() && effect.working() < workload.working;
         if !is_short || effect.is_removed || is_restarted || trial.length() < HORIZON {

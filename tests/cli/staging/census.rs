@@ -26,8 +26,8 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn managers(about: &Value) -> BTreeSet<String> {
-    let is_writer = |own: &&Value| own["subresource"] != "status" && own["manager"] != "kube-controller-manager";
-    let describe = |own: &Value| format!("{} {} {}", own["manager"], own["operation"], own["fieldsV1"]);
+    let is_writer = |entry: &&Value| entry["subresource"] != "status" && entry["manager"] != "kube-controller-manager";
+    let describe = |entry: &Value| format!("{} {} {}", entry["manager"], entry["operation"], entry["fieldsV1"]);
     items(&about["managedFields"]).filter(is_writer).map(describe).collect()
 }
 
@@ -54,7 +54,7 @@ impl Census {
             let name_of = |kind: &Value, name: &Value| {
                 format!("{namespace}{}/{}", kind.as_str().unwrap().to_lowercase(), name.as_str().unwrap())
             };
-            let owner = items(&about["ownerReferences"]).next().map(|own| name_of(&own["kind"], &own["name"]));
+            let owner = items(&about["ownerReferences"]).next().map(|owner| name_of(&owner["kind"], &owner["name"]));
             let annotated = about["annotations"][COUNTERS[0]].as_str().and_then(|text| text.parse().ok());
             match (owner, object["revision"].as_u64().or(annotated)) {
                 _ if namespace.starts_with("kube-") => continue,

@@ -58,7 +58,7 @@ fn provider(id_token: String) -> (String, Arc<Mutex<u32>>) {
         for mut client in listener.incoming().flatten() {
             let mut reader = BufReader::new(&client);
             let head: Vec<String> =
-                reader.by_ref().lines().map_while(Result::ok).take_while(|own| !own.is_empty()).collect();
+                reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
             let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
             let mut form = String::new();
             reader.take(length.unwrap_or(0)).read_to_string(&mut form).unwrap();

@@ -6,21 +6,13 @@ use crate::project::{REPOSITORY, Run};
 const ALLOWED: &str = "--allow-nodes drill=yes --allow-namespace shop";
 const FAULTS: &str = "faults:\n  partition:\n    inject: [touch, 'cut-{node}']\n    cure: [rm, 'cut-{node}']\n";
 
-/// A script, the options that are not enough for it, and what the refusal says.
-const REFUSED: [(&str, &str, &[&str]); 20] = [
+/// A script, the options that are not enough for it, and what the refusal says. `change::guard` tests each rule.
+const REFUSED: [(&str, &str, &[&str]); 13] = [
     (r#"node("worker-1").cordon()"#, "", &["node/worker-1 is not among the allowed nodes", "--allow-nodes"]),
     (r#"assert_fails(|| node("worker-2").label("drill=yes"))"#, ALLOWED, &["--allow-nodes"]),
-    (r#"node("control-plane").label("a=b")"#, "--allow-nodes kubernetes.io/hostname", &["control plane"]),
     (r#"nodes("drill").taint("a:NoSchedule")"#, ALLOWED, &["2 nodes would be changed at once", "--max-nodes 2"]),
-    (r#"node("worker-1").partition(); node("worker-3").cordon()"#, ALLOWED, &["--max-nodes 2"]),
-    (r#"deployment("bank/vault").scale(0)"#, ALLOWED, &["--allow-namespace bank"]),
     (r#"deployment("bank/vault").pods()[0].evict()"#, ALLOWED, &["--allow-namespace bank"]),
     (r#"namespace("bank").label("a=b")"#, ALLOWED, &["--allow-namespace bank"]),
-    (
-        r#"apply(#{ apiVersion: "scheduling.k8s.io/v1", kind: "PriorityClass", metadata: #{ name: "a" }, value: 1 })"#,
-        ALLOWED,
-        &["a PriorityClass belongs to the whole cluster"],
-    ),
     (r#"node("worker-3").drain()"#, ALLOWED, &["a drain on node/worker-3", "bank/vault-", "--allow-namespace bank"]),
     (r#"node("worker-3").taint("a:NoExecute")"#, ALLOWED, &["bank/vault-", "--allow-namespace bank"]),
     (
@@ -29,15 +21,8 @@ const REFUSED: [(&str, &str, &[&str]); 20] = [
         &["bank/vault-"],
     ),
     (r#"node("worker-3").partition()"#, ALLOWED, &["a partition on node/worker-3", "bank/vault-"]),
-    (r#"resource("ConfigMap", "shop/prices").delete()"#, ALLOWED, &["did not create it"]),
     (r#"namespace().delete()"#, ALLOWED, &["did not create it"]),
-    (r#"node("worker-1").delete()"#, ALLOWED, &["did not create it"]),
     (r#"resource("Secret", "shop/card").patch(#{ stringData: #{ number: "1" } })"#, ALLOWED, &["a Secret's contents"]),
-    (
-        r#"resource("Lease", "default/kubedrill").label("a=b")"#,
-        "--allow-namespace default",
-        &["kubedrill's own journal"],
-    ),
     (r#"exec(["touch", "ran"])"#, ALLOWED, &["--allow-exec"]),
     (
         r#"exec(["touch", "ran"], #{ undo: ["echo", resource("Secret", "shop/card").object.data.number] })"#,

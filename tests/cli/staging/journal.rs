@@ -86,7 +86,7 @@ fn one_run_at_a_time_and_any_machine_can_finish_a_dead_one() {
     staging.assert_is(&start, "after the sample journal");
 }
 
-fn store_journal(staging: &Staging, text: &str) {
+pub(super) fn store_journal(staging: &Staging, text: &str) {
     let journal = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "kubedrill-journal" }, "data": { "journal.json": text } });
     staging.project.write("journal.json", journal.to_string());
     staging.kubectl("apply -f journal.json");

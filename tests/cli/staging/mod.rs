@@ -4,6 +4,7 @@ mod census;
 mod consequences;
 mod crashes;
 mod credentials;
+mod faults;
 mod flaky;
 mod guards;
 mod journal;

@@ -56,7 +56,7 @@ pub(super) fn cure(fault: &Fault) -> Option<String> {
 }
 
 impl Recorder<'_> {
-    /// A path that starts at the script, as seen from where the script's own path starts.
+    /// Converts a path relative to the script's folder into one with the same base as the script's own path.
     fn beside_script(&self, path: &Path) -> String {
         tidy(&Path::new(self.drill.settings().snapshots.source()).with_file_name("").join(path))
     }

@@ -44,7 +44,7 @@ impl Recorder<'_> {
         let mut inspections: Vec<Inspection> = vec![];
         let mut seen = std::collections::HashSet::new();
         let mut reads_a_secret = false;
-        // The last reading is the one that settled a search, whatever the order of the list was.
+        // Go backwards: in a search through a list, the last reading is the deciding one, whatever the list's order.
         for reading in readings.iter().rev() {
             let found = match reading {
                 Reading::Member { handle, .. } if *handle.kind() == SECRET => {
@@ -64,7 +64,7 @@ impl Recorder<'_> {
                     .filter(|inspection| seen.insert((inspection.subject.clone(), inspection.command.clone()))),
             );
         }
-        // Which side held, and so what was read, may differ in the next run.
+        // With `||`, which side held, and so what was read, may differ in the next run.
         if criterion.contains(" || ") {
             inspections.clear();
         }
@@ -82,7 +82,7 @@ impl Recorder<'_> {
             _ => None,
         });
         let mut inspections: Vec<Inspection> =
-            checks.flatten().filter(|own| own.command.contains(" rollout status ")).cloned().collect();
+            checks.flatten().filter(|inspection| inspection.command.contains(" rollout status ")).cloned().collect();
         inspections.dedup();
         inspections
     }

@@ -39,13 +39,13 @@ impl Criterion<'_> {
         let claims: Vec<Output> = self.uses(member).map(claim).collect();
         match &claims[..] {
             [] => exact,
-            // With several, there is no telling which of them this object's is.
+            // If the check has several different bounds, we cannot tell which applies to this object.
             [first, rest @ ..] if rest.iter().all(|other| other == first) => first.clone(),
             _ => Output::Unstated,
         }
     }
 
-    /// Whether the script spells the value out, so that it is no accident of this run.
+    /// Whether the value appears literally in the check, and so is the same in every run.
     pub fn spells(&self, value: &str) -> bool {
         let is_edge = |c: Option<char>| c.is_none_or(|c| !c.is_alphanumeric());
         self.0.match_indices(value).any(|(at, _)| {

@@ -70,7 +70,7 @@ fn count_field(kind: &Kind, member: &str) -> Option<(&'static str, &'static str)
     })
 }
 
-/// What to call it, how to print it and what then shows, for what can be asked of any pod of a list.
+/// The label, the kubectl output option and the expected value, for a member that can be shown for a list of pods.
 fn pod_column(pod: &Object, member: &str, value: &Value) -> Option<(&'static str, String, String)> {
     let reason = value.text().to_owned();
     let scheduling = condition("PodScheduled", "reason");
@@ -100,7 +100,7 @@ impl Recorder<'_> {
             self.recording.names.expect(handle);
             self.introduce(handle.name());
         }
-        // The node of some other pod is one with a variable only by chance.
+        // A node reached through a different pod matches this variable's node only by chance.
         let parent = |handle: &Handle| handle.parent().map(|parent| parent.target().clone());
         self.recording
             .names
@@ -131,7 +131,7 @@ impl Recorder<'_> {
         let object = handle.object().ok();
         let living = object.clone().filter(|_| handle.exists().unwrap_or_default());
         match (self.is_nameable(handle, object.as_ref()), living) {
-            // Its name says nothing once a namesake can take it.
+            // A StatefulSet reuses its pods' names, so a lookup by name cannot show that the pod is gone.
             (true, None) if object.as_ref().is_some_and(|gone| gone.controller()["kind"] == *STATEFUL_SET.name) => {
                 vec![]
             }
@@ -139,7 +139,7 @@ impl Recorder<'_> {
             (true, None) => vec![self.existence(handle)],
             (true, Some(_)) if member == "exists" => vec![self.existence(handle)],
             (true, Some(object)) => self.own_inspections(handle, &object, (member, &argument), value, criterion),
-            // That a pod is not something says little when there is no saying which pod.
+            // Negative results are skipped: they say little when the runbook cannot name the pod.
             (false, Some(pod))
                 if *handle.kind() == POD && !value.is_null() && *value != false && member != "disruption" =>
             {
@@ -191,10 +191,10 @@ impl Recorder<'_> {
             "taints" => inspection(
                 "taints",
                 taints(),
-                Output::Lines(value.items().iter().map(|own| own.text().into()).collect()),
+                Output::Lines(value.items().iter().map(|taint| taint.text().into()).collect()),
             ),
             "has_taint" => {
-                let matches = |taint: &Taint| TaintPattern::parse(argument).is_ok_and(|own| own.matches(taint));
+                let matches = |taint: &Taint| TaintPattern::parse(argument).is_ok_and(|pattern| pattern.matches(taint));
                 let (pair, effect) = argument.split_once(':').unwrap_or((argument, ""));
                 let absent = Output::Without(format!("{pair}*{effect}"));
                 let found = Taint::all_on(object).into_iter().find(matches);
@@ -205,8 +205,8 @@ impl Recorder<'_> {
                 let of_key = |key: String| {
                     let output = match value[&key].as_str() {
                         None => Output::Without(format!("{key}=*")),
-                        Some(own) if criterion.spells(own) && !own.contains('\n') => {
-                            Output::Including(format!("{key}={own}"))
+                        Some(text) if criterion.spells(text) && !text.contains('\n') => {
+                            Output::Including(format!("{key}={text}"))
                         }
                         Some(_) => Output::Unstated,
                     };
@@ -216,7 +216,7 @@ impl Recorder<'_> {
             }
             "get" => {
                 let path = argument.trim().trim_start_matches('{').trim_end_matches('}');
-                let seen = printed(value).filter(|own| value.is_null() || criterion.spells(own));
+                let seen = printed(value).filter(|text| value.is_null() || criterion.spells(text));
                 let how = seen
                     .as_ref()
                     .map_or_else(|| shell_line(&["-o", &format!("jsonpath={{{path}}}")]), |_| column(path));
@@ -278,7 +278,7 @@ impl Recorder<'_> {
         }]
     }
 
-    /// How many pods a node holds is the scheduler's whim, unless it is none.
+    /// The number of pods on a node depends on the scheduler, so only an empty node is a stable expectation.
     fn pods_on(&self, node: &Handle, criterion: &Criterion) -> Vec<Inspection> {
         let pods = self.session.view().on_node(&POD, node.name());
         let mut scope = self.session.scope.namespaces();
@@ -298,7 +298,7 @@ impl Recorder<'_> {
         names.items().iter().map(|name| Some(self.recording.names.member(name.text())?.name.clone())).collect()
     }
 
-    /// A list without a selector is only the way to its items.
+    /// A list without a selector needs no inspection, since the script only uses it to reach the items.
     pub(super) fn list_inspection(&self, kind: &Kind, selector: &str, names: &Value) -> Option<Inspection> {
         if selector.is_empty() || (*kind != NODE && !names.items().is_empty()) {
             return None;

@@ -45,7 +45,7 @@ pub struct Recording {
     losses: Vec<String>,
 }
 
-/// Writes the recording while the view stands still.
+/// Writes the recording while the view is frozen.
 struct Recorder<'a> {
     drill: &'a Drill,
     session: &'a Session,
@@ -81,12 +81,12 @@ impl Recording {
         let first_wait = self
             .entries
             .iter()
-            .position(|own| matches!(&own.act, Act::Verify(check) if check.timing == Timing::Blocking));
-        // A program whose work is waited for at once, as with `helm install`, has most likely brought the workload.
+            .position(|entry| matches!(&entry.act, Act::Verify(check) if check.timing == Timing::Blocking));
+        // A command followed at once by a readiness wait, such as `helm install`, most likely installed the workload.
         let installs = |index: usize, action: &Instruction| action.target.is_none() && first_wait == Some(index + 1);
         let stages = |(index, action): &(usize, &Instruction)| {
             installs(*index, action)
-                || (action.creates && action.target.as_ref().is_some_and(|own| own.kind.is_workload()))
+                || (action.creates && action.target.as_ref().is_some_and(|target| target.kind.is_workload()))
         };
         let staged = self.actions().find(stages).map_or(0, |(index, _)| index + 1);
         let mut later =

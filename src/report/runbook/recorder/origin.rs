@@ -1,4 +1,4 @@
-//! How the script came by the nodes and pods whose names are chance.
+//! How the script obtained the nodes and pods whose names vary between runs.
 
 use std::collections::HashMap;
 
@@ -69,9 +69,9 @@ impl Recorder<'_> {
         let guest = handle.as_ref().and_then(Handle::parent).filter(|parent| *parent.kind() == POD);
         let guests = guest.and_then(|pod| pod.object().ok()).map(|pod| self.family(&pod)).unwrap_or_default();
         if let Some(&place) = self.recording.names.places.get(name) {
-            // A node that was first changed as one of many may turn out to be one that was chosen before that.
+            // A node first changed as one of a list may have been chosen earlier, through a pod or workload.
             let member = &self.recording.names.members[place];
-            // One that was first seen only as a name, in a title, may turn out to come from a list.
+            // A node first seen only as a name, in a title, may turn out to come from a list.
             let says_more = |origin: &Origin| origin.parent().is_some() || member.handle.is_none();
             let is_earlier = |handle: &Handle| {
                 handle
@@ -79,7 +79,7 @@ impl Recorder<'_> {
                     .is_some_and(|origin| says_more(origin) && self.recording.entries_at(origin.moment) <= member.since)
             };
             if member.pod.is_none()
-                && member.handle.as_ref().is_none_or(|own| own.parent().is_none())
+                && member.handle.as_ref().is_none_or(|handle| handle.parent().is_none())
                 && handle.as_ref().is_some_and(is_earlier)
             {
                 let member = &mut self.recording.names.members[place];
@@ -90,7 +90,7 @@ impl Recorder<'_> {
         let pod = match &handle {
             Some(handle) if *handle.kind() == POD => Some(handle.object().ok().filter(is_generated)?),
             Some(_) => None,
-            // The word is part of a label too.
+            // `control-plane` is also part of a label key, so it is not treated as a node's name.
             None if name == CONTROL_PLANE => return None,
             None if self.session.view().slot(&NODE.named("", name)).is_some() => None,
             None => {

@@ -20,7 +20,7 @@ use crate::{
     spec::CONTROL_PLANE,
 };
 
-/// Where to look. What is already taken is ruled out, or counted past.
+/// How to find a node or pod. Those already assigned to a variable are filtered out, or skipped by index.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Search {
     /// The script gave the name of a real node.
@@ -30,11 +30,11 @@ enum Search {
         pods: String,
         list: bool,
     },
-    /// The words of `kubectl get nodes`.
+    /// The arguments for `kubectl get nodes`.
     Nodes(String),
-    /// The one of them that has joined last.
+    /// Like `Nodes`, but picks the node that joined last.
     Newest(String),
-    /// Nothing but the scenario tells its pool from another.
+    /// No label distinguishes the node's pool from another, so the user must choose.
     ByHand,
     Pods {
         words: String,
@@ -49,7 +49,7 @@ struct Choice<'a> {
     moment: usize,
 }
 
-/// `victim` as part of a variable's name.
+/// Converts text for use in a shell variable's name: `victim` becomes `VICTIM`.
 fn shout(text: &str) -> String {
     text.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' }).collect()
 }
@@ -58,7 +58,7 @@ fn field_selector(terms: &[String]) -> String {
     if terms.is_empty() { String::new() } else { format!(" --field-selector {}", shell_line(&[terms.join(",")])) }
 }
 
-/// The words of `kubectl get nodes` for the workers that meet these terms of a selector.
+/// The `kubectl get nodes` arguments that select the workers matching these selector terms.
 fn workers_with(terms: &[String]) -> String {
     format!(r#"-l "{}""#, [&[format!("${WORKERS}")], terms].concat().join(","))
 }
@@ -77,7 +77,7 @@ impl Recorder<'_> {
     /// What the pod belongs to, and the command that lists it with its siblings.
     pub(super) fn family(&self, pod: &Object) -> (String, String) {
         match self.session.view().workload_of(pod) {
-            // A CronJob's Job is as much chance as its pod.
+            // The name of a CronJob's Job varies between runs, just as its pod's does.
             Some((target, workload)) if workload.controller().is_null() => {
                 (target.relative_to(&self.session.namespace), pods_of(&workload))
             }
@@ -109,15 +109,15 @@ impl Recorder<'_> {
         };
         let mut terms: Vec<String> = pool.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let is_alike =
-            |labels: &BTreeMap<String, String>| pool.labels.iter().all(|(key, own)| labels.get(key) == Some(own));
-        let alike = pools.iter().filter(|(own, other)| *own != name && is_alike(&other.labels));
-        // Such a pool is ruled out by a label that only it has.
+            |labels: &BTreeMap<String, String>| pool.labels.iter().all(|(key, value)| labels.get(key) == Some(value));
+        let alike = pools.iter().filter(|(other_name, other)| *other_name != name && is_alike(&other.labels));
+        // Exclude each pool that also has these labels, by a label that this pool lacks.
         let ruled_out = alike.map(|(_, other)| {
             other
                 .labels
                 .iter()
                 .find(|(key, _)| !pool.labels.contains_key(*key))
-                .map(|(key, own)| format!("{key}!={own}"))
+                .map(|(key, value)| format!("{key}!={value}"))
         });
         let search = ruled_out.collect::<Option<Vec<_>>>().map_or(Search::ByHand, |more| {
             terms.extend(more);
@@ -126,14 +126,14 @@ impl Recorder<'_> {
         (search, format!("a node of the pool {name}"))
     }
 
-    /// A zone that holds a node chosen earlier was most likely chosen for that.
+    /// If the selector names the zone of a node chosen earlier, the script most likely meant "that node's zone".
     fn label_search(&self, selector: &str, member: &Member) -> (Search, String) {
         let zone = selector.strip_prefix(ZONE_LABEL).and_then(|rest| rest.strip_prefix('='));
         let is_anchor = |other: &&Member| {
-            let handle = other.handle.as_ref().filter(|own| other.pod.is_none() && own.parent().is_some());
+            let handle = other.handle.as_ref().filter(|handle| other.pod.is_none() && handle.parent().is_some());
             other.since <= member.since
                 && handle
-                    .and_then(|own| own.object().ok())
+                    .and_then(|handle| handle.object().ok())
                     .is_some_and(|node| zone.is_some_and(|zone| node.labels()[ZONE_LABEL] == zone))
         };
         let (words, meaning) = match self.recording.names.members.iter().find(is_anchor) {
@@ -154,7 +154,7 @@ impl Recorder<'_> {
         let listed_there = member.handle.as_ref().and_then(Handle::parent).is_some_and(|parent| *parent.kind() == NODE);
         let host = self.recording.names.member(pod.node_name());
         let led_there =
-            host.and_then(|host| host.handle.as_ref()?.parent()).is_some_and(|own| own.name() == pod.name());
+            host.and_then(|host| host.handle.as_ref()?.parent()).is_some_and(|parent| parent.name() == pod.name());
         let mut fields = vec![format!("status.phase={}", pod.phase())];
         let mut meaning = format!("a pod of {owner}");
         if host.is_some() && (listed_there || led_there) {
@@ -221,7 +221,7 @@ impl Recorder<'_> {
     /// `first_change` is the first entry that changes more than the `fixture`.
     pub(super) fn variables(&self, fixture: usize, first_change: usize) -> Vec<Variable> {
         let mut choices: Vec<Choice> =
-            self.recording.names.members.iter().map(|own| self.choice(own, fixture, first_change)).collect();
+            self.recording.names.members.iter().map(|member| self.choice(member, fixture, first_change)).collect();
         let staged_at = |choice: &Choice| choice.member.first_use.filter(|entry| *entry < fixture);
         // The narrowest choices go first, so that a wide one does not take their only candidate. But the set-up may
         // need a node before there is any workload to choose by.
@@ -262,7 +262,7 @@ impl Recorder<'_> {
 
 fn pick(choice: &Choice, earlier: &[Choice]) -> Pick {
     let rivals = earlier.iter().filter(|other| other.member.pod.is_some() == choice.member.pod.is_some());
-    // Several pods can share a node, so hosts cannot be counted past.
+    // Several pods can share a node, so a different index does not guarantee a different host.
     let counts = !matches!(choice.search, Search::HostOf { .. });
     let (alike, others): (Vec<_>, Vec<_>) =
         rivals.partition(|other| counts && other.search == choice.search && other.moment == choice.moment);

@@ -1,4 +1,4 @@
-//! The shortest way back, from wherever a person stops.
+//! Working out the fewest rollback steps needed from any point at which a person stops.
 
 use std::{
     cmp::Reverse,
@@ -20,7 +20,7 @@ pub(super) struct PendingUndo {
     undo: Undo,
     /// The entry that rolled it back, healed it or deleted its object.
     settled_by: Option<usize>,
-    /// Of a fault: that entry deleted its Node, and left the machine as it was.
+    /// For a fault: the `settled_by` entry deleted the Node object, but did not repair the machine.
     is_node_gone: bool,
 }
 
@@ -63,7 +63,7 @@ fn net_edits(history: &[&PendingUndo], entry: usize) -> Vec<FieldEdit> {
         .collect()
 }
 
-/// Asks the journal after each entry, and gives each field to the change that first brought it into the answer.
+/// Replays the journal after each entry, and attributes each field to the change that first made it need restoring.
 fn restoring_steps<'a>(history: &[&'a PendingUndo]) -> Vec<Step<'a>> {
     let entries: BTreeSet<usize> =
         history.iter().flat_map(|pending| pending.settled_by.into_iter().chain([pending.entry])).collect();
@@ -121,7 +121,7 @@ impl Recorder<'_> {
 
     /// `recorded` is what `change`, a part of `entry`, added to the journal.
     pub(super) fn note_undos(&mut self, entry: usize, change: &Change, mut recorded: Vec<(u64, Undo)>) {
-        // A person's writes carry no stamp.
+        // Changes made by hand do not carry kubedrill's stamp, so there is none to undo.
         for (_, undo) in &mut recorded {
             if let Undo::Restore { edits, .. } = undo {
                 edits.retain(|edit| !edit.is_stamp());
@@ -173,7 +173,7 @@ impl Recorder<'_> {
         }
     }
 
-    /// The set-up's come last, and leave the others whole: on a real cluster nobody undoes the set-up.
+    /// The set-up's undos come last and are not merged with the others, since nobody undoes set-up on a real cluster.
     fn undoing<'d>(
         &self,
         undos: impl Iterator<Item = &'d PendingUndo>,

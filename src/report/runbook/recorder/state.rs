@@ -45,13 +45,11 @@ impl Recorder<'_> {
             None => format!("the {class} nodes"),
         };
         let mut facts: Vec<String> =
-            placement["nodes"].entries().map(|(class, own)| node_fact(&called(class), own)).collect();
-        facts.extend(placement["workloads"].entries().map(|(name, own)| workload_fact(name, own, called)));
-        facts.extend(
-            placement["services"].entries().map(|(name, own)| {
-                format!("{name}: {}", count(own["ready_endpoints"].int() as usize, "ready endpoint"))
-            }),
-        );
+            placement["nodes"].entries().map(|(class, node)| node_fact(&called(class), node)).collect();
+        facts.extend(placement["workloads"].entries().map(|(name, workload)| workload_fact(name, workload, called)));
+        facts.extend(placement["services"].entries().map(|(name, service)| {
+            format!("{name}: {}", count(service["ready_endpoints"].int() as usize, "ready endpoint"))
+        }));
         drop(names);
         self.add(Act::State { name: name.into(), facts, idle });
     }
