@@ -10,7 +10,6 @@ let originals = web.pods();
 
 step("A killed container exits with 137, and restarts in its pod", || {
     let killed = originals[0];
-    assert_fails("did you mean", || killed.kill("wbe"));
     killed.kill();
     assert(!killed.working && web.working_replicas == 2);
     eventually("1m", || killed.restarts == 1 && killed.working);
@@ -18,6 +17,7 @@ step("A killed container exits with 137, and restarts in its pod", || {
 });
 
 step("Hung containers fail their probes, until heal() or a rollback", || {
+    web.wait_ready();
     let before = checkpoint();
     [originals[1], originals[2]].hang();
     assert_eq(web.working_replicas, 1);

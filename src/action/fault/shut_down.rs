@@ -20,15 +20,17 @@ use crate::{
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(30);
 
-/// kind's kubelets have no `shutdownGracePeriod`, so the script sets one first. Its files are under /run, so they do
-/// not survive the shutdown.
+/// kind's kubelets have no grace period, so this one is given one first. It learns of the shutdown from logind, which is
+/// started without devices so that it leaves the host's terminals and power button alone. All that is written is under
+/// /run, and so is gone after the shutdown.
 const SHUT_DOWN: &str = concat!(
-    "mkdir -p /run/systemd/logind.conf.d /run/systemd/system/kubelet.service.d; ",
-    r"printf '[Login]\nInhibitDelayMaxSec={seconds}\n' > /run/systemd/logind.conf.d/kubedrill.conf; ",
+    "mkdir -p /run/systemd/logind.conf.d; ",
+    r"printf '[Login]\nNAutoVTs=0\nReserveVT=0\nInhibitDelayMaxSec={seconds}\n' > /run/systemd/logind.conf.d/kubedrill.conf; ",
     "sed 's/^shutdownGracePeriod:.*/shutdownGracePeriod: {seconds}s/' /var/lib/kubelet/config.yaml > /run/kubelet.yaml; ",
-    r"printf '[Service]\nEnvironment=KUBELET_CONFIG_ARGS=--config=/run/kubelet.yaml\n' ",
-    "> /run/systemd/system/kubelet.service.d/99-kubedrill.conf; ",
-    "systemctl daemon-reload; systemctl restart dbus systemd-logind; systemctl restart kubelet; ",
+    "mount --bind /run/kubelet.yaml /var/lib/kubelet/config.yaml; systemctl start dbus; systemctl stop systemd-logind; ",
+    "systemd-run --unit kubedrill-logind -p Type=notify -p PrivateDevices=yes /lib/systemd/systemd-logind; ",
+    // Without this delay, the machine is off before the kubelet has reported the pods that it ended.
+    "systemd-run systemd-inhibit --what=shutdown --mode=delay sleep infinity; systemctl restart kubelet; ",
     "for try in $(seq 60); do systemd-inhibit --list | grep -q kubelet && exec systemctl poweroff; sleep 1; done; exit 1",
 );
 
@@ -48,7 +50,7 @@ pub static ACTION: Definition = Definition {
             inject: KindCommand::InNode(SHUT_DOWN),
             cure: Some(KindCommand::Docker("restart")),
             needs: Some((
-                "systemctl cat dbus.service systemd-logind.service",
+                "ls /usr/bin/dbus-daemon /lib/systemd/systemd-logind",
                 "D-Bus and logind, which tell the kubelet of it",
             )),
         },

@@ -1,5 +1,6 @@
 //! For each thing that a script can read, the kubectl command that shows it, and what that prints.
 
+use crate::k8s::pod;
 use serde_json::Value;
 
 use super::{
@@ -239,9 +240,13 @@ impl Recorder<'_> {
             "rollout_state" if *kind == DEPLOYMENT && value == "stalled" => {
                 inspection("progress", get(&condition("Progressing", "reason")), line("ProgressDeadlineExceeded"))
             }
-            "restarts" => {
-                inspection("restarts", get(&column(".status.containerStatuses[*].restartCount")), Output::Unstated)
+            "restarts"
+                if object["status"]["initContainerStatuses"].is_null()
+                    && pod::containers(&object["spec"]).count() == 1 =>
+            {
+                inspection("restarts", get(&column(".status.containerStatuses[0].restartCount")), count())
             }
+            "restarts" => inspection("restarts", get(&column(".status..restartCount")), Output::Unstated),
             "working_replicas" => inspection("pods and their nodes", pods_of(object) + " -o wide", Output::Unstated),
             "serving_endpoints" => inspection("serving endpoints", endpoints("serving"), count()),
             "ready_endpoints" => inspection("ready endpoints", endpoints("ready"), count()),
