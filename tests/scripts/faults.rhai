@@ -49,6 +49,19 @@ step("After a power cut containers restart, and pods that were leaving end Faile
     assert_eq([make::restarts(plain), leaving.exists, leaving.phase], [1, false, "Failed"]);
 });
 
+step("A reboot ends by itself, unless the machine has been switched off for good", || {
+    worker.reboot(#{ down: "40s" });
+    assert(!plain.working);
+    eventually("35s", || !worker.ready);
+    eventually("30s", || worker.ready && plain.working && plain.restarts == 2);
+    worker.reboot(#{ down: "10s" });
+    worker.power_off();
+    eventually("35s", || !worker.ready);
+    consistently("1m", || !worker.ready);
+    worker.heal();
+    [worker, plain].wait_ready("1m");
+});
+
 step("A shutdown ends the pods within its grace period, and they stay", || {
     let slow = make::new_pod("slow", #{ containers: [#{ name: "main", image: "app:1", lifecycle: #{ preStop: #{ sleep: #{ seconds: 25 } } } }] });
     slow.wait_ready();

@@ -4,6 +4,7 @@ super::actions! {
     partition,
     stop_kubelet,
     power_off,
+    reboot,
     shut_down,
     report_not_ready,
     pressure,

@@ -33,6 +33,7 @@ fn each_fault_runs_its_commands_and_recover_cures_those_that_last() {
             ("kill", "kill {namespace}/{pod} {container}", None),
             ("hang", "hang {pod} on {node}", Some("resume {pod}")),
             ("restart_component", "restart {component} on {node}", None),
+            ("reboot", "stop {node} for {seconds}", Some("boot {node}")),
             ("shut_down", "shut {node} down in {seconds}", Some("start {node}")),
         ],
     );
@@ -64,6 +65,10 @@ fn each_fault_runs_its_commands_and_recover_cures_those_that_last() {
     staging.expire_lease();
     staging.kubedrill("recover --yes").exits(0).says("RUNS HERE");
     assert_eq!(log(), format!("start worker-1\nresume {pod}\n"));
+
+    let reboot = r#"node("worker-1").reboot(#{ down: "1s" }); sleep("2s"); assert_contains(exec(["cat", "log"]).stdout, "boot");"#;
+    staging.run(reboot, &format!("{ALLOWED} --allow-exec")).exits(0);
+    assert_eq!(log(), "stop worker-1 for 1\nboot worker-1\n");
 
     store_journal(&staging, include_str!("../../formats/journal-2-faults.json"));
     staging.kubedrill("recover --yes").exits(0);
