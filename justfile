@@ -12,7 +12,7 @@ run *arguments:
 test:
     cargo test
 
-# Also run the tests that need Docker, kind or another tool that .ci/run installs
+# Also run the tests that are slow, or need Docker, kind or another tool that .ci/run installs
 test-all:
     cargo test -- --include-ignored
 

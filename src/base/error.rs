@@ -89,7 +89,7 @@ pub struct Error {
     /// What was seen.
     pub details: Vec<Detail>,
     #[serde(skip)]
-    pub(crate) cause: Option<Cause>,
+    pub(crate) cause: Option<Box<Cause>>,
 }
 
 /// Why an error arose, for the code that treats some causes specially.
@@ -161,7 +161,7 @@ impl Error {
     }
 
     pub(crate) fn because(mut self, cause: Cause) -> Self {
-        self.cause = Some(cause);
+        self.cause = Some(cause.into());
         self
     }
 

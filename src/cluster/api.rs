@@ -141,7 +141,7 @@ impl From<ApiError> for Error {
             None | Some(401 | 409 | 429 | 500..) => ErrorKind::Cluster,
             Some(_) => ErrorKind::Refused,
         };
-        Error { cause: error.reason(), ..Error::new(kind, message) }
+        Error { cause: error.reason().map(Box::new), ..Error::new(kind, message) }
     }
 }
 

@@ -259,7 +259,7 @@ impl Checks<'_> {
             Err(error) if !error.kind.is_catchable() => return Err(error),
             Err(error)
                 if expected.is_empty()
-                    && let Some(accident) = error.cause.as_ref().and_then(Cause::as_accident) =>
+                    && let Some(accident) = error.cause.as_deref().and_then(Cause::as_accident) =>
             {
                 let advice = r#"if that is the failure you mean, give some of its text: assert_fails("text", || …)"#;
                 let help = error.help.as_ref().map_or(advice.into(), |help| format!("{help} Or, {advice}"));

@@ -21,6 +21,7 @@ fn any_changes_are_rolled_back() {
 }
 
 #[test]
+#[ignore = "slow; unit tests cover its rules"]
 fn long_steps_of_the_clock_make_no_timer_late() {
     passes("timers");
 }

@@ -57,6 +57,7 @@ const EXPECTED: [(&str, &str, &str, &str); 16] = [
 ];
 
 #[test]
+#[ignore = "slow; unit tests cover its rules"]
 fn every_kind_is_found_and_its_fixed_twin_is_clean() {
     let project = Project::new();
     install(&project, "broken");

@@ -75,6 +75,7 @@ fn each_assertion_can_fail() {
 }
 
 #[test]
+#[ignore = "slow; unit tests cover its rules"]
 fn a_runaway_workload_is_named() {
     let script = format!(
         r#"cluster(#{{ workers: 21 }});

@@ -60,6 +60,9 @@ let dead = |node| {
 };
 let untouched = ["bare false ", "cache false ", "plain false "];
 
+// First, because kubectl waits until its real clock has passed the virtual time of the deletion.
+compare.call("The wait for a dead node can be skipped", dead, #{ grace_period: 1, skip_wait_for_delete_timeout: 1 }, ["--grace-period=1", "--skip-wait-for-delete-timeout=1"], (),
+    ["plain true EvictionByEvictionAPI"]);
 compare.call("Daemon pods stay", mixed, #{}, ["--ignore-daemonsets"], (), ["daemon false "]);
 compare.call("Daemon pods block unless ignored", mixed, #{ ignore_daemonsets: false }, [], ["DaemonSet", "DaemonSet"],
     ["daemon false ", "finished false ", "plain false ", "store false "]);
@@ -72,5 +75,3 @@ compare.call("A budget holds, even against force", guarded, #{ timeout: "2s", fo
 compare.call("Deleting bypasses a budget", guarded, #{ disable_eviction: true }, ["--disable-eviction"], (), []);
 compare.call("Two budgets fail at once", overlapping, #{ timeout: 0 }, [], ["more than one PodDisruptionBudget", "more than one PodDisruptionBudget"], ["plain false "]);
 compare.call("A dead node never finishes", dead, #{ timeout: "2s" }, ["--timeout=2s"], ["still Terminating", "terminate"], ["plain true EvictionByEvictionAPI"]);
-compare.call("Unless the wait is skipped", dead, #{ grace_period: 1, skip_wait_for_delete_timeout: 1 }, ["--grace-period=1", "--skip-wait-for-delete-timeout=1"], (),
-    ["plain true EvictionByEvictionAPI"]);

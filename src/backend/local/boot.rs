@@ -52,7 +52,7 @@ impl Boot {
         for component in &parts.components {
             let started = parts.start(component, stop);
             started.map_err(|error| {
-                if error.cause == Some(Cause::NoVirtualClock) {
+                if error.cause.as_deref() == Some(&Cause::NoVirtualClock) {
                     StartError::NoWarp(io::Error::other(error))
                 } else {
                     error.into()

@@ -28,7 +28,7 @@ fn nested(keys: &[&str], value: Dynamic) -> Dynamic {
 
 /// The file's name, if the error is that it is not there.
 fn missing_file(error: &Error) -> Option<&str> {
-    let Some(Cause::MissingFile(path)) = &error.cause else { return None };
+    let Some(Cause::MissingFile(path)) = error.cause.as_deref() else { return None };
     path.file_name()?.to_str()
 }
 
@@ -92,7 +92,7 @@ impl Walk<'_> {
                 for (key, value) in &map.0 {
                     let keys = [keys, &[key.name.as_str()]].concat();
                     match self.judge(parameter, &nested(&keys, Dynamic::UNIT)) {
-                        Some(error) if error.cause == Some(Cause::UnknownOption(key.name.to_string())) => {
+                        Some(error) if error.cause.as_deref() == Some(&Cause::UnknownOption(key.name.to_string())) => {
                             self.report(error, key.pos)
                         }
                         _ => self.check_options(parameter, &keys, value),
@@ -107,8 +107,9 @@ impl Walk<'_> {
             _ => self.literal(value).map(|literal| (value, literal)).into_iter().collect(),
         };
         for (place, literal) in values {
-            if let Some(error) =
-                self.judge(parameter, &nested(keys, literal)).filter(|error| error.cause != Some(Cause::MissingOption))
+            if let Some(error) = self
+                .judge(parameter, &nested(keys, literal))
+                .filter(|error| error.cause.as_deref() != Some(&Cause::MissingOption))
             {
                 self.report(error, place.start_position());
             }

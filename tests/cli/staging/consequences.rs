@@ -48,6 +48,7 @@ const REFUSED: [(&str, &str, &[&str]); 14] = [
 ];
 
 #[test]
+#[ignore = "slow; unit tests cover its rules"]
 fn what_would_be_lost_is_refused_until_the_user_consents_and_is_then_reported() {
     let staging = Staging::crowded();
     staging.project.write("kubedrill.yaml", "faults: { power_off: { inject: [touch, off], cure: ['true'] } }");
