@@ -87,9 +87,12 @@ impl Call<'_> {
         running.retain(|container| name.is_none_or(|name| container.name == name));
         if running.is_empty() {
             let which = name.map_or_else(String::new, |name| format!(" {name:?}"));
-            return Err(
-                Error::refused(format!("{handle} has no running container{which}")).help("wait for it to start")
-            );
+            let help = if pod.is_finished() {
+                "it has ended; choose among `pods().filter(|p| p.working)`"
+            } else {
+                "wait for it to start"
+            };
+            return Err(Error::refused(format!("{handle} has no running container{which}")).help(help));
         }
         running
             .into_iter()

@@ -92,6 +92,13 @@ impl Definition {
         arguments: &[Value],
         place: &dyn Fn() -> Option<Location>,
     ) -> Result<Returned> {
+        // Count the machines first, so that none is switched off for a call that the node limit refuses.
+        if matches!(self.reach, Reach::Machine { .. }) && targets.len() > 1 {
+            let nodes: Vec<&str> = targets.iter().map(Handle::name).collect();
+            drill
+                .changes()
+                .with_executor(|executor| executor.guard().map_or(Ok(()), |guard| guard.check_nodes(&nodes)))?;
+        }
         let perform = |targets| (form.body)(&Call { drill, targets, definition: self, place }, arguments);
         match self.on {
             On::Each(_) => targets.chunks(1).try_for_each(|target| perform(target).map(drop)).map(Returned::from),

@@ -74,7 +74,6 @@ impl Executor<'_> {
             return Ok(());
         }
         match (self.backend.fleet().zip(cure.fault.as_deref()), &cure.command) {
-            (Some((_, fault)), _) if self.is_overlapped(fault) => {}
             (Some((fleet, fault)), _) => self.simulate(fleet, fault, false)?,
             (None, Some(command)) => self.run_fault_command(command)?,
             (None, None) => return Err(Error::usage(format!("there is no command that cures {}", cure.target))),
@@ -83,16 +82,16 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// Whether another active fault is simulated in the same way on the same target, and so must outlast this one.
-    fn is_overlapped(&self, fault: &Fault) -> bool {
-        let is_alike = |other: &Fault| other.target == fault.target && other.kind.simulated == fault.kind.simulated;
-        self.journal.lock().faults().iter().any(|other| other != fault && is_alike(other))
-    }
-
     fn cures_for(&self, target: &Target) -> Vec<Cure> {
         let mut cures = self.journal.lock().open_cures();
         cures.retain(|cure| cure.target.object().as_ref() == Some(target));
         cures
+    }
+
+    /// The shell command that ends a fault, if there is one.
+    pub fn cure_command(&self, fault: &Fault) -> Option<String> {
+        let cures = self.journal.lock().open_cures();
+        Some(shell_line(&cures.into_iter().find(|cure| cure.fault.as_deref() == Some(fault))?.command?.words))
     }
 
     /// The shell command that makes the change by hand, if there is one.

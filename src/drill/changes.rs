@@ -95,7 +95,13 @@ impl Changes<'_> {
         }
         let finished = session.breakage().finished(&session.view(), session.api.clock.now());
         for (fault, is_target_gone) in finished {
-            self.with_executor(|executor| executor.end(&fault, is_target_gone))?;
+            let command = self.with_executor(|executor| {
+                let command = executor.cure_command(&fault);
+                executor.end(&fault, is_target_gone).map(|()| command)
+            })?;
+            if !is_target_gone {
+                self.drill.emit(Event::Change { description: format!("end the {fault}"), command, reversible: true });
+            }
             self.drill.announce(Activity::FaultEnded(&fault));
         }
         Ok(())

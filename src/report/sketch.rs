@@ -106,7 +106,9 @@ fn sentence(disruption: &Disruption) -> String {
         Measure::Never => Some(format!("not {verb}")),
         Measure::Needless => None,
     });
-    printable(&format!("{} at {}: {}", disruption.cause, format(disruption.at), parts.collect::<Vec<_>>().join(", ")))
+    let parts = parts.collect::<Vec<_>>().join(", ");
+    let colon = if parts.is_empty() { "" } else { ": " };
+    printable(&format!("{} at {}{colon}{parts}", disruption.cause, format(disruption.at)))
 }
 
 fn draw(row: &Row, label_width: usize) -> String {

@@ -242,6 +242,14 @@ impl Container {
         self.backoff = (self.backoff * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
     }
 
+    /// A kubelet keeps its back-off in memory only.
+    pub fn forget_backoff(&mut self, now: Duration) {
+        self.backoff = Duration::ZERO;
+        if let State::BackingOff { until, .. } = &mut self.state {
+            *until = (*until).min(now + START_DELAY);
+        }
+    }
+
     /// A new image on a live pod restarts the container, whatever the restart policy.
     pub fn replace(&mut self, spec: &Value, now: Duration) {
         self.spec = spec.clone();

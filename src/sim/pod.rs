@@ -146,7 +146,10 @@ impl PodRun {
 
     /// The machine came back at `now`, having lost every process.
     pub fn reboot(&mut self, now: Duration) {
-        self.containers.iter_mut().for_each(|container| container.exit(now, container::LOST, !self.stopping));
+        for container in &mut self.containers {
+            container.forget_backoff(now);
+            container.exit(now, container::LOST, !self.stopping);
+        }
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -54,6 +54,11 @@ step("A reboot ends by itself, unless the machine has been switched off for good
     assert(!plain.working);
     eventually("35s", || !worker.ready);
     eventually("30s", || worker.ready && plain.working && plain.restarts == 2);
+    // The back-off does not grow from one boot to the next.
+    for restarts in 3..7 {
+        worker.reboot(#{ down: "1s" });
+        eventually("5s", || plain.working && plain.restarts == restarts);
+    }
     worker.reboot(#{ down: "10s" });
     worker.power_off();
     eventually("35s", || !worker.ready);

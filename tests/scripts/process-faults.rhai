@@ -11,7 +11,7 @@ let originals = web.pods();
 step("A killed container exits with 137, and restarts in its pod", || {
     let killed = originals[0];
     killed.kill();
-    assert(!killed.working && web.working_replicas == 2);
+    assert(!killed.ready && web.working_replicas == 2);
     eventually("1m", || killed.restarts == 1 && killed.working);
     assert_eq(killed.get(".status.containerStatuses[0].lastState.terminated.exitCode"), 137);
 });

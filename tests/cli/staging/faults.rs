@@ -66,7 +66,10 @@ fn each_fault_runs_its_commands_and_recover_cures_those_that_last() {
     staging.kubedrill("recover --yes").exits(0).says("RUNS HERE");
     assert_eq!(log(), format!("start worker-1\nresume {pod}\n"));
 
+    staging.run(r#"nodes("drill").reboot();"#, ALLOWED).exits(2).says("--max-nodes 2");
     let reboot = r#"node("worker-1").reboot(#{ down: "1s" }); sleep("2s"); assert_contains(exec(["cat", "log"]).stdout, "boot");"#;
+    let dry = r#"node("worker-1").reboot(); sleep("2m"); assert(true);"#;
+    staging.run(dry, &format!("{ALLOWED} --dry-run")).exits(0).says("'boot worker-1'");
     staging.run(reboot, &format!("{ALLOWED} --allow-exec")).exits(0);
     assert_eq!(log(), "stop worker-1 for 1\nboot worker-1\n");
 

@@ -68,6 +68,13 @@ impl Recorder<'_> {
         if criterion.contains(" || ") {
             inspections.clear();
         }
+        // No output can be promised for these, and the rest of the condition may hold before the fault as well.
+        let is_unprintable = |reading: &Reading| matches!(reading, Reading::Member { member, .. } if ["restarts", "working", "working_replicas"].contains(&&**member));
+        if readings.iter().any(is_unprintable) {
+            for inspection in &mut inspections {
+                inspection.output = Output::Unstated;
+            }
+        }
         inspections.iter().for_each(|inspection| self.need_names_in(&inspection.command));
         if reads_a_secret {
             criterion.clear();

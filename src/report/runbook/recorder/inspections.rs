@@ -1,6 +1,5 @@
 //! For each thing that a script can read, the kubectl command that shows it, and what that prints.
 
-use crate::k8s::pod;
 use serde_json::Value;
 
 use super::{
@@ -239,12 +238,6 @@ impl Recorder<'_> {
             "rollout_state" if value == "complete" => self.rollout_inspection(handle),
             "rollout_state" if *kind == DEPLOYMENT && value == "stalled" => {
                 inspection("progress", get(&condition("Progressing", "reason")), line("ProgressDeadlineExceeded"))
-            }
-            "restarts"
-                if object["status"]["initContainerStatuses"].is_null()
-                    && pod::containers(&object["spec"]).count() == 1 =>
-            {
-                inspection("restarts", get(&column(".status.containerStatuses[0].restartCount")), count())
             }
             "restarts" => inspection("restarts", get(&column(".status..restartCount")), Output::Unstated),
             "working_replicas" => inspection("pods and their nodes", pods_of(object) + " -o wide", Output::Unstated),
