@@ -1,16 +1,13 @@
 //! Killing a container.
 
-use crate::action::Call;
-use crate::base::Result;
-use crate::change::fault::Fault;
-use crate::change::fault::FaultTarget;
-use crate::change::fault::RunningContainer;
-use indoc::indoc;
 use std::time::Duration;
 
+use indoc::indoc;
+
 use crate::{
-    action::{Definition, On, form},
-    change::fault::{FaultKind, KindCommand, OnKind},
+    action::{Call, Definition, On, form},
+    base::Result,
+    change::fault::{Fault, FaultKind, FaultTarget, KindCommand, OnKind, RunningContainer},
     event::Reach,
     sim::Primitive,
 };
