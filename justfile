@@ -20,7 +20,7 @@ test-all:
 lint:
     cargo fmt --check
     rustfmt --check --edition 2024 src/action/*/*.rs
-    cargo clippy --all-targets -- -D warnings
+    cargo clippy --all-targets --test parity --test differential -- -D warnings
 
 # Run the bundled scenarios on every supported Kubernetes version
 versions:
@@ -29,6 +29,10 @@ versions:
 # Run the bundled scenarios on kind against local's snapshots; arguments go to `kubedrill run`
 parity *arguments:
     cargo test --test parity -- "$@"
+
+# Put this many generated pods and workloads through faults on kind and on local, and compare them
+differential count="200" seed="1":
+    cargo test --test differential -- "$1" "$2"
 
 # Kill a rehearsal at this many seeded moments, and check that `recover` restores the cluster each time
 crashes moments="200" seed="1":

@@ -52,7 +52,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kubedrill}
 subjects: [{kind: ServiceAccount, name: kubedrill, namespace: kubedrill}]
 ---
-# What scenarios apply and change. Add the other kinds that yours use.
+# What scenarios apply and change. Add the other kinds that yours use, and secrets for helm().
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::k8s::{Json, Object};
+use crate::k8s::{Json, Object, hook};
 
 /// The annotations that are kept. Any other may hold a copy of the object, or a password.
 const ANNOTATIONS: &str = "controller.kubernetes.io/pod-deletion-cost deployment.kubernetes.io/desired-replicas \
@@ -137,13 +137,20 @@ fn pod_spec(spec: &Value) -> Value {
 
 fn container(container: &Value) -> Value {
     let lifecycle = |hooks: &Value| {
-        hooks["preStop"].get("sleep").map(|sleep| json!({ "preStop": { "sleep": keep(sleep, "seconds").to } })).into()
+        // Of a command, only the time that it sleeps.
+        let seconds = hook::sleep(&hooks["preStop"]).time.as_secs();
+        match hooks["preStop"].get("sleep") {
+            Some(sleep) => json!({ "preStop": { "sleep": keep(sleep, "seconds").to } }),
+            None if seconds > 0 => json!({ "preStop": { "exec": { "command": ["sleep", seconds.to_string()] } } }),
+            None => Value::Null,
+        }
     };
     keep(container, "image imagePullPolicy name restartPolicy")
         .only("env", "name")
         .only("ports", "containerPort hostIP hostPort name protocol")
         .only("resources", "limits requests")
         .part("securityContext", security)
+        .part("livenessProbe", probe)
         .part("readinessProbe", probe)
         .part("startupProbe", probe)
         .part("lifecycle", lifecycle)

@@ -40,7 +40,7 @@ use crate::{
     cluster::{Api, PatchType},
     event::Reach,
     k8s::{Object, Target, kind::NODE},
-    spec::{NodeSpec, behaviour::Behaviour},
+    spec::{NodeSpec, behaviour::Rule},
 };
 
 pub use trail::Trail;
@@ -85,6 +85,8 @@ pub enum Operation {
     Delete {
         subject: Subject,
         grace_seconds: Option<i64>,
+        /// From which a rollback makes it again.
+        manifest: Option<Value>,
     },
     Evict {
         subject: Subject,
@@ -94,7 +96,7 @@ pub enum Operation {
     /// Ends the faults of a node, or those of a pod's containers.
     Heal(Target),
     AddNode(NodeSpec),
-    Simulate(Behaviour),
+    Simulate(Rule),
     Exec {
         command: Vec<String>,
         undo: Option<Vec<String>>,
@@ -151,7 +153,9 @@ impl Change {
     pub fn is_reversible(&self) -> bool {
         match &self.operation {
             Operation::Inject(fault) => !fault.kind.is_momentary(),
-            Operation::Delete { .. } | Operation::Evict { .. } | Operation::Exec { undo: None, .. } => false,
+            Operation::Delete { manifest: None, .. } | Operation::Evict { .. } | Operation::Exec { undo: None, .. } => {
+                false
+            }
             _ => true,
         }
     }

@@ -79,7 +79,9 @@ impl Executor<'_> {
                 Patch::Fixed(style, patch) => Ok((*style, patch.clone())),
                 Patch::Planned(plan) => plan(current, api),
             }),
-            Operation::Delete { subject, grace_seconds } => self.delete(change, subject, *grace_seconds),
+            Operation::Delete { subject, grace_seconds, manifest } => {
+                self.delete(change, subject, *grace_seconds, manifest.as_ref())
+            }
             Operation::Evict { subject, grace_seconds } => self.evict(change, subject, *grace_seconds),
             Operation::Inject(fault) => self.inject(change, fault).map(|()| Effect::default()),
             Operation::Heal(target) => self.heal(target).map(|()| Effect::default()),
@@ -91,11 +93,11 @@ impl Executor<'_> {
                 let target = NODE.named("", &node.name);
                 Ok(Effect { trace: api.get(&target)?.map(|object| Trace::of(&target, &object)), ..Effect::default() })
             }
-            Operation::Simulate(behaviour) => {
+            Operation::Simulate(rule) => {
                 if let Some(fleet) = self.backend.fleet() {
-                    let before = fleet.behaviours();
+                    let before = fleet.rules();
                     self.record(change, Undo::Behave(before.clone()), None)?;
-                    fleet.set_behaviours([before, vec![behaviour.clone()]].concat());
+                    fleet.set_rules([before, vec![rule.clone()]].concat());
                 }
                 Ok(Effect::default())
             }
@@ -162,7 +164,7 @@ impl Executor<'_> {
         process::run(&mut self.command(words)?, self.meanwhile)
     }
 
-    pub(super) fn command(&self, words: &[String]) -> Result<Command> {
+    pub fn command(&self, words: &[String]) -> Result<Command> {
         let (program, arguments) = words.split_first().ok_or_else(|| Error::usage("cannot run an empty command"))?;
         let kubeconfig = self.backend.write_kubeconfig(self.namespace)?;
         let mut command = match std::path::absolute(self.folder.join(program)) {

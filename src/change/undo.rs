@@ -20,7 +20,7 @@ use crate::{
         revert::Reverted,
         taint::Taint,
     },
-    spec::behaviour::Behaviour,
+    spec::behaviour::Rule,
 };
 
 /// The variants that can be serialized are part of the stored journal's format.
@@ -36,10 +36,16 @@ pub enum Undo {
     Cure(Cure),
     Run(Vec<String>),
     Clean(Cleanup),
+    /// Makes an object of ours again, which we deleted. `recover` would only delete it once more.
+    #[serde(skip)]
+    Recreate {
+        subject: Subject,
+        manifest: Value,
+    },
     #[serde(skip)]
     RemoveNode(String),
     #[serde(skip)]
-    Behave(Vec<Behaviour>),
+    Behave(Vec<Rule>),
     #[serde(skip)]
     Impossible,
 }
@@ -112,9 +118,11 @@ impl Executor<'_> {
     }
 
     pub(super) fn reverse(&self, undo: &Undo) -> Result<Effect> {
+        let successor = |subject| self.journal.lock().successor(subject);
         match undo {
-            Undo::Restore { subject, edits } if !edits.is_empty() => return self.restore(subject, edits),
-            Undo::Remove(subject) => return self.remove(subject),
+            Undo::Restore { subject, edits } if !edits.is_empty() => return self.restore(&successor(subject), edits),
+            Undo::Remove(subject) => return self.remove(&successor(subject)),
+            Undo::Recreate { subject, manifest } if !manifest.is_null() => return self.recreate(subject, manifest),
             Undo::RemoveNode(node) => {
                 if let Some(fleet) = self.backend.fleet() {
                     fleet.remove(node);
@@ -122,13 +130,13 @@ impl Executor<'_> {
                 return self.remove(&Subject { target: NODE.named("", node), uid: None });
             }
             Undo::Cure(cure) => self.cure(cure)?,
-            Undo::Behave(behaviours) => {
+            Undo::Behave(rules) => {
                 if let Some(fleet) = self.backend.fleet() {
-                    fleet.set_behaviours(behaviours.clone());
+                    fleet.set_rules(rules.clone());
                 }
             }
             Undo::Run(command) => self.run(command)?.succeeded(&shell_line(command))?,
-            Undo::Restore { .. } | Undo::Clean(_) | Undo::Impossible => {}
+            Undo::Restore { .. } | Undo::Recreate { .. } | Undo::Clean(_) | Undo::Impossible => {}
         }
         Ok(Effect::default())
     }
@@ -156,6 +164,17 @@ impl Executor<'_> {
             Some(error) if error.code() != Some(404) => Err(error.into()),
             _ => Ok(Effect { trace: Some(self.trace_removal(target, &object)?), ..Effect::default() }),
         }
+    }
+
+    fn recreate(&self, subject: &Subject, manifest: &Value) -> Result<Effect> {
+        let (api, target) = (self.backend.api(), &subject.target);
+        let copy = retry(|| match api.get(target)? {
+            Some(found) if found.is_terminating() => Err(Error::refused("it is still being deleted").into()),
+            _ => Ok(Object::new(api.call(&Request::patch(target, PatchType::Apply, manifest))?.body)),
+        })?;
+        self.note(|trail| trail.note_created(target, &copy));
+        self.journal.lock().note_successor(subject, &copy);
+        Ok(Effect { trace: Some(Trace::of(target, &copy)), ..Effect::default() })
     }
 
     fn moot(&self, target: &Target) -> Effect {

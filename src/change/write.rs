@@ -146,10 +146,21 @@ impl Executor<'_> {
         })
     }
 
-    pub(super) fn delete(&self, change: &Change, subject: &Subject, grace_seconds: Option<i64>) -> Result<Effect> {
+    pub(super) fn delete(
+        &self,
+        change: &Change,
+        subject: &Subject,
+        grace_seconds: Option<i64>,
+        manifest: Option<&Value>,
+    ) -> Result<Effect> {
         let before = self.existing(subject)?;
         let request = Request::delete(&subject.target, before.uid(), grace_seconds);
-        let serial = self.record(change, Undo::Impossible, None)?;
+        // With its stamp, `recover` knows the copy for ours.
+        let undo = manifest.map_or(Undo::Impossible, |manifest| Undo::Recreate {
+            subject: Subject::exactly(&subject.target, &before),
+            manifest: with_labels(manifest.clone(), before.labels()[STAMP_LABEL].as_str()),
+        });
+        let serial = self.record(change, undo, None)?;
         let refusal = self.send_removal(&subject.target, &before, &request, |error| !error.is_transient())?.err();
         if let Some(error) = refusal {
             self.settle(&[serial]);

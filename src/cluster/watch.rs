@@ -52,29 +52,31 @@ pub enum Update {
     Lost(String),
 }
 
-/// Lists `kind`, then hands every later change to `deliver`, in order, on the runtime's thread.
-pub fn start(api: &Api, kind: &Kind, deliver: impl Fn(Update) + Send + Sync + 'static) -> Result<Listing, ApiError> {
-    start_in(api, kind, "", deliver).map(|(listing, _)| listing)
+/// Hands each object of `kind` to `deliver`, and then every change, in order, on the runtime's thread. Returns at once.
+pub fn spawn(api: &Api, kind: &Kind, deliver: impl Fn(Update) + Send + Sync + 'static) {
+    let mut watch = Watch::new(api, kind, "", deliver);
+    api.runtime.spawn(async move {
+        match watch.api.listing(&watch.kind, Request::list(&watch.kind, "")).await {
+            Ok(listing) => {
+                watch.version = listing.version;
+                listing.objects.into_iter().for_each(|object| (watch.deliver)(Update::Changed(object)));
+                watch.run().await;
+            }
+            Err(error) => (watch.deliver)(Update::Lost(error.to_string())),
+        }
+    });
 }
 
-/// The same for one namespace.
+/// Lists `kind` in a namespace, or in all if that is empty, and then hands every later change to `deliver`.
 pub fn start_in(
     api: &Api,
     kind: &Kind,
     namespace: &str,
     deliver: impl Fn(Update) + Send + Sync + 'static,
 ) -> Result<(Listing, Link), ApiError> {
-    let link = Link(Arc::new(true.into()));
     let listing = api.runtime.block_on(api.listing(kind, Request::list(kind, namespace)))?;
-    let watch = Watch {
-        api: api.clone(),
-        kind: kind.clone(),
-        namespace: namespace.into(),
-        version: listing.version,
-        disconnected: Some((api.clock.busy(), Deadline::after(TIMEOUT))),
-        link: link.clone(),
-        deliver,
-    };
+    let watch = Watch { version: listing.version, ..Watch::new(api, kind, namespace, deliver) };
+    let link = watch.link.clone();
     api.runtime.spawn(watch.run());
     Ok((listing, link))
 }
@@ -91,6 +93,18 @@ struct Watch<F> {
 }
 
 impl<F: Fn(Update)> Watch<F> {
+    fn new(api: &Api, kind: &Kind, namespace: &str, deliver: F) -> Self {
+        Self {
+            api: api.clone(),
+            kind: kind.clone(),
+            namespace: namespace.into(),
+            version: 0,
+            disconnected: Some((api.clock.busy(), Deadline::after(TIMEOUT))),
+            link: Link(Arc::new(true.into())),
+            deliver,
+        }
+    }
+
     async fn run(mut self) {
         loop {
             let mut result = self.follow().await;

@@ -39,6 +39,14 @@ pub struct Evidence {
     pub readings: Vec<Reading>,
 }
 
+pub struct HelmCall<'a> {
+    pub release: &'a str,
+    pub namespace: &'a str,
+    pub is_upgrade: bool,
+    /// What a person would run in the script's folder.
+    pub command: &'a [String],
+}
+
 pub enum Activity<'a> {
     /// An event, with its secret values not yet redacted.
     Event(&'a Event),
@@ -54,6 +62,8 @@ pub enum Activity<'a> {
         reach: Reach,
         wording: &'a Wording,
     },
+    /// The same for the changes of one `helm upgrade --install`, which Helm also undoes as one.
+    HelmStarted(&'a HelmCall<'a>),
     GroupEnded {
         has_succeeded: bool,
     },

@@ -1,4 +1,4 @@
-//! What simulated nodes made up or left out for the scenario's own objects.
+//! Reporting what simulated nodes made up or left out for the scenario's own objects.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -8,52 +8,23 @@ use super::{Drill, session::Session};
 use crate::{
     event::Event,
     k8s::{
-        Json, Kind, Object, Target,
-        kind::{CONFIG_MAP, PVC, SECRET, STORAGE_CLASS},
-        pod,
+        Json, Object, Target,
+        kind::{CRON_JOB, HPA, POD},
     },
-    sim,
+    sim::Fleet,
 };
 
 #[derive(Default)]
 pub struct State {
-    /// The UIDs of the controllers and bare pods whose dependencies are already in `needs`.
+    /// The UIDs of the controllers and bare pods whose spec has been examined.
     examined: HashSet<String>,
-    /// The objects that pods depend on, each with the first workload to need it. Keyed by name for a stable order.
-    needs: BTreeMap<String, (Target, String)>,
-    /// What the script has applied, even if it has deleted it since.
-    applied: HashSet<Target>,
+    /// One pod of each of those, with its workload. Keyed by that workload and the pod for a stable order.
+    samples: BTreeMap<(String, String), Object>,
+    /// The workloads that have had a load, each with a resource of it.
+    loads: HashSet<(Target, String)>,
+    /// The HPAs that the script has applied, by name.
+    autoscalers: BTreeMap<String, Object>,
     told: HashSet<(String, String)>,
-}
-
-/// The objects without which a real kubelet would not start the pod.
-fn needs(pod: &Object) -> Vec<Target> {
-    let mut found = vec![];
-    let mut note = |kind: &Kind, reference: &serde_json::Value, field: &str| {
-        let name = reference[field].as_str().filter(|_| !reference["optional"].is_true());
-        found.extend(name.map(|name| kind.named(pod.namespace(), name)));
-    };
-    for container in pod::containers(&pod["spec"]) {
-        for variable in container["env"].items() {
-            note(&SECRET, &variable["valueFrom"]["secretKeyRef"], "name");
-            note(&CONFIG_MAP, &variable["valueFrom"]["configMapKeyRef"], "name");
-        }
-        for source in container["envFrom"].items() {
-            note(&SECRET, &source["secretRef"], "name");
-            note(&CONFIG_MAP, &source["configMapRef"], "name");
-        }
-    }
-    for volume in pod["spec"]["volumes"].items() {
-        note(&SECRET, &volume["secret"], "secretName");
-        note(&PVC, &volume["persistentVolumeClaim"], "claimName");
-        for source in volume["projected"]["sources"].items().iter().chain([volume]) {
-            note(&SECRET, &source["secret"], "name");
-            note(&CONFIG_MAP, &source["configMap"], "name");
-        }
-    }
-    // Every pod mounts this ConfigMap, and the control plane provides it.
-    found.retain(|target| target.name != "kube-root-ca.crt");
-    found
 }
 
 /// Collects assumptions, and reports each once.
@@ -62,38 +33,78 @@ pub struct Assumptions<'a> {
     pub(super) state: &'a Mutex<State>,
 }
 
-impl Assumptions<'_> {
-    /// Records the objects that a pod on a simulated node depends on.
-    pub(super) fn note_needs(&self, session: &Session, pod: &Object) {
-        let view = session.view();
-        let owner = pod.controller()["uid"].as_str().unwrap_or(pod.uid());
-        if !session.scope.covers(&view, pod) || !self.state.lock().examined.insert(owner.into()) {
-            return;
+/// The name of the pod's outermost workload, if that is the scenario's own.
+fn workload_name(session: &Session, pod: &Object) -> Option<String> {
+    let view = session.view();
+    let target = match view.workload_of(pod) {
+        Some((_, job)) if job.controller()["kind"] == *CRON_JOB.name => {
+            CRON_JOB.named(job.namespace(), job.controller()["name"].text())
         }
-        let workload = view.workload_of(pod).map_or_else(|| crate::k8s::kind::POD.target(pod), |(target, _)| target);
-        for target in needs(&pod.packed()) {
-            let name = target.relative_to(&session.namespace);
-            self.state.lock().needs.entry(name).or_insert((target, workload.relative_to(&session.namespace)));
+        Some((target, _)) => target,
+        None => POD.target(pod),
+    };
+    session.scope.covers(&view, pod).then(|| target.relative_to(&session.namespace))
+}
+
+impl Assumptions<'_> {
+    /// After each event about a pod on a simulated cluster. `has_arrived` says that the pod has just been bound.
+    pub(super) fn observe(&self, session: &Session, fleet: &Fleet, pod: &Object, has_arrived: bool) {
+        let owner = pod.controller()["uid"].as_str().unwrap_or(pod.uid());
+        if has_arrived
+            && let Some(workload) = workload_name(session, pod)
+            && self.state.lock().examined.insert(owner.into())
+        {
+            Fleet::field_assumptions(&pod.packed()).into_iter().for_each(|text| self.assume(workload.clone(), text));
+            self.state.lock().samples.insert((workload, owner.into()), pod.packed());
+        }
+        self.pass_on(session, fleet);
+    }
+
+    fn pass_on(&self, session: &Session, fleet: &Fleet) {
+        for assumption in fleet.take_assumptions() {
+            if let Some(workload) = workload_name(session, &assumption.pod) {
+                let object = assumption.object.map(|object| object.relative_to(&session.namespace));
+                self.assume(object.unwrap_or(workload), assumption.text);
+            }
         }
     }
 
     pub fn note_applied(&self, target: &Target) {
-        self.state.lock().applied.insert(target.clone());
+        if target.kind == HPA
+            && let Some(session) = self.drill.started().filter(|session| session.backend.fleet().is_some())
+            && let Ok(Some(autoscaler)) = session.api.get(&HPA.named(&target.namespace, &target.name))
+        {
+            self.state.lock().autoscalers.insert(target.relative_to(&session.namespace), autoscaler);
+        }
     }
 
-    /// What was assumed about an object that `workload` needs, and of which object.
-    fn assumption(&self, session: &Session, target: &Target, workload: &str) -> Option<(Target, String)> {
-        if target.kind != PVC {
-            let is_missing = !self.state.lock().applied.contains(target) && session.api.get(target).ok()?.is_none();
-            let text =
-                format!("it does not exist. Simulated nodes ran {workload} as if it did; real ones would wait for it");
-            return is_missing.then(|| (target.clone(), text));
-        }
-        let claim = session.api.get(target).ok()??;
-        let provisioner = claim.annotations()["volume.kubernetes.io/storage-provisioner"].as_str()?;
-        let text = format!("its provisioner {provisioner} does not run here, so its volumes are made up");
-        (provisioner != sim::PROVISIONER)
-            .then(|| (STORAGE_CLASS.named("", claim["spec"]["storageClassName"].text()), text))
+    pub fn note_load<'r>(&self, workload: &Target, resources: impl Iterator<Item = &'r String>) {
+        self.state.lock().loads.extend(resources.map(|resource| (workload.clone(), resource.clone())));
+    }
+
+    /// What an HPA asks for and never got.
+    fn unmet_metrics(&self, autoscaler: &Object) -> Vec<String> {
+        let (state, aim) = (self.state.lock(), &autoscaler["spec"]["scaleTargetRef"]);
+        let is_its = |workload: &Target| {
+            aim["kind"] == *workload.kind.name
+                && aim["name"] == *workload.name
+                && workload.namespace == autoscaler.namespace()
+        };
+        let loaded: Vec<&String> =
+            state.loads.iter().filter(|(workload, _)| is_its(workload)).map(|(_, name)| name).collect();
+        let unmet = |metric: &serde_json::Value| match metric["resource"]["name"]
+            .as_str()
+            .or(metric["containerResource"]["name"].as_str())
+        {
+            None => Some(format!("nothing serves its {} metric, so it cannot scale down", metric["type"].text())),
+            Some(_) if loaded.is_empty() => {
+                Some("it got no metrics, and only kept to its bounds; load() gives its workload some".into())
+            }
+            Some(name) => {
+                (!loaded.iter().any(|given| *given == name)).then(|| format!("its pods are taken to use no {name}"))
+            }
+        };
+        autoscaler["spec"]["metrics"].items().iter().filter_map(unmet).collect()
     }
 
     pub fn assume(&self, object: String, text: String) {
@@ -104,11 +115,24 @@ impl Assumptions<'_> {
 
     /// At the script's end, since a manifest may bring a Secret after the pod that needs it.
     pub(super) fn report(&self) {
-        let Some(session) = self.drill.started().filter(|session| session.backend.check().is_ok()) else { return };
-        let needs = std::mem::take(&mut self.state.lock().needs);
-        for (object, text) in needs.values().filter_map(|(target, workload)| self.assumption(session, target, workload))
-        {
-            self.assume(object.relative_to(&session.namespace), text);
+        let Some((session, fleet)) = self.drill.started().and_then(|session| Some((session, session.backend.fleet()?)))
+        else {
+            return;
+        };
+        self.pass_on(session, fleet);
+        let (samples, mut named) = (std::mem::take(&mut self.state.lock().samples), HashSet::new());
+        for ((workload, _), pod) in samples {
+            for (object, part) in fleet.absent_config(&pod).into_iter().filter(|absent| named.insert(absent.clone())) {
+                let text = format!(
+                    "{part} does not exist. Simulated nodes ran {workload} as if it did; real ones would wait for it"
+                );
+                self.assume(object.relative_to(&session.namespace), text);
+            }
+        }
+        fleet.webhook_assumptions().into_iter().for_each(|(object, text)| self.assume(object.to_string(), text));
+        let autoscalers = std::mem::take(&mut self.state.lock().autoscalers);
+        for (name, autoscaler) in autoscalers {
+            self.unmet_metrics(&autoscaler).into_iter().for_each(|text| self.assume(name.clone(), text));
         }
     }
 }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use wildmatch::WildMatch;
 
 use super::{Drill, Handle, session::Session};
 use crate::{
@@ -20,10 +19,12 @@ use crate::{
         selector::Selector,
         taint::{Taint, TaintPattern},
     },
+    spec::behaviour::Behaviour,
 };
 
 /// The conditions that Kubernetes sets only at times. Asking for one of these is no typo.
-const OCCASIONAL_CONDITIONS: [(&str, &str); 6] = [
+const OCCASIONAL_CONDITIONS: [(&str, &str); 7] = [
+    ("HorizontalPodAutoscaler", "AbleToScale ScalingActive ScalingLimited"),
     ("Node", "NetworkUnavailable"),
     ("Pod", "DisruptionTarget Initialized ContainersReady Ready PodResizePending PodResizeInProgress"),
     ("Deployment", "ReplicaFailure"),
@@ -38,7 +39,7 @@ pub enum Mention {
     Selector(Kind, Selector),
     Condition(Kind, String),
     Taint(TaintPattern),
-    Image(WildMatch),
+    Containers(Behaviour),
 }
 
 impl Mention {
@@ -53,7 +54,11 @@ impl Mention {
             Self::Selector(kind, selector) => format!("the selector {selector} matched no {kind} during the run"),
             Self::Condition(kind, name) => format!("no {kind} had a condition {name:?} during the run"),
             Self::Taint(pattern) => format!("no node had a taint {pattern} during the run"),
-            Self::Image(pattern) => format!("the pattern {:?} matched no image during the run", pattern.to_string()),
+            Self::Containers(Behaviour { image, container, .. }) => match (image.to_string(), container) {
+                (pattern, None) => format!("the pattern {pattern:?} matched no image during the run"),
+                (pattern, Some(name)) if pattern == "*" => format!("no container had the name {name:?} during the run"),
+                (pattern, Some(name)) => format!("no container of {pattern:?} had the name {name:?} during the run"),
+            },
         }
     }
 }
@@ -63,16 +68,16 @@ pub struct State {
     /// Keyed by warning text. The value is `None` once the mention has matched.
     mentions: BTreeMap<String, Option<(Mention, Option<Location>)>>,
     /// The patterns of `simulate()` that no pod has matched yet, with their doubts.
-    images: Vec<(WildMatch, String)>,
+    images: Vec<(Behaviour, String)>,
     /// What the view no longer shows: labels by kind and namespace, and taints.
     past_labels: HashSet<(Kind, String, Value)>,
     past_taints: BTreeSet<Taint>,
     raised: Vec<(String, Option<Location>)>,
 }
 
-fn runs_image(pod: &Object, pattern: &WildMatch) -> bool {
+fn runs_image(pod: &Object, pattern: &Behaviour) -> bool {
     // Parse a copy, so that the pod in the view stays packed.
-    pod::containers(&pod.packed()["spec"]).any(|container| pattern.matches(container["image"].text()))
+    pod::containers(&pod.packed()["spec"]).any(|container| pattern.matches(container))
 }
 
 impl State {
@@ -135,7 +140,7 @@ impl State {
                 (!known.iter().any(|taint| pattern.matches(taint)))
                     .then(|| (pattern.to_string(), known.iter().map(ToString::to_string).collect()))
             }
-            Mention::Image(_) => Some(Default::default()),
+            Mention::Containers(_) => Some(Default::default()),
         }
     }
 }
@@ -157,14 +162,14 @@ impl Doubts<'_> {
         let has_matched = has_matched
             || match &mention {
                 Mention::Name(target) => session.view().slot(target).is_some(),
-                Mention::Image(pattern) => session.view().all(&POD).iter().any(|pod| runs_image(pod, pattern)),
+                Mention::Containers(pattern) => session.view().all(&POD).iter().any(|pod| runs_image(pod, pattern)),
                 _ => false,
             };
         let (doubt, mut doubts) = (mention.doubt(&session.namespace), self.state.lock());
         if has_matched {
             doubts.mentions.insert(doubt, None);
         } else if !doubts.mentions.contains_key(&doubt) {
-            if let Mention::Image(pattern) = &mention {
+            if let Mention::Containers(pattern) = &mention {
                 doubts.images.push((pattern.clone(), doubt.clone()));
             }
             doubts.mentions.insert(doubt, Some((mention, place())));

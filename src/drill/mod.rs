@@ -52,13 +52,13 @@ use wait::Waiter;
 
 use crate::{
     backend::Launcher,
-    base::{Error, ErrorKind, Result, Stop, Stopwatch},
+    base::{Error, ErrorKind, Result, Stop, Stopwatch, process},
     event::{Event, Outcome, Sink},
     snapshot::Store,
     spec::ClusterSpec,
 };
 
-pub use activity::{Activity, Evidence, Listener, Reading};
+pub use activity::{Activity, Evidence, HelmCall, Listener, Reading};
 pub use breakage::Breakage;
 pub use changes::NOTICE_TIMEOUT;
 pub use checkpoints::{Mark, changes_since, checkpoint};
@@ -308,10 +308,11 @@ impl Drill {
                 !launcher.has_real_pods(),
                 format!("it needs simulated nodes, and those of {} are real", launcher.name()),
             ),
+            ("helm", _) => (process::find_on_path("helm").is_some(), "it needs helm, which is not on the PATH".into()),
             (_, Some(met)) => (met, format!("it needs Kubernetes {need}, not {version}")),
             (_, None) => {
                 return Err(Error::usage(format!("{need:?} is not a requirement"))
-                    .help(r#"use "real-pods", "simulated", or a version bound like ">=1.31""#));
+                    .help(r#"use "real-pods", "simulated", "helm", or a version bound like ">=1.31""#));
             }
         };
         if met { Ok(()) } else { Err(Error::skipped(reason)) }

@@ -202,8 +202,8 @@ impl Session {
             drill.emit(event);
         }
         let Some(pod) = after.filter(|_| *kind == POD) else { return Ok(()) };
-        if self.backend.fleet().is_some() && pod.node_name() != before.map_or("", Object::node_name) {
-            drill.assumptions().note_needs(self, pod);
+        if let Some(fleet) = self.backend.fleet() {
+            drill.assumptions().observe(self, fleet, pod, pod.node_name() != before.map_or("", Object::node_name));
         }
         let view = self.view();
         match view.workload_of(pod).filter(|_| before.is_none() && self.scope.covers(&view, pod)) {

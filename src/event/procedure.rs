@@ -134,6 +134,8 @@ pub struct Instruction {
     pub target: Option<Target>,
     /// Whether that object was not there before.
     pub creates: bool,
+    /// The command that saves its target's state, if that is not an object which kubectl can get.
+    pub backup: Option<String>,
     /// Whether it is test set-up, although it comes after the [`Procedure::fixture`] entries.
     pub is_setup: bool,
     /// The scenario expects it to fail, with these words if it names any.
@@ -227,6 +229,7 @@ impl Instruction {
             means,
             target: None,
             creates: false,
+            backup: None,
             is_setup: false,
             refusal: None,
             lasting: None,

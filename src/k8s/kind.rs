@@ -17,9 +17,19 @@ pub struct Kind {
 }
 
 const fn v1(group: &'static str, name: &'static str, plural: &'static str, namespaced: bool) -> Kind {
+    kind(group, "v1", name, plural, namespaced)
+}
+
+const fn kind(
+    group: &'static str,
+    version: &'static str,
+    name: &'static str,
+    plural: &'static str,
+    namespaced: bool,
+) -> Kind {
     Kind {
         group: Cow::Borrowed(group),
-        version: Cow::Borrowed("v1"),
+        version: Cow::Borrowed(version),
         name: Cow::Borrowed(name),
         plural: Cow::Borrowed(plural),
         namespaced,
@@ -49,9 +59,17 @@ pub static PRIORITY_CLASS: Kind = v1("scheduling.k8s.io", "PriorityClass", "prio
 pub static RUNTIME_CLASS: Kind = v1("node.k8s.io", "RuntimeClass", "runtimeclasses", false);
 pub static PDB: Kind = v1("policy", "PodDisruptionBudget", "poddisruptionbudgets", true);
 pub static ENDPOINT_SLICE: Kind = v1("discovery.k8s.io", "EndpointSlice", "endpointslices", true);
-pub static HPA: Kind = v1("autoscaling", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true);
+pub static HPA: Kind = kind("autoscaling", "v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", true);
 pub static LEASE: Kind = v1("coordination.k8s.io", "Lease", "leases", true);
 pub static STORAGE_CLASS: Kind = v1("storage.k8s.io", "StorageClass", "storageclasses", false);
+pub static CSI_DRIVER: Kind = v1("storage.k8s.io", "CSIDriver", "csidrivers", false);
+pub static CSI_NODE: Kind = v1("storage.k8s.io", "CSINode", "csinodes", false);
+pub static VOLUME_ATTACHMENT: Kind = v1("storage.k8s.io", "VolumeAttachment", "volumeattachments", false);
+pub static API_SERVICE: Kind = v1("apiregistration.k8s.io", "APIService", "apiservices", false);
+pub static MUTATING_WEBHOOKS: Kind =
+    v1("admissionregistration.k8s.io", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", false);
+pub static VALIDATING_WEBHOOKS: Kind =
+    v1("admissionregistration.k8s.io", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", false);
 pub static CRD: Kind = v1("apiextensions.k8s.io", "CustomResourceDefinition", "customresourcedefinitions", false);
 pub static ACCESS_REVIEW: Kind =
     v1("authorization.k8s.io", "SelfSubjectAccessReview", "selfsubjectaccessreviews", false);

@@ -1,9 +1,11 @@
 //! Kubernetes' own rules, as pure functions of JSON objects.
 
+pub mod config;
 pub mod explain;
 pub mod fields;
 #[cfg(test)]
 pub mod fixtures;
+pub mod hook;
 pub mod jsonpath;
 pub mod kind;
 pub mod managers;
@@ -19,6 +21,7 @@ pub mod selector;
 pub mod stateful_set;
 pub mod taint;
 pub mod timers;
+pub mod upgrade;
 pub mod version;
 
 pub use kind::{Kind, Target};

@@ -1,5 +1,7 @@
 //! What a pod's fields mean.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::{
@@ -83,6 +85,29 @@ pub fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
 /// The names of the PersistentVolumeClaims that it mounts.
 pub fn claims(pod: &Object) -> impl Iterator<Item = &str> {
     pod["spec"]["volumes"].items().iter().filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())
+}
+
+/// The volumes that one of its containers uses. The kubelet sets up no others.
+pub fn mounted_volumes(pod: &Object) -> impl Iterator<Item = &Value> {
+    let uses = || {
+        containers(&pod["spec"])
+            .flat_map(|spec| spec["volumeMounts"].items().iter().chain(spec["volumeDevices"].items()))
+    };
+    pod["spec"]["volumes"].items().iter().filter(move |volume| uses().any(|mount| mount["name"] == volume["name"]))
+}
+
+/// A field of the container's security context, or else of the pod's.
+pub fn security_setting<'a>(spec: &'a Value, container: &'a Value, name: &str) -> &'a Value {
+    container["securityContext"].get(name).unwrap_or(&spec["securityContext"][name])
+}
+
+pub fn grace_period(pod: &Object) -> Duration {
+    Duration::from_secs(pod["spec"]["terminationGracePeriodSeconds"].int().unsigned_abs())
+}
+
+/// Whether its priority is that of the system's own classes, which a kubelet never evicts and always makes room for.
+pub fn is_critical(pod: &Object) -> bool {
+    pod.priority() >= 2_000_000_000
 }
 
 /// Of all its containers, init containers included.

@@ -50,6 +50,15 @@ pub fn awaits_eviction(pod: &Object, node: &Object) -> bool {
     !pod.is_terminating() && Taint::all_on(node).iter().any(|taint| taint.evicts(pod))
 }
 
+/// Whether a pod on a node may be waiting for the attach/detach controller.
+pub fn awaits_volume(pod: &Object) -> bool {
+    pod.is_pending() && {
+        // Parse a copy, so that the pod in the view stays packed.
+        let pod = pod.packed();
+        !pod.has_condition("PodReadyToStartContainers") && super::pod::claims(&pod).next().is_some()
+    }
+}
+
 /// Whether a Node update is only a heartbeat: its spec, labels and condition statuses are unchanged.
 pub fn is_routine_report(before: &Object, after: &Object) -> bool {
     let statuses = |node: &Object| -> Vec<_> {

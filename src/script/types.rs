@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The kinds that have members of their own.
-pub static KINDS: [&Kind; 10] = [
+pub static KINDS: [&Kind; 11] = [
     &kind::NODE,
     &kind::POD,
     &kind::DEPLOYMENT,
@@ -21,6 +21,7 @@ pub static KINDS: [&Kind; 10] = [
     &kind::JOB,
     &kind::SERVICE,
     &kind::PDB,
+    &kind::HPA,
     &kind::NAMESPACE,
 ];
 

@@ -1,13 +1,14 @@
-//! The life of one simulated container.
+//! The life of one simulated container: its starts, its exits, and the back-off between them.
 
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::probe::Probe;
+use super::process::{Cause, Course, Process, Stop};
 use crate::{
-    k8s::Json,
-    spec::behaviour::{Behaviour, ContainerFate},
+    base::duration,
+    k8s::{Json, hook},
+    spec::behaviour::{ContainerFate, Program, Rule},
 };
 
 /// How long a container takes to be created.
@@ -20,8 +21,13 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(10);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// A container that ran this long has its crash back-off reset.
 const BACKOFF_RESET: Duration = Duration::from_secs(600);
+/// A kubelet tries a container that it could not create again after 10 to 15 s.
+const CREATE_RETRY: Duration = Duration::from_secs(12);
+/// A pod that asks for more than this is expected to need it.
+const DEFAULT_GRACE: Duration = Duration::from_secs(30);
 
-pub const KILLED: i64 = 137;
+/// The code of a program that SIGTERM has ended.
+const TERMINATED: i64 = 143;
 pub const LOST: i64 = 255;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,18 +46,9 @@ pub struct Exit {
     pub finished: Duration,
 }
 
-/// What a running container will do, and when.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Course {
-    pub started: Duration,
-    ready_from: Option<Duration>,
-    ready_until: Option<Duration>,
-    exit: Option<(Duration, i64)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub enum State {
-    /// Not started yet, for example because an init container is still running.
+    /// It is not its turn, for example because an init container is still running.
     Blocked,
     Creating {
         until: Duration,
@@ -60,278 +57,396 @@ pub enum State {
     PullFailed {
         until: Duration,
     },
-    Running(Course),
+    /// Its environment cannot be put together.
+    Misconfigured {
+        since: Duration,
+        message: String,
+    },
+    Running(Box<Process>),
     /// Just ended, and to be restarted: shown as terminated for a moment, then as backing off.
     BackingOff {
-        exit: Exit,
         until: Duration,
     },
-    Ended(Exit),
+    Ended,
 }
 
-/// The state of a running container whose processes are frozen.
-#[derive(Clone, Copy)]
-struct Hang {
-    since: Duration,
-    unready_from: Option<Duration>,
-    /// When the kubelet sends SIGTERM, which has no effect yet, and when it sends SIGKILL.
-    stop: Option<(Duration, Duration)>,
+/// What a kubelet passes on, besides the status.
+pub enum Note {
+    Assumption(String),
+    /// A severity, a reason and a message.
+    Event(&'static str, &'static str, String),
+}
+
+/// What all the containers of a pod share.
+#[derive(Clone)]
+pub struct Policy {
+    pub restart: String,
+    pub grace: Duration,
+    /// When the kubelet took the pod on.
+    pub admitted: Duration,
 }
 
 pub struct Container {
+    /// With the image and the resources that the kubelet has taken up.
     pub spec: Value,
     pub role: Role,
     pub state: State,
-    pub restarts: i64,
-    pub last_exit: Option<Exit>,
-    hang: Option<Hang>,
-    restart_policy: String,
+    pub starts: i64,
+    /// The latest exit, and the one before.
+    pub exits: [Option<Exit>; 2],
+    pub notes: Vec<Note>,
+    /// A kubelet that stops a pod reports no exit until the last one. Until then, this is what it shows.
+    pub unreported: Option<Box<Process>>,
+    policy: Policy,
     backoff: Duration,
-    told: Option<(ContainerFate, Option<Duration>)>,
+    program: Program,
+    is_rebooted: bool,
+    /// Why it could not be created just now.
+    config_error: Option<String>,
     /// What it was doing when its pod was captured, and goes on doing unless told otherwise.
     captured: Option<ContainerFate>,
 }
 
 impl Container {
-    pub fn new(spec: &Value, role: Role, restart_policy: &str) -> Self {
-        let restart_policy = match (role, restart_policy) {
-            (Role::Sidecar, _) => "Always",
-            (Role::Init, "Always") => "OnFailure",
-            (_, policy) => policy,
-        };
+    pub fn new(spec: &Value, role: Role, mut policy: Policy) -> Self {
+        match (role, &*policy.restart) {
+            (Role::Sidecar, _) => policy.restart = "Always".into(),
+            (Role::Init, "Always") => policy.restart = "OnFailure".into(),
+            _ => {}
+        }
+        let (starts, exits, notes, unreported, backoff, program, is_rebooted, config_error, captured) =
+            Default::default();
+        let (spec, state) = (spec.clone(), State::Blocked);
         Self {
-            spec: spec.clone(),
+            spec,
             role,
-            state: State::Blocked,
-            restarts: 0,
-            last_exit: None,
-            hang: None,
-            restart_policy: restart_policy.into(),
-            backoff: Duration::ZERO,
-            told: None,
-            captured: None,
+            state,
+            starts,
+            exits,
+            notes,
+            unreported,
+            policy,
+            backoff,
+            program,
+            is_rebooted,
+            config_error,
+            captured,
         }
     }
 
     /// Restores the captured state, skipping start-up delays.
     pub fn resume(&mut self, state: ContainerFate, now: Duration) {
         if self.role == Role::Init {
-            self.state = State::Ended(Exit { code: 0, started: now, finished: now });
+            (self.state, self.starts) = (State::Ended, 1);
+            self.exits[0] = Some(Exit { code: 0, started: now, finished: now });
             return;
         }
         self.captured = Some(if self.role == Role::Sidecar { ContainerFate::Running } else { state });
         self.obey(&[], now);
         self.start(now);
+        if let Some(process) = self.process_mut() {
+            process.skip_start();
+        }
     }
 
-    /// Applies the last behaviour that matches its image. For a running container, it takes effect from `now`.
-    pub fn obey(&mut self, behaviours: &[Behaviour], now: Duration) {
-        let rule = behaviours.iter().rev().find(|rule| rule.image.matches(self.spec["image"].text()));
-        let told = rule.map(|rule| (rule.fate, rule.after)).or(self.captured.map(|state| (state, None)));
-        if told == std::mem::replace(&mut self.told, told) {
-            return;
-        }
-        match self.state {
-            State::Running(course) => self.state = State::Running(self.plan(course.started, now, self.is_ready(now))),
-            State::PullFailed { .. } => self.state = State::Creating { until: now + START_DELAY },
+    pub fn process(&self) -> Option<&Process> {
+        if let State::Running(process) = &self.state { Some(process) } else { None }
+    }
+
+    /// The process, as far as the kubelet has reported.
+    pub fn shown_process(&self) -> Option<&Process> {
+        self.process().or(self.unreported.as_deref())
+    }
+
+    pub fn process_mut(&mut self) -> Option<&mut Process> {
+        if let State::Running(process) = &mut self.state { Some(process) } else { None }
+    }
+
+    fn assume(&mut self, text: &str) {
+        self.notes.push(Note::Assumption(format!("its container {} {text}", self.spec["name"].text())));
+    }
+
+    /// Applies the rules that match it. For a running container, they take effect from `now`.
+    pub fn obey(&mut self, rules: &[Rule], now: Duration) {
+        let told = rules.iter().filter_map(|rule| match rule {
+            Rule::Behaviour(behaviour) if behaviour.matches(&self.spec) => Some(behaviour.program),
+            _ => None,
+        });
+        let program = told.fold(Program { fate: self.captured, ..Program::default() }, Program::updated);
+        let old = std::mem::replace(&mut self.program, program);
+        let has_new_state = (old.fate, old.after) != (program.fate, program.after);
+        let (planned, is_ready) = (self.process().map(|process| self.plan(process.started, now)), self.is_ready(now));
+        match (&mut self.state, planned) {
+            (State::Running(process), Some(planned)) if process.stop.is_none() && has_new_state => {
+                let course = &mut process.course;
+                // A program that is up stays up, and one that is ready stays so.
+                let up_at = if course.up_at > now { planned.up_at } else { course.up_at };
+                let ready_from = if is_ready { course.ready_from } else { planned.ready_from };
+                *course = Course { up_at, ready_from, ..planned };
+            }
+            (State::Running(process), Some(planned)) if old.exit_code != program.exit_code => {
+                process.course.end = process.course.end.zip(planned.end).map(|((at, _), (_, code))| (at, code));
+            }
+            (State::PullFailed { .. }, _) if has_new_state => self.state = State::Creating { until: now + START_DELAY },
             _ => {}
         }
     }
 
-    fn probe_delay(&self, probe: &str) -> Duration {
-        if self.captured.is_some() && self.last_exit.is_none() {
-            return Duration::ZERO;
+    /// `error` is why the kubelet could not create the container just now.
+    pub fn set_config_error(&mut self, error: Option<String>, now: Duration) {
+        if let (State::Misconfigured { since, .. }, None) = (&self.state, &error) {
+            let tries = now.saturating_sub(*since).as_nanos() / CREATE_RETRY.as_nanos() + 1;
+            self.state = State::Creating { until: *since + CREATE_RETRY * tries as u32 };
         }
-        Duration::from_secs(self.spec[probe]["initialDelaySeconds"].int().unsigned_abs())
+        self.config_error = error;
     }
 
-    fn plan(&self, started: Duration, from: Duration, ready_now: bool) -> Course {
-        let (fate, after) = self.told.map_or((None, None), |(fate, after)| (Some(fate), after));
-        let probed = started + self.probe_delay("readinessProbe").max(self.probe_delay("startupProbe"));
+    /// The course of a program that started at `started`, and whose `after` counts from `from`.
+    fn plan(&self, started: Duration, from: Duration) -> Course {
+        let Program { fate, after, exit_code, .. } = self.program;
         let at = |default| from + after.unwrap_or(default);
-        let mut course = Course { started, ready_from: Some(probed), ready_until: None, exit: None };
+        let mut course = Course { up_at: started, ready_from: started, ready_until: None, end: None };
         match fate {
-            Some(ContainerFate::Ready) if after.is_some() && !ready_now => course.ready_from = Some(at(Duration::ZERO)),
+            Some(ContainerFate::Ready) if after.is_some() => course.up_at = at(Duration::ZERO),
             Some(ContainerFate::NeverReady) => course.ready_until = Some(at(Duration::ZERO)),
             Some(ContainerFate::CrashLoop) => {
                 course.ready_until = Some(at(Duration::ZERO));
-                course.exit = Some((at(CRASH_RUNTIME), 1));
+                course.end = Some((at(CRASH_RUNTIME), 1));
             }
-            Some(ContainerFate::Complete) => course.exit = Some((at(JOB_RUNTIME), 0)),
-            Some(ContainerFate::Fail) => course.exit = Some((at(JOB_RUNTIME), 1)),
+            Some(ContainerFate::Complete) => course.end = Some((at(JOB_RUNTIME), 0)),
+            Some(ContainerFate::Fail) => course.end = Some((at(JOB_RUNTIME), 1)),
             _ => {}
         }
-        let natural_runtime = match self.role {
+        let goes_on = fate == Some(ContainerFate::Running) || (fate.is_some() && fate == self.captured);
+        let natural_end = self.natural_runtime().filter(|_| !goes_on).map(|runtime| (from.max(started + runtime), 0));
+        let end = course.end.or(natural_end).map(|(at, code)| (at, exit_code.unwrap_or(code)));
+        Course { ready_from: course.up_at, end, ..course }
+    }
+
+    fn natural_runtime(&self) -> Option<Duration> {
+        match self.role {
             Role::Init => Some(INIT_RUNTIME),
             Role::Batch => Some(JOB_RUNTIME),
             Role::Main | Role::Sidecar => None,
-        };
-        let goes_on = fate == Some(ContainerFate::Running) || (fate.is_some() && fate == self.captured);
-        if course.exit.is_none() && !goes_on {
-            course.exit = natural_runtime.map(|runtime| (from.max(started + runtime), 0));
         }
-        course
     }
 
-    /// When the state itself next changes.
-    pub fn next_transition(&self) -> Option<Duration> {
-        match self.state {
-            State::Creating { until } | State::BackingOff { until, .. } => Some(until),
-            State::Running(_) if let Some(hang) = self.hang => hang.stop.map(|(_, killed)| killed),
-            State::Running(course) => course.exit.map(|(at, _)| at),
-            State::Blocked | State::PullFailed { .. } | State::Ended(_) => None,
+    /// When the state itself next changes. Without a kubelet, a container can only exit.
+    pub fn next_transition(&self, has_kubelet: bool) -> Option<Duration> {
+        match &self.state {
+            State::Running(process) => {
+                let failure = process.probe_failure().filter(|_| has_kubelet).map(|(at, ..)| at);
+                process.end().map(|(at, _)| at).into_iter().chain(failure).min()
+            }
+            State::Creating { until } | State::BackingOff { until } => has_kubelet.then_some(*until),
+            State::Blocked | State::PullFailed { .. } | State::Misconfigured { .. } | State::Ended => None,
         }
     }
 
     /// When its status next changes.
     pub fn next_change(&self, now: Duration) -> Option<Duration> {
-        let within_state = match self.state {
-            State::Running(course) => {
-                [course.ready_from, course.ready_until, Some(course.started + self.probe_delay("startupProbe"))]
-            }
-            State::PullFailed { until } => [Some(until), None, None],
-            State::BackingOff { exit, .. } => [Some(exit.finished + START_DELAY), None, None],
-            _ => [None; 3],
+        let within_state: Vec<Duration> = match &self.state {
+            _ if let Some(process) = self.shown_process() => process.status_changes().collect(),
+            State::PullFailed { until } => vec![*until],
+            State::BackingOff { .. } => self.exits[0].iter().map(|exit| exit.finished + START_DELAY).collect(),
+            _ => vec![],
         };
-        within_state
-            .into_iter()
-            .chain([self.hang.and_then(|hang| hang.unready_from)])
-            .flatten()
-            .filter(|time| *time > now)
-            .chain(self.next_transition())
-            .min()
+        within_state.into_iter().filter(|time| *time > now).chain(self.next_transition(true)).min()
     }
 
     /// Makes the transition that is due at `time`.
     pub fn transition(&mut self, time: Duration, may_restart: bool) {
-        match self.state {
-            State::Running(_) if self.hang.is_some() => self.exit(time, KILLED, may_restart),
-            State::Running(Course { exit: Some((_, code)), .. }) => self.exit(time, code, may_restart),
-            State::BackingOff { exit, .. } => {
-                self.last_exit = Some(exit);
-                self.start(time);
-            }
-            _ => self.start(time),
+        let Some(process) = self.process() else { return self.start(time) };
+        if let Some((_, code)) = process.end().filter(|(at, _)| *at <= time) {
+            return self.exit(time, code, may_restart);
         }
+        let Some((_, probe, grace)) = process.probe_failure() else { return };
+        let name = self.spec["name"].text();
+        let sequel = if self.policy.restart == "Never" { "" } else { ", will be restarted" };
+        self.notes.extend([
+            Note::Event("Warning", "Unhealthy", format!("{}{} probe failed", probe[..1].to_uppercase(), &probe[1..])),
+            Note::Event("Normal", "Killing", format!("Container {name} failed {probe} probe{sequel}")),
+        ]);
+        self.stop(time, grace.unwrap_or(self.policy.grace), Cause::Probe(probe));
     }
 
     fn start(&mut self, time: Duration) {
-        if let Some((ContainerFate::ImagePullError, _)) = self.told {
-            self.state = State::PullFailed { until: time + FIRST_BACKOFF };
+        self.state = match (self.program.fate, &self.config_error) {
+            (Some(ContainerFate::ImagePullError), _) => State::PullFailed { until: time + FIRST_BACKOFF },
+            (_, Some(message)) => State::Misconfigured { since: time, message: message.clone() },
+            _ => State::Running(Process::new(&self.spec, self.plan(time, time), self.policy.admitted, time).into()),
+        };
+        if !self.is_running() {
             return;
         }
-        self.restarts += i64::from(self.last_exit.is_some());
-        self.state = State::Running(self.plan(time, time, false));
+        self.starts += 1;
+        // A kubelet removes the init containers of a lost sandbox, and with them their last state.
+        if matches!(self.role, Role::Init | Role::Sidecar) && std::mem::take(&mut self.is_rebooted) {
+            self.exits = [None; 2];
+        }
+        let has = |probe: &str| self.spec[probe].is_object();
+        let text = match (self.program.fate, self.natural_runtime()) {
+            (None, Some(runtime)) => {
+                format!("is taken to finish after {}; simulate() can say how long it works", duration::format(runtime))
+            }
+            (None, None) if has("startupProbe") => {
+                "has a startup probe, but is taken to be up at once; simulate() can say how long it needs".into()
+            }
+            (Some(ContainerFate::NeverReady), _) if has("livenessProbe") || has("startupProbe") => {
+                "is taken to pass its liveness and startup probes although it is not ready".into()
+            }
+            _ => return,
+        };
+        self.assume(&text);
     }
 
     /// Ends a running container at `time`.
     pub fn exit(&mut self, time: Duration, code: i64, may_restart: bool) {
-        let State::Running(course) = self.state else { return };
-        self.hang = None;
-        let exit = Exit { code, started: course.started, finished: time };
-        let restarts = self.restart_policy == "Always" || (self.restart_policy == "OnFailure" && code != 0);
+        let Some(process) = self.process() else { return };
+        let (started, cause) = (process.started, process.stop.map(|stop| stop.cause));
+        if matches!(cause, Some(Cause::PodEnds | Cause::Disruption)) {
+            self.unreported = Some(process.exited_at(time).into());
+        }
+        self.exits = [Some(Exit { code, started, finished: time }), self.exits[0]];
+        let is_replaced = matches!(cause, Some(Cause::Probe(_) | Cause::Change));
+        let restarts = match &*self.policy.restart {
+            "Always" => true,
+            "OnFailure" => code != 0 || is_replaced,
+            _ => cause == Some(Cause::Change),
+        };
         if !(restarts && may_restart) {
-            self.state = State::Ended(exit);
+            self.state = State::Ended;
             return;
         }
-        if time.saturating_sub(course.started) >= BACKOFF_RESET {
+        if time.saturating_sub(started) >= BACKOFF_RESET || cause == Some(Cause::Change) {
             self.backoff = Duration::ZERO;
         }
+        // A kubelet that has stopped the container itself counts the back-off from the exit before this one.
+        let counted_from = if is_replaced { self.exits[1].map(|exit| exit.finished) } else { Some(time) };
+        let waits = counted_from.is_some_and(|from| time < from + self.backoff);
+        self.state = State::BackingOff { until: time + if waits { self.backoff } else { START_DELAY } };
         // The first restart is immediate; later ones wait 10 s, 20 s, and so on.
-        self.state = State::BackingOff { exit, until: time + self.backoff.max(START_DELAY) };
-        self.backoff = (self.backoff * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
-    }
-
-    /// A kubelet keeps its back-off in memory only.
-    pub fn forget_backoff(&mut self, now: Duration) {
-        self.backoff = Duration::ZERO;
-        if let State::BackingOff { until, .. } = &mut self.state {
-            *until = (*until).min(now + START_DELAY);
+        if counted_from.is_some() {
+            self.backoff = (self.backoff * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF);
         }
     }
 
-    /// A new image on a live pod restarts the container, whatever the restart policy.
-    pub fn replace(&mut self, spec: &Value, now: Duration) {
-        self.spec = spec.clone();
-        (self.captured, self.hang) = (None, None);
-        self.last_exit = match self.state {
-            State::Blocked | State::Ended(_) => return,
-            State::Running(course) => Some(Exit { code: 0, started: course.started, finished: now }),
-            State::BackingOff { exit, .. } => Some(exit),
-            State::Creating { .. } | State::PullFailed { .. } => self.last_exit,
+    /// A kubelet keeps its back-off, and the results of its probes, in memory only.
+    pub fn restart_kubelet(&mut self, now: Duration, forgets_readiness: bool) {
+        (self.backoff, self.policy.admitted) = (Duration::ZERO, now);
+        match &mut self.state {
+            State::BackingOff { until } | State::Creating { until } => *until = now + START_DELAY,
+            State::Running(process) => process.restart_probes(now, forgets_readiness),
+            _ => {}
+        }
+    }
+
+    /// Its machine has lost every process. Unless its work is done, it waits for its turn to start again.
+    pub fn reboot(&mut self, now: Duration) {
+        let is_done = matches!(self.state, State::Ended) && self.role != Role::Init;
+        self.exit(now, LOST, false);
+        if !is_done {
+            (self.state, self.is_rebooted) = (State::Blocked, true);
+        }
+    }
+
+    /// Restarts it for a change to `spec`, whatever the restart policy.
+    pub fn replace(&mut self, now: Duration) {
+        match self.state {
+            State::Blocked | State::Ended => {}
+            State::Running(_) => self.stop(now, self.policy.grace, Cause::Change),
+            _ => self.state = State::Creating { until: now + START_DELAY },
+        }
+        self.captured = None;
+    }
+
+    /// How long the program takes to end after SIGTERM, and its code then.
+    fn answer(&mut self, cause: Cause) -> (Duration, i64) {
+        let Program { fate, exit_code, stop_after, .. } = self.program;
+        let ends_by_itself = self.process().is_some_and(|process| process.course.end.is_some());
+        let has_work =
+            self.natural_runtime().is_some() || matches!(fate, Some(ContainerFate::Complete | ContainerFate::Fail));
+        let code = match exit_code.filter(|_| !ends_by_itself) {
+            Some(code) => code,
+            None if has_work || cause == Cause::Disruption => TERMINATED,
+            None => 0,
         };
-        self.state = State::Creating { until: now + START_DELAY };
+        if stop_after.is_none() && (has_work || self.policy.grace > DEFAULT_GRACE) {
+            self.assume(&format!(
+                "is taken to exit with {code} as soon as it gets SIGTERM; simulate() has `stop_after`"
+            ));
+        } else if exit_code.is_none() && cause == Cause::Disruption && !has_work {
+            self.assume(
+                "is taken to exit with 143 on SIGTERM. With 0, a pod that its kubelet ends is Succeeded, not Failed",
+            );
+        }
+        (stop_after.unwrap_or_default().max(STOP_DELAY), code)
     }
 
-    /// Asks the container to end. It does so promptly after any preStop sleep, or is killed at `grace`.
-    pub fn stop(&mut self, now: Duration, grace: Duration) {
-        let hook = Duration::from_secs(self.spec["lifecycle"]["preStop"]["sleep"]["seconds"].int().unsigned_abs());
-        if let Some(hang) = &mut self.hang {
-            hang.stop =
-                Some(hang.stop.map_or((now, now + grace), |(asked, killed)| (asked.min(now), killed.min(now + grace))));
-        }
-        let end = if hook > grace { (now + grace, KILLED) } else { (now + hook + STOP_DELAY, 0) };
-        self.state = match self.state {
-            State::Running(course) => {
-                State::Running(Course { exit: Some(course.exit.map_or(end, |exit| exit.min(end))), ..course })
+    /// Runs the `preStop` hook, sends SIGTERM, and SIGKILL when `grace` is over. A sidecar waits for [`Self::take_turn`].
+    pub fn stop(&mut self, now: Duration, grace: Duration, cause: Cause) {
+        let Some(process) = self.process() else {
+            self.state = if self.exits[0].is_some() { State::Ended } else { State::Blocked };
+            return;
+        };
+        let stop = match process.stop {
+            Some(stop) => Stop { deadline: stop.deadline.min(now + grace), ..stop },
+            None => {
+                let waits = self.role == Role::Sidecar && matches!(cause, Cause::PodEnds | Cause::Disruption);
+                let hook_ends = now + hook::sleep(&self.spec["lifecycle"]["preStop"]).time;
+                Stop {
+                    cause,
+                    hook_ends,
+                    deadline: now + grace,
+                    turn: (!waits).then_some(now),
+                    answer: self.answer(cause),
+                }
             }
-            State::BackingOff { exit, .. } | State::Ended(exit) => State::Ended(exit),
-            _ => State::Blocked,
         };
+        if let Some(process) = self.process_mut() {
+            process.stop = Some(stop);
+        }
     }
 
-    /// Freezes the container's processes at `now`. `grace` is its pod's termination grace period.
-    pub fn hang(&mut self, now: Duration, grace: Duration) {
-        let State::Running(course) = self.state else { return };
-        let fails_at = |probe: &str| Probe::of(&self.spec[probe], course.started).map(|probe| probe.fails_at(now));
-        let grace =
-            self.spec["livenessProbe"]["terminationGracePeriodSeconds"].as_u64().map_or(grace, Duration::from_secs);
-        let stop = fails_at("livenessProbe").map(|failed| (failed, failed + grace));
-        // A container that is not ready yet cannot pass its first probe.
-        let unready_from = fails_at("readinessProbe").map(|failed| if self.is_ready(now) { failed } else { now });
-        self.hang.get_or_insert(Hang { since: now, unready_from, stop });
-    }
-
-    pub fn end_hang(&mut self, now: Duration) {
-        let (Some(hang), State::Running(course)) = (self.hang.take(), &mut self.state) else { return };
-        course.exit = match hang.stop {
-            Some((asked, _)) if asked <= now => Some((now + STOP_DELAY, 0)),
-            _ => course.exit.map(|(at, code)| (at + (now - hang.since), code)),
-        };
-        if hang.unready_from.is_some_and(|from| from <= now) {
-            course.ready_from =
-                Probe::of(&self.spec["readinessProbe"], course.started).map(|probe| probe.passes_at(now));
+    /// The containers that stop before this one have ended.
+    pub fn take_turn(&mut self, now: Duration) {
+        if let Some(stop) = self.process_mut().and_then(|process| process.stop.as_mut()) {
+            stop.turn.get_or_insert(now);
         }
     }
 
     pub fn is_running(&self) -> bool {
-        matches!(self.state, State::Running(_))
+        self.process().is_some()
     }
 
     pub fn is_started(&self, now: Duration) -> bool {
-        matches!(self.state, State::Running(course) if now >= course.started + self.probe_delay("startupProbe"))
+        self.shown_process().is_some_and(|process| process.is_started(now))
     }
 
     pub fn is_ready(&self, now: Duration) -> bool {
-        match self.state {
-            _ if self.role == Role::Init => self.exit_code() == Some(0),
-            _ if self.hang.and_then(|hang| hang.unready_from).is_some_and(|from| now >= from) => false,
-            State::Running(course) => {
-                course.ready_from.is_some_and(|from| now >= from) && course.ready_until.is_none_or(|until| now < until)
-            }
-            _ => false,
+        match self.role {
+            Role::Init => self.exit_code() == Some(0),
+            _ => self.shown_process().is_some_and(|process| process.is_ready(now)),
         }
     }
 
     /// Set once the container has ended for good.
     pub fn exit_code(&self) -> Option<i64> {
-        match self.state {
-            State::Ended(exit) => Some(exit.code),
-            _ => None,
-        }
+        self.exits[0].filter(|_| matches!(self.state, State::Ended)).map(|exit| exit.code)
+    }
+
+    /// Whether it is running, but its `postStart` hook has not ended.
+    pub fn is_in_hook(&self, now: Duration) -> bool {
+        self.process().is_some_and(|process| now < process.hook_ends)
+    }
+
+    /// Whether it has been waiting for its restart for long enough to be reported so.
+    pub fn backs_off(&self, now: Duration) -> bool {
+        let is_shown = |exit: Exit, until| now >= exit.finished + START_DELAY && until > exit.finished + START_DELAY;
+        matches!((&self.state, self.exits[0]), (State::BackingOff { until }, Some(exit)) if is_shown(exit, *until))
     }
 
     pub fn has_run(&self) -> bool {
-        self.last_exit.is_some() || matches!(self.state, State::Running(_) | State::BackingOff { .. } | State::Ended(_))
+        self.starts > 0
     }
 }

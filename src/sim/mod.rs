@@ -1,17 +1,30 @@
-//! What machines would do: kubelets and a volume provisioner. Everything else is the real control plane.
+//! What machines and add-ons would do: kubelets, storage drivers, webhooks and the metrics API. Everything else is the
+//! real control plane.
 
 mod admission;
+mod assumptions;
+mod config;
 mod container;
+mod fields;
 mod kubelet;
 mod node;
 mod pod;
+mod preemption;
 mod pressure;
 mod primitive;
 mod probe;
+mod process;
+mod resize;
+mod services;
 mod status;
-mod volumes;
+mod storage;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    path::Path,
+    sync::{Arc, OnceLock, atomic::AtomicBool},
+    time::Duration,
+};
 
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
@@ -24,26 +37,29 @@ use kubelet::{
 
 use crate::{
     base::{Error, Result},
-    clock::{Busy, Clock},
+    clock::{Busy, Clock, Punctuality},
     cluster::{
-        Api, Request,
+        Api, ApiError, Request,
         watch::{self, Update},
     },
     k8s::{
-        Object,
-        kind::{NODE, POD},
+        Kind, Object,
+        kind::{CONFIG_MAP, NODE, POD, SECRET},
         version::Version,
     },
-    spec::{ClusterSpec, NodeSpec, behaviour::Behaviour, capture},
+    spec::{ClusterSpec, NodeSpec, behaviour::Rule, capture},
 };
 
 pub use primitive::{Injection, Primitive};
-pub use volumes::{PROVISIONER, volume_source};
+pub use services::{SOCKET, is_prepared};
+pub use storage::set_source;
 
 /// Requests in flight for all kubelets together, and as many again for their heartbeats.
 const LANES: usize = 8;
 /// How often the node controller looks at the heartbeats.
 const MONITOR_PERIOD: Duration = Duration::from_secs(5);
+
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 /// A time as the API writes it, in whole seconds.
 fn stamp(clock: &Clock, time: Duration) -> String {
@@ -51,10 +67,26 @@ fn stamp(clock: &Clock, time: Duration) -> String {
     Timestamp::from_second(second).unwrap_or_default().to_string()
 }
 
+/// What a caller would find on a machine, whatever its Node says.
+#[derive(Clone, Default, PartialEq)]
+struct Presence {
+    /// Its kubelet does not answer.
+    is_silent: bool,
+    /// Nor do its pods.
+    is_cut_off: bool,
+    hung_pods: Vec<String>,
+}
+
 #[derive(Default)]
 struct Shared {
     mailboxes: HashMap<String, UnboundedSender<(Message, Busy)>>,
-    behaviours: Arc<[Behaviour]>,
+    /// A machine that has never had a fault has no entry.
+    presence: HashMap<String, Presence>,
+    rules: Arc<[Rule]>,
+    config: config::History,
+    drivers: storage::Drivers,
+    webhooks: services::Webhooks,
+    assumptions: assumptions::Assumptions,
     machines_made: u32,
     /// Why the simulation can no longer be trusted.
     trouble: Option<String>,
@@ -71,39 +103,90 @@ pub struct Fleet {
     grace: Duration,
     heartbeat_period: Duration,
     shared: Arc<Mutex<Shared>>,
+    authority: Arc<OnceLock<Option<Arc<services::Authority>>>>,
+    /// Whether a call of the API server's has arrived at our socket.
+    is_called: Arc<AtomicBool>,
 }
 
 impl Fleet {
-    pub fn start(api: &Api, spec: &ClusterSpec, version: Version) -> Result<Self> {
+    /// `folder` is where the API server looks for [`SOCKET`].
+    pub fn start(api: &Api, spec: &ClusterSpec, version: Version, folder: &Path) -> Result<Self> {
         let grace = spec.grace(version);
         // Heartbeats are most of what a large cluster does, and nothing reads them but to see that they go on.
         let heartbeat_period = heartbeat::PERIOD.max(if spec.is_large() { grace * 3 / 5 } else { Duration::ZERO });
         let (for_kubelets, for_heartbeats) = (api.narrowed(LANES), api.narrowed(LANES));
-        let shared = Arc::default();
-        let fleet = Self { api: api.clone(), for_kubelets, for_heartbeats, version, grace, heartbeat_period, shared };
-        let (for_pods, for_nodes) = (fleet.clone(), fleet.clone());
-        watch::start(api, &POD, move |update| for_pods.route(update, Object::node_name, Message::Pod))?;
-        watch::start(api, &NODE, move |update| for_nodes.route(update, Object::name, Message::Node))?;
-        volumes::start(&fleet)?;
+        let (api, (shared, authority, is_called)) = (api.clone(), Default::default());
+        let fleet =
+            Self { api, for_kubelets, for_heartbeats, version, grace, heartbeat_period, shared, authority, is_called };
+        fleet.follow(&POD, |fleet, pod, exists| _ = fleet.tell(pod.node_name(), Message::Pod(pod.clone(), exists)));
+        fleet.follow(&NODE, |fleet, node, exists| _ = fleet.tell(node.name(), Message::Node(node.clone(), exists)));
+        for kind in [&CONFIG_MAP, &SECRET] {
+            fleet.follow(kind, move |fleet, object, exists| {
+                let mut shared = fleet.shared.lock();
+                if shared.config.observe(kind.target(&object), &object, exists) {
+                    fleet.tell_all(&shared, || Message::Losses(shared.config.losses.clone()));
+                }
+            });
+        }
+        storage::start(&fleet);
+        services::start(&fleet, folder)?;
         Ok(fleet)
     }
 
-    fn route(&self, update: Update, node_of: fn(&Object) -> &str, message: fn(Object, bool) -> Message) {
-        if let Some((object, exists)) = self.change_in(update) {
-            self.tell(node_of(&object), message(object.clone(), exists));
-        }
+    /// Hands each object of `kind` to `handle`, and again at each change, with whether it still exists.
+    fn follow(&self, kind: &Kind, handle: impl Fn(&Self, Object, bool) + Send + Sync + 'static) {
+        let fleet = self.clone();
+        watch::spawn(&self.api, kind, move |update| {
+            let cause = match update {
+                Update::Changed(object) => return handle(&fleet, object, true),
+                Update::Deleted(object) => return handle(&fleet, object, false),
+                Update::Lost(cause) => cause,
+                Update::Relisted(_) | Update::KindRemoved => "the watch could not be resumed".into(),
+            };
+            fleet
+                .shared
+                .lock()
+                .trouble
+                .get_or_insert(format!("the simulated nodes lost track of the cluster: {cause}"));
+        });
     }
 
-    /// The changed object and whether it still exists. Any other update means that the watch broke, which is recorded.
-    fn change_in(&self, update: Update) -> Option<(Object, bool)> {
-        let cause = match update {
-            Update::Changed(object) => return Some((object, true)),
-            Update::Deleted(object) => return Some((object, false)),
-            Update::Lost(cause) => cause,
-            Update::Relisted(_) | Update::KindRemoved => "the watch could not be resumed".into(),
-        };
-        self.shared.lock().trouble.get_or_insert(format!("the simulated nodes lost track of the cluster: {cause}"));
-        None
+    /// Does `work` in the background, again after any failure that may pass.
+    fn retry<F: Future<Output = Result<(), ApiError>> + Send>(&self, work: impl Fn(Api) -> F + Send + 'static) {
+        let api = self.api.clone();
+        self.api.runtime.spawn(async move {
+            let may_pass = |error: ApiError| {
+                (error.is_transient() || error.is_from_webhook()) && !error.to_string().ends_with("already exists")
+            };
+            while work(api.clone()).await.is_err_and(may_pass) {
+                api.clock.sleep_until(api.clock.now() + RETRY_DELAY, Punctuality::Loose).await;
+            }
+        });
+    }
+
+    /// The same for one request.
+    fn send(&self, request: Request) {
+        self.retry(move |api| {
+            let request = request.clone();
+            async move { api.send(&request).await.map(drop) }
+        });
+    }
+
+    fn has_kubelet(&self, node: &str) -> bool {
+        let shared = self.shared.lock();
+        shared.mailboxes.contains_key(node) && !shared.presence.get(node).is_some_and(|presence| presence.is_silent)
+    }
+
+    /// Whether a call to the pod with this UID would get an answer, if its container is up.
+    fn answers(&self, node: &str, pod: &str) -> bool {
+        let is_broken = |presence: &Presence| presence.is_cut_off || presence.hung_pods.iter().any(|hung| hung == pod);
+        !self.shared.lock().presence.get(node).is_some_and(is_broken)
+    }
+
+    fn tell_all(&self, shared: &Shared, message: impl Fn() -> Message) {
+        for mailbox in shared.mailboxes.values() {
+            let _ = mailbox.send((message(), self.api.clock.busy()));
+        }
     }
 
     fn tell(&self, node: &str, message: Message) -> bool {
@@ -135,11 +218,12 @@ impl Fleet {
 
     fn boot(&self, spec: &NodeSpec, original: Option<Object>) -> Result<()> {
         let (mailbox, inbox) = tokio::sync::mpsc::unbounded_channel();
-        let (number, behaviours) = {
+        let number = {
             let mut shared = self.shared.lock();
             shared.mailboxes.insert(spec.name.clone(), mailbox);
             shared.machines_made += 1;
-            (shared.machines_made, shared.behaviours.clone())
+            shared.presence.remove(&spec.name);
+            shared.machines_made
         };
         let machine = node::Machine { spec: spec.clone(), original, number, version: self.version };
         let registration = Request::create(&NODE, "", &machine.registration(&self.api.clock));
@@ -147,7 +231,8 @@ impl Fleet {
             .api
             .call(&registration)
             .map_err(|error| Error::from(error).context(format_args!("cannot register {}", spec.name)))?;
-        let kubelet = Kubelet::new(self.for_kubelets.clone(), machine, Object::new(node.body), behaviours);
+        let kubelet = Kubelet::new(self, machine, Object::new(node.body));
+        storage::register_node(self, &spec.name);
         let (heartbeat, orders) = tokio::sync::mpsc::unbounded_channel();
         self.supervise(Heartbeat::new(self.for_heartbeats.clone(), self.heartbeat_period).run(orders));
         self.supervise(kubelet.run(inbox, heartbeat));
@@ -191,16 +276,13 @@ impl Fleet {
         self.shared.lock().caveats = caveats;
     }
 
-    pub fn behaviours(&self) -> Vec<Behaviour> {
-        self.shared.lock().behaviours.to_vec()
+    pub fn rules(&self) -> Vec<Rule> {
+        self.shared.lock().rules.to_vec()
     }
 
-    /// Later entries win.
-    pub fn set_behaviours(&self, behaviours: Vec<Behaviour>) {
+    pub fn set_rules(&self, rules: Vec<Rule>) {
         let mut shared = self.shared.lock();
-        shared.behaviours = behaviours.into();
-        for mailbox in shared.mailboxes.values() {
-            let _ = mailbox.send((Message::Behaviours(shared.behaviours.clone()), self.api.clock.busy()));
-        }
+        shared.rules = rules.into();
+        self.tell_all(&shared, || Message::Rules(shared.rules.clone()));
     }
 }

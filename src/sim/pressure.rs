@@ -4,21 +4,20 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::admission::Failure;
+use super::pod::Failure;
 use crate::k8s::{Json, Object, node::Pressure, pod, taint::Taint};
 
-/// The kubelet evicts one pod in each round.
+/// How often the kubelet looks for a pod to evict, while it finds none.
 pub const ROUND: Duration = Duration::from_secs(10);
+/// After an eviction it looks again as soon as that pod has been cleaned up.
+pub const CLEANUP: Duration = Duration::from_secs(2);
+/// An evicted pod gets next to no grace period.
+pub const GRACE: Duration = Duration::from_secs(1);
 /// How long the condition outlasts the pressure.
 pub const LINGER: Duration = Duration::from_secs(300);
-const CRITICAL_PRIORITY: i64 = 2_000_000_000;
-
-fn is_critical(pod: &Object) -> bool {
-    pod["spec"]["priority"].int() >= CRITICAL_PRIORITY
-}
 
 pub fn keeps_out(pod: &Object, pressures: &BTreeSet<Pressure>) -> bool {
-    if pressures.is_empty() || is_critical(pod) {
+    if pressures.is_empty() || pod::is_critical(pod) {
         return false;
     }
     let taint = Taint::for_condition("memory-pressure");
@@ -36,6 +35,6 @@ pub fn victim<'a>(pods: impl Iterator<Item = &'a Object>, pressure: Pressure) ->
     let rank = |pod: &&'a Object| {
         (pod::requests(pod).contains_key(resource), pod["spec"]["priority"].int(), Object::name(pod))
     };
-    let failure = Failure { reason: "Evicted".into(), message: format!("The node was low on resource: {resource}. ") };
-    Some((pods.filter(|pod| !is_critical(pod)).min_by_key(rank)?, failure))
+    let failure = Failure::disruption("Evicted", format!("The node was low on resource: {resource}. "));
+    Some((pods.filter(|pod| !pod::is_critical(pod)).min_by_key(rank)?, failure))
 }

@@ -1,4 +1,4 @@
-//! When a container's probes notice that its program has stopped answering.
+//! When a container's probes notice that its program does not answer, or answers again.
 
 use std::time::Duration;
 
@@ -6,42 +6,72 @@ use serde_json::Value;
 
 use crate::k8s::Json;
 
-/// A readiness or liveness probe that needs an answer from the program.
+#[derive(Clone, Copy, Debug)]
 pub struct Probe {
-    first: Duration,
+    /// A kubelet probes once a period from when it took the pod on, whenever the container started.
+    origin: Duration,
+    /// The end of the initial delay.
+    earliest: Duration,
     period: Duration,
     timeout: Duration,
     failures: u32,
     successes: u32,
+    /// A `tcpSocket` probe. The kernel accepts its connection for a hung program.
+    pub only_connects: bool,
+    /// Replaces the pod's grace period when this probe has a container stopped.
+    pub grace: Option<Duration>,
 }
 
 impl Probe {
-    /// `None` if there is no such probe, or if it only opens a connection: the kernel accepts that for a hung program.
-    pub fn of(spec: &Value, started: Duration) -> Option<Self> {
+    /// `None` if `spec` is null. `started` is when the container did.
+    pub fn of(spec: &Value, origin: Duration, started: Duration) -> Option<Self> {
         let seconds = |field: &str| Duration::from_secs(spec[field].int().unsigned_abs());
         let count = |field: &str| spec[field].int().max(1) as u32;
-        (spec.is_object() && spec["tcpSocket"].is_null()).then(|| Self {
-            first: started + seconds("initialDelaySeconds"),
+        spec.is_object().then(|| Self {
+            origin,
+            earliest: started + seconds("initialDelaySeconds"),
             period: seconds("periodSeconds").max(Duration::from_secs(1)),
             timeout: seconds("timeoutSeconds"),
             failures: count("failureThreshold"),
             successes: count("successThreshold"),
+            only_connects: spec["tcpSocket"].is_object(),
+            grace: spec["terminationGracePeriodSeconds"].as_u64().map(Duration::from_secs),
         })
     }
 
+    /// A kubelet that starts again counts failures from zero.
+    pub fn restart(&mut self, now: Duration) {
+        self.origin = now;
+    }
+
+    /// For a container that has been ready for a long time.
+    pub fn long_passed(self) -> Self {
+        Self { earliest: Duration::ZERO, successes: 1, ..self }
+    }
+
     fn next_after(&self, time: Duration) -> Duration {
-        let periods = time.checked_sub(self.first).map_or(0, |since| since.as_nanos() / self.period.as_nanos() + 1);
-        self.first + self.period * periods as u32
+        let periods = time.max(self.earliest).saturating_sub(self.origin).as_nanos() / self.period.as_nanos() + 1;
+        self.origin + self.period * periods as u32
     }
 
-    /// When it has failed often enough, if no answer comes after `silence`. Each try waits for its timeout.
-    pub fn fails_at(&self, silence: Duration) -> Duration {
-        self.next_after(silence) + self.period.max(self.timeout) * (self.failures - 1) + self.timeout
+    /// When it has failed often enough, if every try after `time` is refused at once.
+    pub fn refused_until_failure(&self, time: Duration) -> Duration {
+        self.next_after(time) + self.period * (self.failures - 1)
     }
 
-    /// When it has passed often enough, if answers come again after `recovery`.
-    pub fn passes_at(&self, recovery: Duration) -> Duration {
-        self.next_after(recovery) + self.period * (self.successes - 1)
+    /// The same if every try waits for its timeout.
+    pub fn ignored_until_failure(&self, time: Duration) -> Duration {
+        self.next_after(time) + self.period.max(self.timeout) * (self.failures - 1) + self.timeout
+    }
+
+    /// The soonest that it has passed often enough, for a program that answers from `time`.
+    pub fn first_passes_at(&self, time: Duration) -> Duration {
+        time.max(self.earliest) + self.period * (self.successes - 1)
+    }
+
+    /// When it has passed often enough, if answers come again after `time`.
+    pub fn passes_again_at(&self, time: Duration) -> Duration {
+        self.first_passes_at(self.next_after(time))
     }
 }
 
@@ -52,13 +82,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_probe_fails_after_its_threshold_unless_it_only_connects() {
-        let mut spec =
-            json!({ "initialDelaySeconds": 5, "periodSeconds": 10, "timeoutSeconds": 1, "failureThreshold": 3 });
-        let probe = Probe::of(&spec, Duration::ZERO).unwrap();
-        assert_eq!([0, 16].map(|hang| probe.fails_at(Duration::from_secs(hang)).as_secs()), [26, 46]);
-        assert_eq!(probe.passes_at(Duration::from_secs(50)).as_secs(), 55);
-        spec["tcpSocket"] = json!({ "port": 80 });
-        assert!(Probe::of(&spec, Duration::ZERO).is_none() && Probe::of(&Value::Null, Duration::ZERO).is_none());
+    fn tries_keep_the_pods_rhythm_and_wait_for_the_initial_delay() {
+        let spec =
+            json!({ "initialDelaySeconds": 15, "periodSeconds": 10, "timeoutSeconds": 1, "failureThreshold": 3 });
+        let at = Duration::from_secs;
+        let probe = Probe::of(&spec, at(0), at(1)).unwrap();
+        assert_eq!(probe.refused_until_failure(at(1)), at(40));
+        assert_eq!([1, 26].map(|hang| probe.ignored_until_failure(at(hang))), [at(41), at(51)]);
+        assert_eq!([probe.first_passes_at(at(1)), probe.passes_again_at(at(55))], [at(16), at(60)]);
+        assert!(Probe::of(&Value::Null, at(0), at(1)).is_none());
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{
-    container::{Container, Exit, LOST, Role, START_DELAY, State},
-    pod::PodRun,
+    container::{Container, Exit, LOST, Role, State},
+    pod::{Failure, PodRun},
     stamp,
 };
 use crate::{
@@ -16,6 +16,8 @@ use crate::{
 
 /// How far a captured pod's conditions are backdated, so that any minReadySeconds has already passed.
 const LONG_AGO: Duration = Duration::from_secs(86_400);
+
+const RESIZE_PENDING: &str = "PodResizePending";
 
 /// Everything that a status is made from.
 pub struct Report<'a> {
@@ -35,14 +37,14 @@ impl Report<'_> {
     pub fn status(&self) -> Value {
         let run = self.run;
         let mut status = json!({
-            "phase": run.phase(),
+            "phase": self.phase(),
             "startTime": stamp(self.clock, run.admitted),
             "observedGeneration": self.pod["metadata"]["generation"],
         });
-        if let Some(failure) = &run.failure {
+        if let Some(failure) = self.failure() {
             status["reason"] = json!(failure.reason);
             status["message"] = json!(failure.message);
-            if !run.has_sandbox() && !run.evicted {
+            if failure.message.starts_with("Pod was rejected") && !run.has_sandbox() {
                 return status;
             }
         }
@@ -63,6 +65,15 @@ impl Report<'_> {
         status
     }
 
+    fn phase(&self) -> &'static str {
+        self.run.phase(self.now)
+    }
+
+    /// The kubelet gives its reason only with the phase Failed.
+    fn failure(&self) -> Option<&Failure> {
+        self.run.failure.as_ref().filter(|_| self.phase() == "Failed")
+    }
+
     fn conditions(&self) -> Vec<Value> {
         let run = self.run;
         let containers = self.containers_unready();
@@ -77,16 +88,21 @@ impl Report<'_> {
             self.condition("ContainersReady", containers),
             self.condition("PodScheduled", None),
         ];
-        if run.phase() == "Succeeded" {
+        if self.phase() == "Succeeded" {
             kubelets[1]["reason"] = json!("PodCompleted");
         }
-        if let Some(failure) = run.failure.as_ref().filter(|_| run.evicted) {
+        if let Some(failure) = run.failure.as_ref().filter(|failure| failure.is_disruption && run.is_finished()) {
             let mut disruption = self.condition("DisruptionTarget", None);
             disruption["reason"] = json!("TerminationByKubelet");
             disruption["message"] = json!(failure.message);
             kubelets.insert(0, disruption);
         }
-        let others = self.pod["status"]["conditions"].items().iter();
+        if let Some((reason, message)) = &run.pending_resize {
+            let mut pending = self.condition(RESIZE_PENDING, None);
+            (pending["reason"], pending["message"]) = (json!(reason), json!(message));
+            kubelets.insert(0, pending);
+        }
+        let others = self.pod["status"]["conditions"].items().iter().filter(|other| other["type"] != RESIZE_PENDING);
         let others: Vec<Value> = others
             .filter(|other| kubelets.iter().all(|condition| condition["type"] != other["type"]))
             .cloned()
@@ -135,9 +151,11 @@ impl Report<'_> {
 
     fn containers_unready(&self) -> Unmet {
         let unready = self.names(|container| container.role != Role::Init && !container.is_ready(self.now));
-        match self.run.phase() {
+        match self.phase() {
             "Succeeded" => Some(("PodCompleted", String::new())),
             "Failed" => Some(("PodFailed", String::new())),
+            // The kubelet holds the phase back until the containers have ended, but not this.
+            _ if self.run.failure.is_some() => Some(("PodFailed", String::new())),
             _ if unready.is_empty() => None,
             _ => Some(("ContainersNotReady", format!("containers with unready status: [{unready}]"))),
         }
@@ -157,44 +175,58 @@ impl Report<'_> {
     fn container(&self, container: &Container) -> Value {
         let (name, image) = (container.spec["name"].text(), container.spec["image"].text());
         let waiting = |reason: &str, message: String| json!({ "waiting": { "reason": reason, "message": message } });
-        let mut last_exit = container.last_exit;
-        let state = match container.state {
-            State::Blocked if self.run.is_finished() => {
-                json!({ "terminated": { "exitCode": 137, "reason": "ContainerStatusUnknown" } })
-            }
-            State::Blocked | State::Creating { .. } if self.pod["spec"]["initContainers"].items().is_empty() => {
-                waiting("ContainerCreating", String::new())
-            }
-            State::Blocked | State::Creating { .. } => waiting("PodInitializing", String::new()),
-            State::PullFailed { .. } if container.spec["imagePullPolicy"] == "Never" => waiting(
+        let [latest, earlier] = container.exits;
+        let not_started = || {
+            let has_init = !self.pod["spec"]["initContainers"].items().is_empty();
+            waiting(if has_init { "PodInitializing" } else { "ContainerCreating" }, String::new())
+        };
+        let mut last_exit = latest;
+        let state = match (&container.state, latest) {
+            (State::PullFailed { .. }, _) if container.spec["imagePullPolicy"] == "Never" => waiting(
                 "ErrImageNeverPull",
                 format!("Container image {image:?} is not present with pull policy of Never"),
             ),
-            State::PullFailed { until } if self.now < until => {
+            (State::PullFailed { until }, _) if self.now < *until => {
                 waiting("ErrImagePull", format!("failed to pull image {image:?}"))
             }
-            State::PullFailed { .. } => waiting("ImagePullBackOff", format!("Back-off pulling image {image:?}")),
-            State::Running(course) => json!({ "running": { "startedAt": stamp(self.clock, course.started) } }),
-            State::BackingOff { exit, until } if self.now >= exit.finished + START_DELAY => {
-                last_exit = Some(exit);
-                let pause = (until - exit.finished).as_secs();
+            (State::PullFailed { .. }, _) => waiting("ImagePullBackOff", format!("Back-off pulling image {image:?}")),
+            (State::Misconfigured { message, .. }, _) => waiting("CreateContainerConfigError", message.clone()),
+            _ if let Some(process) = container.shown_process().filter(|_| !container.is_in_hook(self.now)) => {
+                last_exit = if container.is_running() { latest } else { earlier };
+                json!({ "running": { "startedAt": stamp(self.clock, process.started) } })
+            }
+            (State::BackingOff { until }, Some(exit)) if container.backs_off(self.now) => {
+                let pause = (*until - exit.finished).as_secs();
                 waiting("CrashLoopBackOff", format!("back-off {pause}s restarting failed container={name}"))
             }
-            State::BackingOff { exit, .. } | State::Ended(exit) => self.terminated(exit),
+            (_, Some(exit)) => {
+                last_exit = earlier;
+                self.terminated(exit)
+            }
+            (_, None) if self.run.is_finished() && self.run.initialized && self.pod.is_terminating() => {
+                json!({ "terminated": { "exitCode": 137, "reason": "ContainerStatusUnknown" } })
+            }
+            (_, None) => not_started(),
         };
+        let restarts = (container.starts - 1 - i64::from(container.is_in_hook(self.now))).max(0);
         let mut status = json!({
             "name": name,
             "image": image,
             "imageID": "",
             "ready": container.is_ready(self.now),
             "started": container.is_started(self.now),
-            "restartCount": container.restarts,
+            "restartCount": restarts,
             "state": state,
             "lastState": last_exit.map_or_else(|| json!({}), |exit| self.terminated(exit)),
         });
+        // The scheduler counts these, and not the spec's, while a resize is infeasible.
+        if let Some(requests) = container.spec["resources"].get("requests") {
+            (status["allocatedResources"], status["resources"]) =
+                (requests.clone(), container.spec["resources"].clone());
+        }
         if container.has_run() {
             status["imageID"] = json!(format!("kubedrill://{image}"));
-            status["containerID"] = json!(format!("kubedrill://{}-{name}-{}", self.pod.uid(), container.restarts));
+            status["containerID"] = json!(format!("kubedrill://{}-{name}-{}", self.pod.uid(), restarts));
         }
         status
     }

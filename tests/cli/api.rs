@@ -42,6 +42,16 @@ fn kubelet_admission() {
 }
 
 #[test]
+fn the_kubelet_minds_configuration_and_room() {
+    passes("kubelet");
+}
+
+#[test]
+fn webhooks() {
+    passes("webhooks").says("its webhook closed.example.com is taken to allow everything unchanged");
+}
+
+#[test]
 fn node_faults() {
     passes("faults");
 }

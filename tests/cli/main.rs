@@ -3,6 +3,7 @@
 mod accidents;
 mod aftermath;
 mod api;
+mod assumptions;
 mod audit;
 mod background;
 mod bad_input;

@@ -55,7 +55,7 @@ fn definitions_go_first_and_calls_to_services_are_left_out() {
         assert_eq(widget.object.spec, #{ size: 2, mode: 420, enabled: true });
         assert_eq(resources("widgets.example.com"), [widget]);
         pod("tools/helper").wait_ready();
-        assert(resources("ValidatingWebhookConfiguration").is_empty() && !resource("APIService", "v1.extra.example.com").exists);
+        assert(resource("ValidatingWebhookConfiguration", "checks").exists && !resource("APIService", "v1.extra.example.com").exists);
         rollback(before);
         assert(!widget.exists && !namespace("tools").exists && !resource("crd", "widgets.example.com").exists);"#,
     );

@@ -15,11 +15,11 @@ let in_order = [
 pods().wait_ready();
 let evicted = || in_order.filter(|pod| pod.reason == "Evicted");
 
-step("One pod goes in each round: those over their request first, then by priority", || {
+step("Pods go one by one, each once the last is cleaned up: those over their request first, then by priority", || {
     worker.pressure("memory");
     for count in 1..=3 {
         eventually("3s", || evicted.call() == in_order.extract(0, count));
-        consistently("8s", || evicted.call().len() == count);
+        consistently("1500ms", || evicted.call().len() == count);
     }
     consistently("30s", || critical.ready);
     assert_eq([in_order[0].exists, in_order[0].phase, in_order[0].disruption], [true, "Failed", "TerminationByKubelet"]);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indoc::indoc;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     action::{
@@ -19,8 +19,9 @@ use crate::{
     event::Reach,
     k8s::{
         Json,
-        kind::{CRD, NAMESPACE},
+        kind::{CRD, MUTATING_WEBHOOKS, NAMESPACE, VALIDATING_WEBHOOKS},
     },
+    sim,
 };
 
 pub static ACTION: Definition = Definition {
@@ -60,14 +61,14 @@ const CRD_SETTLING: Duration = Duration::from_secs(6);
 fn rank(manifest: &Manifest) -> u8 {
     match manifest.kind() {
         "Namespace" => 0,
-        "CustomResourceDefinition" => 1,
+        "CustomResourceDefinition" | "CSIDriver" | "CSINode" => 1,
         "PriorityClass" | "RuntimeClass" | "ServiceAccount" | "StorageClass" => 2,
         "APIService" | "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => 4,
         _ => 3,
     }
 }
 
-/// Removes the parts that call a Service, such as webhooks, and lists them in `left_out`. False if nothing remains.
+/// Removes the parts that call a Service for which we cannot answer, and lists them in `left_out`. False if nothing remains.
 fn without_service_calls(object: &mut Value, left_out: &mut Vec<(String, String)>) -> bool {
     let name = format!("{}/{}", object["kind"].text().to_lowercase(), object["metadata"]["name"].text());
     let calls_service = |hook: &Value| !hook["clientConfig"]["service"].is_null();
@@ -80,14 +81,6 @@ fn without_service_calls(object: &mut Value, left_out: &mut Vec<(String, String)
             left_out.push((name, "its conversion webhook".into()));
             object["spec"].remove_key("conversion");
             true
-        }
-        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration"
-            if object["webhooks"].items().iter().any(calls_service) =>
-        {
-            let (dropped, kept): (Vec<_>, Vec<_>) = object["webhooks"].items().iter().cloned().partition(calls_service);
-            left_out.extend(dropped.iter().map(|hook| (name.clone(), format!("its webhook {}", hook["name"].text()))));
-            object["webhooks"] = json!(kept);
-            !kept.is_empty()
         }
         _ => true,
     }
@@ -135,12 +128,12 @@ fn apply_one(drill: &Drill, session: &Session, manifest: &Manifest) -> Result<Ha
     let target = kind.named(namespace, object["metadata"]["name"].text());
     // Count the name as matched: a script may check that an object the server refused does not exist.
     drill.doubts().mention(Mention::Name(target.clone()), true, || None);
-    drill.assumptions().note_applied(&target);
     drill.changes().perform(&Change::apply(target.clone(), object, manifest.file().map(Into::into)))?;
+    drill.assumptions().note_applied(&target);
     Ok(Handle::new(drill, target))
 }
 
-/// Waits until new namespaces take pods and new kinds are served.
+/// Waits until new namespaces take pods, new kinds are served, and simulated webhooks can be called.
 fn await_usable(drill: &Drill, session: &Session, applied: &[Handle]) -> Result<()> {
     applied
         .iter()
@@ -154,6 +147,19 @@ fn await_usable(drill: &Drill, session: &Session, applied: &[Handle]) -> Result<
             let cause = definition.object()?.condition("NamesAccepted")["message"].text().to_owned();
             return Err(Error::refused(format!("{definition} was not established: {cause}")));
         }
+    }
+    for webhooks in applied.iter().filter(|handle| [&MUTATING_WEBHOOKS, &VALIDATING_WEBHOOKS].contains(&handle.kind()))
+    {
+        let Some(fleet) = session.backend.fleet() else { break };
+        let is_prepared =
+            &mut || Ok(session.api.get(webhooks.target())?.is_none_or(|found| sim::is_prepared(fleet, &found)));
+        if !drill.waiter().until(Duration::from_secs(60), is_prepared)? {
+            return Err(Error::cluster(format!(
+                "the simulator could not put its certificate authority into {webhooks}"
+            )));
+        }
+        // The API server takes up a configuration from its own watch.
+        drill.waiter().synchronize()?;
     }
     if applied.iter().any(|handle| *handle.kind() == CRD) {
         session.discovery.forget();

@@ -1,10 +1,17 @@
-//! Rendering a chart with the user's own Helm.
+//! Installing or upgrading a chart. The user's own Helm renders it, and we apply it, so that it is guarded and undone.
 
-use std::path::Path;
+mod hooks;
+mod objects;
+mod release;
+
+use std::{path::Path, time::Duration};
 
 use indoc::indoc;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use release::Helm;
+
+use super::apply::apply;
 use crate::{
     action::{
         Definition, On,
@@ -14,9 +21,15 @@ use crate::{
         options::Options,
     },
     base::{Error, Result},
-    drill::Drill,
+    cluster::manifest,
+    drill::{Activity, Drill, Handle, HelmCall},
     event::Reach,
+    k8s::{Json, kind::NAMESPACE},
 };
+
+/// Helm's own defaults.
+const DEFAULT_RELEASE: &str = "release-name";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub static ACTION: Definition = Definition {
     name: "helm",
@@ -30,13 +43,16 @@ pub static ACTION: Definition = Definition {
     faults: &[],
     gives: "[Handle]",
     text: indoc! {"
-        Renders a chart with your `helm`, then applies it.
+        Installs a chart, or upgrades its release, [as Helm does](manifests.md#helm): with its hooks, and deleting what the
+        chart no longer has. Gives the handles of its objects, and does not wait for their readiness.
 
         | option | meaning |
         |---|---|
         | `values` | a file, an array of files, or a map |
         | `set` | a map by dotted path |
         | `release` | the release's name |
+        | `namespace` | its namespace, which is made if it does not exist (default: the scenario's) |
+        | `timeout` | for each hook (default 5 minutes) |
     "},
     example: indoc! {r#"
         let applied = helm("chart", #{ release: "shop", values: "chart/large.yaml", set: #{ "text.greeting": "hi" } });
@@ -54,6 +70,8 @@ fn check_chart(folder: Option<&Path>, name: &str) -> Result<()> {
 #[derive(Debug, Default)]
 struct HelmOptions {
     release: Option<String>,
+    namespace: Option<String>,
+    timeout: Option<Duration>,
     /// Files, relative to the script.
     value_files: Vec<String>,
     values: Option<Value>,
@@ -67,12 +85,24 @@ impl HelmOptions {
     fn check_files(&self, folder: Option<&Path>) -> Result<()> {
         self.value_files.iter().try_for_each(|file| arguments::must_exist(folder, file))
     }
+
+    /// `inline` is a file that holds the map of values. Without one, the map goes into the flags.
+    fn value_flags(&self, inline: Option<&Path>) -> Vec<String> {
+        let files = self.value_files.iter().cloned().chain(inline.map(|file| file.display().to_string()));
+        let spelled = self.values.iter().filter(|_| inline.is_none()).flat_map(Json::entries);
+        let spelled = spelled.map(|(key, value)| (key.replace('.', "\\."), value.clone()));
+        // As JSON, commas and backslashes in a value stay text.
+        let set = spelled.chain(self.set.iter().cloned()).map(|(path, value)| format!("--set-json={path}={value}"));
+        files.map(|file| format!("--values={file}")).chain(set).collect()
+    }
 }
 
 fn read_options(value: &Value) -> Result<HelmOptions> {
-    let options = Options::new(value, &["values", "set", "release"])?;
+    let options = Options::new(value, &["values", "set", "release", "namespace", "timeout"])?;
     let mut helm = HelmOptions {
         release: options.get("release", arguments::string)?,
+        namespace: options.get("namespace", arguments::string)?,
+        timeout: options.get("timeout", arguments::duration)?,
         set: options.get("set", |set| arguments::entries(set, |value| Ok(value.clone())))?.unwrap_or_default(),
         ..HelmOptions::default()
     };
@@ -88,18 +118,66 @@ fn read_options(value: &Value) -> Result<HelmOptions> {
 fn helm(drill: &Drill, chart: &str, options: &HelmOptions) -> Result<Returned> {
     let folder = Some(&*drill.settings().folder);
     check_chart(folder, chart).and_then(|()| options.check_files(folder))?;
+    drill.changes().check_allowed()?;
     let session = drill.session()?;
-    let mut command: Vec<String> = ["helm", "template", "--include-crds", "--skip-tests"].map(Into::into).into();
-    command.extend([format!("--namespace={}", session.namespace), format!("--kube-version={}", session.version)]);
-    command.extend(options.value_files.iter().map(|file| format!("--values={file}")));
+    let name = options.release.as_deref().unwrap_or(DEFAULT_RELEASE);
+    let namespace = options.namespace.as_deref().unwrap_or(&session.namespace);
+    let is_installed = Helm::is_installed(drill, name, namespace)?;
+    let helm = Helm { drill, chart, name, namespace, has_records: is_installed.is_some() };
+    if !helm.has_records {
+        drill.warn(format!(
+            "this account cannot list the Secrets of {namespace}, so helm() takes every call for an install"
+        ));
+    }
+    let is_upgrade = is_installed == Some(true);
+    let mut command: Vec<String> = ["helm", "upgrade", "--install", "--namespace", namespace].map(Into::into).into();
+    command.extend(options.namespace.is_some().then(|| "--create-namespace".into()));
+    command.extend(options.value_flags(None).into_iter().chain(["--", name, chart].map(Into::into)));
+    drill.announce(Activity::HelmStarted(&HelmCall { release: name, namespace, is_upgrade, command: &command }));
+    let handles = install(&helm, options, is_upgrade);
+    drill.announce(Activity::GroupEnded { has_succeeded: handles.is_ok() });
+    handles.map(Returned::Handles)
+}
+
+/// What must be there before Helm can render a first revision: the namespace, and the chart's CRDs. Helm never updates
+/// a CRD of the `crds` folder.
+fn prepare(helm: &Helm) -> Result<Vec<Handle>> {
+    let (drill, api) = (helm.drill, &helm.drill.session()?.api);
+    let definitions = objects::placed(helm, helm.definitions()?)?;
+    if api.get(&NAMESPACE.named("", helm.namespace))?.is_none() {
+        apply(
+            drill,
+            manifest::from_value(
+                json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": helm.namespace } }),
+            )?,
+        )?;
+    }
+    let mut absent = vec![];
+    for (target, manifest) in &definitions {
+        absent.extend(api.get(target)?.is_none().then(|| manifest.clone()));
+    }
+    apply(drill, absent)?;
+    Ok(definitions.into_iter().map(|(target, _)| Handle::new(drill, target)).collect())
+}
+
+fn install(helm: &Helm, options: &HelmOptions, is_upgrade: bool) -> Result<Vec<Handle>> {
+    let (mut handles, old) = if is_upgrade { (vec![], helm.installed()?) } else { (prepare(helm)?, vec![]) };
     let unwritable = |error| Error::cluster(format!("cannot write the chart's values: {error}"));
     let inline = tempfile::NamedTempFile::new().map_err(unwritable)?;
-    if let Some(values) = &options.values {
-        std::fs::write(&inline, values.to_string()).map_err(unwritable)?;
-        command.push(format!("--values={}", inline.path().display()));
+    std::fs::write(&inline, options.values.clone().unwrap_or_else(|| json!({})).to_string()).map_err(unwritable)?;
+    let revision = helm.next_revision(&options.value_flags(Some(inline.path())))?;
+    let [old, new] = [old, helm.manifests(revision["manifest"].text())?].map(|mut manifests| {
+        manifests.iter_mut().for_each(|manifest| helm.claim(manifest));
+        objects::placed(helm, manifests)
+    });
+    let (old, new, timeout) = (old?, new?, options.timeout.unwrap_or(DEFAULT_TIMEOUT));
+    let verb = if is_upgrade { "upgrade" } else { "install" };
+    hooks::mention_all(helm, &revision);
+    hooks::run(helm, &revision, &format!("pre-{verb}"), timeout)?;
+    handles.extend(objects::upgrade(helm, &old, &new)?);
+    let result = hooks::run(helm, &revision, &format!("post-{verb}"), timeout);
+    if helm.has_records && result.as_ref().err().is_none_or(|error| error.kind.is_catchable()) {
+        apply(helm.drill, helm.record(revision, result.is_ok())?)?;
     }
-    // As JSON, commas and backslashes in a value stay text.
-    command.extend(options.set.iter().map(|(path, value)| format!("--set-json={path}={value}")));
-    command.extend(["--".to_owned()].into_iter().chain(options.release.clone()).chain([chart.to_owned()]));
-    super::apply::apply_rendered(drill, &format!("<helm template {chart}>"), &command)
+    result.map(|()| handles)
 }

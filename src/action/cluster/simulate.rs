@@ -11,11 +11,11 @@ use crate::{
         form,
         options::Options,
     },
-    base::Result,
+    base::{Error, Result},
     change::{ByHand, Operation, Wording},
     drill::Mention,
     event::Reach,
-    spec::behaviour::{Behaviour, ContainerFate},
+    spec::behaviour::{Behaviour, ContainerFate, Program, Rule},
 };
 
 pub static ACTION: Definition = Definition {
@@ -26,13 +26,17 @@ pub static ACTION: Definition = Definition {
     faults: &[],
     gives: "",
     text: indoc! {r#"
-        Says how the [simulated containers](simulated-nodes.md#containers) of an image behave.
+        Says how [simulated containers](simulated-nodes.md#containers) behave. It needs `image` or `container`, and at
+        least one of `state`, `exit_code` and `stop_after`.
 
         | option | meaning |
         |---|---|
-        | `image` | a pattern with `*` and `?`; required |
-        | `state` | `"ready"`, `"never-ready"`, `"crash-loop"`, `"image-pull-error"`, `"complete"`, `"fail"` or `"running"`; required |
+        | `image` | only containers of this image: a pattern with `*` and `?` |
+        | `container` | only containers of this name |
+        | `state` | `"ready"`, `"never-ready"`, `"crash-loop"`, `"image-pull-error"`, `"complete"`, `"fail"` or `"running"` |
         | `after` | how long it takes to get there |
+        | `exit_code` | the code with which the program ends by itself. If it never does, its code after SIGTERM |
+        | `stop_after` | how long it takes to stop on SIGTERM. Past the grace period it is killed, with 137 |
         | `real_too` | `true` if the real image behaves so too. Otherwise real nodes skip the scenario |
     "#},
     example: indoc! {r#"
@@ -49,20 +53,44 @@ struct Simulation {
 }
 
 argument!(Simulation, Options, |value| {
-    let options = Options::new(value, &["image", "state", "after", "real_too"])?;
-    let fate = |state: &Value| ContainerFate::parse(&arguments::string(state)?);
+    let options =
+        Options::new(value, &["image", "container", "state", "after", "exit_code", "stop_after", "real_too"])?;
     // Invalid options are reported before missing ones, so that `check` can try one option at a time.
-    let (after, real_too) = (options.get("after", arguments::duration)?, options.flag("real_too", false)?);
-    options.get("state", fate)?;
-    let image = WildMatch::new(&options.require("image", arguments::string)?);
-    Ok(Self { behaviour: Behaviour { image, fate: options.require("state", fate)?, after }, real_too })
+    let program = Program {
+        fate: options.get("state", |state| ContainerFate::parse(&arguments::string(state)?))?,
+        after: options.get("after", arguments::duration)?,
+        exit_code: options.get("exit_code", exit_code)?,
+        stop_after: options.get("stop_after", arguments::duration)?,
+    };
+    let (container, real_too) = (options.get("container", arguments::string)?, options.flag("real_too", false)?);
+    let image = match options.get("image", arguments::string)? {
+        None if container.is_some() => "*".into(),
+        _ => options.require("image", arguments::string)?,
+    };
+    if program.after.is_some() || program == Program::default() {
+        options.require("state", |_| Ok(()))?;
+    }
+    match (program.fate, program.exit_code) {
+        (Some(ContainerFate::Complete), Some(1..)) | (Some(ContainerFate::Fail), Some(0)) => {
+            Err(Error::usage("`exit_code` contradicts `state`")
+                .help(r#""complete" exits with 0, and "fail" with any other code"#))
+        }
+        _ => Ok(Self { behaviour: Behaviour { image: WildMatch::new(&image), container, program }, real_too }),
+    }
 });
+
+fn exit_code(value: &Value) -> Result<i64> {
+    let code = value.as_i64().filter(|code| (0..=255).contains(code));
+    code.ok_or_else(|| Error::usage(format!("{value} is not an exit code, which is a whole number from 0 to 255")))
+}
 
 fn simulate(call: &Call, Simulation { behaviour, real_too }: Simulation) -> Result<()> {
     if !real_too {
         call.drill.requires("simulated")?;
     }
-    let image = behaviour.image.clone();
-    let wording = Wording::new("simulate", format_args!("{} for {image}", behaviour.fate), ByHand::Nothing);
-    call.perform(Operation::Simulate(behaviour), wording).map(|_| call.mention(Mention::Image(image)))
+    let wording =
+        Wording::new("simulate", format_args!("{} for {}", behaviour.program, behaviour.subject()), ByHand::Nothing);
+    call.perform(Operation::Simulate(Rule::Behaviour(behaviour.clone())), wording)?;
+    call.mention(Mention::Containers(behaviour));
+    Ok(())
 }

@@ -31,7 +31,12 @@ const SHUT_DOWN: &str = concat!(
     "systemd-run --unit kubedrill-logind -p Type=notify -p PrivateDevices=yes /lib/systemd/systemd-logind; ",
     // Without this delay, the machine is off before the kubelet has reported the pods that it ended.
     "systemd-run systemd-inhibit --what=shutdown --mode=delay sleep infinity; systemctl restart kubelet; ",
-    "for try in $(seq 60); do systemd-inhibit --list | grep -q kubelet && exec systemctl poweroff; sleep 1; done; exit 1",
+    // Docker starts a kind node again that ends with any code but 0, and one that powers off does.
+    "mkdir -p /run/systemd/system/systemd-poweroff.service.d; ",
+    r"printf '[Unit]\nSuccessAction=exit-force\nSuccessActionExitStatus=0\n' > /run/systemd/system/systemd-poweroff.service.d/kubedrill.conf; ",
+    "systemctl daemon-reload; ",
+    // A kubelet that has not taken its pods on again would reject them, and not end them in good order.
+    "for try in $(seq 60); do systemd-inhibit --list | grep -q kubelet && sleep 8 && exec systemctl poweroff; sleep 1; done; exit 1",
 );
 
 pub static ACTION: Definition = Definition {

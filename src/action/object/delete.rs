@@ -57,7 +57,8 @@ pub fn delete(call: &Call, grace_seconds: Option<i64>) -> Result<()> {
     ];
     let by_hand = ByHand::kubectl(&["delete", &qualified(target), "--wait=false"]).with(flags);
     let wording = Wording::new("delete", target, by_hand).lasting(lasting(target));
-    call.perform(Operation::Delete { subject: call.handle().subject(), grace_seconds }, wording).map(drop)
+    call.perform(Operation::Delete { subject: call.handle().subject(), grace_seconds, manifest: None }, wording)
+        .map(drop)
 }
 
 pub fn lasting(target: &Target) -> String {

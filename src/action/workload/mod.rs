@@ -6,4 +6,5 @@ super::actions! {
     set_image,
     restart,
     rollout_undo,
+    load,
 }

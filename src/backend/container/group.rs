@@ -1,6 +1,6 @@
 //! The control plane's four containers. They share one network namespace, so only they can reach etcd.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, path::Path, sync::Arc};
 
 use futures::StreamExt;
 use parking_lot::Mutex;
@@ -20,8 +20,9 @@ use crate::{
         },
         docker::records::Record,
     },
-    base::{Error, Result, process},
+    base::{Error, Result, files, process},
     k8s::version::Version,
+    sim,
 };
 
 /// The API server's port inside.
@@ -48,14 +49,26 @@ pub struct Group {
     ended: Arc<Mutex<Vec<String>>>,
     /// The certificates, keys and configuration files that the components' flags name.
     files: Vec<(&'static str, String)>,
+    /// How the folder of the simulator's socket is mounted, as `docker run --volume` takes it.
+    socket_mount: Option<String>,
     /// The logs of containers that have been replaced, by component.
     earlier_logs: Mutex<HashMap<String, String>>,
 }
 
 impl Group {
-    pub fn new(engine: &'static Engine, version: Version, files: Vec<(&'static str, String)>) -> Result<Self> {
+    pub fn new(
+        engine: &'static Engine,
+        version: Version,
+        files: Vec<(&'static str, String)>,
+        workspace: &Path,
+    ) -> Result<Self> {
+        let folder = files::folder_of(sim::SOCKET.as_ref());
+        // Made here, since Docker would make it as root. Elsewhere Docker runs in a machine that no socket reaches.
+        let is_shared = cfg!(target_os = "linux") && std::fs::create_dir(workspace.join(folder)).is_ok();
+        let socket_mount = (workspace.join(folder).to_str().filter(|path| is_shared && !path.contains(':')))
+            .map(|path| format!("{path}:{FOLDER}/{}", folder.display()));
         let (running, ended, earlier_logs) = Default::default();
-        Ok(Self { engine, version, record: Record::create(NAME)?, running, ended, files, earlier_logs })
+        Ok(Self { engine, version, record: Record::create(NAME)?, running, ended, files, socket_mount, earlier_logs })
     }
 
     /// Where the API server can be reached on this machine's loopback.
@@ -89,7 +102,12 @@ impl ControlPlane for Group {
             request = request.with_env_var(name, value);
         }
         let request = match owner {
-            Some(owner) => request.with_network(owner),
+            Some(owner) => {
+                let mount = self.socket_mount.clone().filter(|_| component == components::API_SERVER);
+                request
+                    .with_network(owner)
+                    .with_host_config_modifier(move |host| host.binds = mount.clone().map(|mount| vec![mount]))
+            }
             // Left alone, testcontainers would publish every port on every interface.
             None => request.with_host_config_modifier(|host| {
                 let loopback = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: None };

@@ -78,7 +78,7 @@ impl Launcher for Container {
     fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>> {
         notify(Event::Progress { activity: "starting the cluster".into() });
         let (workspace, credentials) = (Workspace::create()?, Credentials::generate()?);
-        let group = Group::new(self.engine, self.version, components::files(&credentials, PORT))?;
+        let group = Group::new(self.engine, self.version, components::files(&credentials, PORT), workspace.path())?;
         let components = components::list(spec, &Network { address: "0.0.0.0", port: PORT, etcd_scheme: "http" }, None);
         // The first container owns the network, and so decides the port.
         group.start(&components[0])?;

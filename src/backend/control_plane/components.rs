@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::credentials::Credentials;
-use crate::{k8s::version::Version, spec::ClusterSpec};
+use crate::{k8s::version::Version, sim, spec::ClusterSpec};
 
 pub const ETCD: &str = "etcd";
 pub const API_SERVER: &str = "kube-apiserver";
@@ -64,12 +64,12 @@ const ETCD_PEER: &str = "localhost:2380";
 /// The files that the flags refer to.
 pub fn files(credentials: &Credentials, port: u16) -> Vec<(&'static str, String)> {
     // Given a webhook or an APIService, the API server would dial that address from this machine.
-    // Sending such traffic to a socket that does not exist makes it fail with nothing sent.
-    let nowhere = |traffic| json!({ "name": traffic, "connection": { "proxyProtocol": "HTTPConnect", "transport": { "uds": { "udsName": "sealed-by-kubedrill" } } } });
+    // Such traffic goes to the simulator's socket, which answers some of it itself and forwards none.
+    let to_socket = |traffic| json!({ "name": traffic, "connection": { "proxyProtocol": "HTTPConnect", "transport": { "uds": { "udsName": sim::SOCKET } } } });
     let egress = json!({
         "apiVersion": "apiserver.k8s.io/v1beta1",
         "kind": "EgressSelectorConfiguration",
-        "egressSelections": [nowhere("cluster"), nowhere("controlplane")],
+        "egressSelections": [to_socket("cluster"), to_socket("controlplane")],
     });
     vec![
         ("ca.crt", credentials.authority.clone()),
@@ -120,6 +120,8 @@ fn api_server_flags(spec: &ClusterSpec, Network { address, port, etcd_scheme }: 
         "--service-account-signing-key-file=accounts.key",
         "--service-cluster-ip-range=10.96.0.0/16",
         "--allow-privileged",
+        // It would otherwise look a node's name up in the DNS before it calls the kubelet.
+        "--kubelet-preferred-address-types=InternalIP",
         "--egress-selector-config-file=egress.json",
         // Every client is an administrator and exempt, so this would only cost start-up time.
         "--enable-priority-and-fairness=false",

@@ -119,7 +119,8 @@ impl<C: ControlPlane> Parts<C> {
     }
 
     fn start_fleet(&self, spec: &ClusterSpec, stop: &Stop) -> Result<Fleet> {
-        let fleet = Fleet::start(&self.api, spec, Version::of_server(&self.api.git_version()?).unwrap_or_default())?;
+        let version = Version::of_server(&self.api.git_version()?).unwrap_or_default();
+        let fleet = Fleet::start(&self.api, spec, version, self.workspace.path())?;
         if let Some(capture) = &spec.capture {
             capture.all(&NODE).try_for_each(|node| stop.check().and_then(|()| fleet.add_copy(node)))?;
         } else {

@@ -44,7 +44,7 @@ pub fn idle_pod() -> Value {
 /// The API demands a command of an `exec` probe, and a capture has none.
 fn fill_probes(part: &mut Value) {
     if let Some(Value::Object(action)) = part.get_mut("exec") {
-        action.insert("command".into(), json!(["true"]));
+        action.entry("command").or_insert(json!(["true"]));
     }
     match part {
         Value::Array(items) => items.iter_mut().for_each(fill_probes),

@@ -82,7 +82,7 @@ fn create_accounts(builder: &Builder) -> Result<()> {
 
 /// StorageClasses are created last, or a PVC without a class would be given the default one.
 fn create_storage(builder: &Builder) -> Result<()> {
-    builder.create(builder.capture.all(&PV), |_, volume| volume["spec"]["flexVolume"] = sim::volume_source())?;
+    builder.create(builder.capture.all(&PV), |_, volume| sim::set_source(volume))?;
     builder.create_all(&PVC)?;
     builder.create_all(&STORAGE_CLASS)?;
     builder.settle(|| verify::storage(builder))

@@ -165,7 +165,8 @@ fn an_operation_beyond_the_stated_reach_is_refused() {
 fn nothing_is_created_or_deleted_that_could_not_be_put_right() {
     let staging = Staging::with(&[object("ConfigMap", "prices", json!({}))]).allowing("shop");
     let apply = |target| Operation::Apply { target, object: json!({}), file: None };
-    let delete = |target| Operation::Delete { subject: Subject { target, uid: None }, grace_seconds: None };
+    let delete =
+        |target| Operation::Delete { subject: Subject { target, uid: None }, grace_seconds: None, manifest: None };
     staging.allows(Reach::Objects, apply(CONFIG_MAP.named("home", "flags")));
     staging.refuses(Reach::Objects, apply(SECRET.named("home", "token")), "not delete it again");
     staging.refuses(Reach::Objects, delete(CONFIG_MAP.named("shop", "prices")), "--allow-loss");

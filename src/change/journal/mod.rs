@@ -1,5 +1,7 @@
 //! The record of what must be undone. An entry is made before its change is sent.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -11,7 +13,7 @@ use super::{
 };
 use crate::{
     base::Result,
-    k8s::{Json, Kind, fields, kind::NAMESPACE},
+    k8s::{Json, Kind, Object, fields, kind::NAMESPACE},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,6 +50,8 @@ impl Reversal {
 pub struct Journal {
     pub(super) entries: Vec<Entry>,
     next_serial: u64,
+    /// The UID of each object that a rollback has made again, by that of the original.
+    successors: HashMap<String, String>,
 
     /// Kept only on a cluster that is someone else's.
     pub trail: Trail,
@@ -203,7 +207,31 @@ impl Journal {
 
     /// Whether we made this very object, or the namespace that it is in.
     pub fn has_created(&self, subject: &Subject) -> bool {
-        self.entries.iter().any(|entry| entry.removes(subject)) || self.removes_namespace(&subject.target.namespace)
+        self.removes(subject) || self.removes_namespace(&subject.target.namespace)
+    }
+
+    /// Whether we made this very object.
+    pub fn removes(&self, subject: &Subject) -> bool {
+        self.entries.iter().any(|entry| entry.removes(subject))
+    }
+
+    /// Later undos of the original then apply to its copy.
+    pub(super) fn note_successor(&mut self, original: &Subject, copy: &Object) {
+        let copy = Subject::exactly(&original.target, copy);
+        self.successors.extend(original.uid.clone().zip(copy.uid.clone()));
+        for entry in &mut self.entries {
+            if let Undo::Restore { subject, .. } | Undo::Remove(subject) = &mut entry.undo
+                && subject == original
+            {
+                subject.clone_from(&copy);
+            }
+        }
+    }
+
+    /// For the rest of the rollback that made the copy, whose steps still name the original.
+    pub(super) fn successor(&self, subject: &Subject) -> Subject {
+        let uid = subject.uid.as_ref().map(|uid| self.successors.get(uid).unwrap_or(uid).clone());
+        Subject { target: subject.target.clone(), uid }
     }
 
     pub(super) fn removes_namespace(&self, name: &str) -> bool {
@@ -221,12 +249,15 @@ impl Journal {
             if !recent.any(|reversal| entry.joins(reversal)) {
                 let Entry { serial, description, mut undo, awaited_stamp, may_stay } = (*entry).clone();
                 // Restoring an object that the same rollback deletes is wasted, and may be refused.
-                if let Undo::Restore { subject, edits } = &mut undo
-                    && entries
+                let goes = |subject: &Subject| {
+                    entries
                         .iter()
                         .any(|other| other.removes(subject) || other.removes_namespace(&subject.target.namespace))
-                {
-                    edits.clear();
+                };
+                match &mut undo {
+                    Undo::Restore { subject, edits } if goes(subject) => edits.clear(),
+                    Undo::Recreate { subject, manifest } if goes(subject) => *manifest = Value::Null,
+                    _ => {}
                 }
                 reversals.push(Reversal {
                     serials: vec![serial],
@@ -257,7 +288,7 @@ impl Journal {
             }
             Undo::Cure(cure) => !cure.is_done,
             Undo::Run(_) | Undo::Clean(_) => true,
-            Undo::RemoveNode(_) | Undo::Behave(_) | Undo::Impossible => false,
+            Undo::Recreate { .. } | Undo::RemoveNode(_) | Undo::Behave(_) | Undo::Impossible => false,
         };
         // Only the undo of a command is needed, and the command's own arguments may be secret.
         let stored = |entry: &Entry| match entry.undo {

@@ -48,7 +48,12 @@ pub fn load(path: &Path) -> Result<Vec<Manifest>> {
 }
 
 pub fn from_text(name: &str, text: &str) -> Result<Vec<Manifest>> {
-    non_empty(read(name, text.trim_start_matches('\u{FEFF}').to_owned())?, name)
+    non_empty(all_in(name, text)?, name)
+}
+
+/// The same for a text that may hold no object.
+pub fn all_in(name: &str, text: &str) -> Result<Vec<Manifest>> {
+    read(name, text.trim_start_matches('\u{FEFF}').to_owned())
 }
 
 pub fn from_value(object: Value) -> Result<Vec<Manifest>> {

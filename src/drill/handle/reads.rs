@@ -205,6 +205,22 @@ impl Handle {
         Ok(status[field].int())
     }
 
+    /// An HPA's status is all zeros for the first 15 s, until its controller has looked at it.
+    pub fn autoscaler_count(&self, field: &str) -> Result<i64> {
+        let has_status = || {
+            self.object().map(|autoscaler| {
+                autoscaler["status"]["desiredReplicas"] != 0 || !autoscaler["status"]["conditions"].is_null()
+            })
+        };
+        if !has_status()? && !self.drill.waiter().is_in_condition() {
+            self.drill.waiter().until(NOTICE_TIMEOUT, &mut || has_status())?;
+        }
+        if !has_status()? {
+            return Err(Error::assertion(format!("{self} has no status yet")));
+        }
+        Ok(self.object()?["status"][field].int())
+    }
+
     pub fn serving_endpoints(&self) -> Result<usize> {
         self.look(|_, view, service| view.serving_endpoints(service).len())
     }

@@ -28,6 +28,8 @@ const GROWTH: u32 = 8;
 const MARGIN: Duration = Duration::from_secs(2);
 /// The scheduler backs off for up to 10 s, so a pod or node change can have effects for that long.
 const SCHEDULER_BACKOFF: Duration = Duration::from_secs(11);
+/// A disk that is free to move has been detached and attached within this time.
+const DISK_MOVE: Duration = Duration::from_secs(25);
 /// For the controllers' retries, when no pod waits for the scheduler.
 const CONTROLLER_RETRIES: Duration = Duration::from_secs(2);
 /// A node that stops its heartbeats is noticed within this time; the next one in its zone is tainted sooner.
@@ -181,7 +183,10 @@ impl Pacer {
 
     fn has_running_timer(&self, situation @ Situation { view, .. }: &Situation) -> bool {
         let has_timer = |pod: &Object| match view.get(&NODE.named("", pod.node_name())) {
-            Some(node) => timers::awaits_eviction(pod, &node) && !self.timed_pods.contains(pod.uid()),
+            Some(node) => {
+                timers::awaits_volume(pod)
+                    || (timers::awaits_eviction(pod, &node) && !self.timed_pods.contains(pod.uid()))
+            }
             // A pod without a node waits for the scheduler's next try, or for the pod garbage collector.
             None => true,
         };
@@ -202,7 +207,8 @@ impl Pacer {
         }
         let still = now.saturating_sub(self.moved_at);
         let has_unbound = || view.all(&POD).iter().any(|pod| pod.node_name().is_empty());
-        if still < CONTROLLER_RETRIES || (still < SCHEDULER_BACKOFF && has_unbound()) {
+        let moves_disk = || still < DISK_MOVE && view.all(&POD).iter().any(timers::awaits_volume);
+        if still < CONTROLLER_RETRIES || (still < SCHEDULER_BACKOFF && has_unbound()) || moves_disk() {
             FINE_STEP
         } else {
             LONGEST_STEP

@@ -72,7 +72,6 @@ impl Page<'_> {
 
     fn backup(&self) -> Vec<String> {
         let is_saved = |(action, _): &(&Instruction, _)| !action.creates || !self.names.varies(&action.description);
-        let edited = self.actions().filter(is_saved).filter_map(|(action, _)| action.target.as_ref());
         // An empty file says that the object was not there, so a failed command must leave none.
         let save = |target: &Target| {
             let (words, file) =
@@ -84,7 +83,11 @@ impl Page<'_> {
             "kubectl get nodes -o yaml > \"$BACKUP\"/nodes.yaml".into(),
             format!("{NODE_STATE} > \"$BACKUP\"/nodes.txt"),
         ];
-        [start.into(), sorted(edited.filter(|target| target.kind != NODE && self.is_known(target)).map(save))].concat()
+        let line = |(action, _): (&Instruction, _)| match &action.backup {
+            Some(command) => Some(self.names.shell(command)),
+            None => action.target.as_ref().filter(|target| target.kind != NODE && self.is_known(target)).map(save),
+        };
+        [start.into(), sorted(self.actions().filter(is_saved).filter_map(line))].concat()
     }
 
     pub(super) fn write_before(&self, document: &mut Document) {

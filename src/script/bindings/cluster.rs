@@ -78,10 +78,11 @@ argument!(Wanted, Options, read_spec, |Wanted { spec, capture }, folder| {
 });
 
 checked_text!(Requirement, |Requirement(need), _| {
-    if ["real-pods", "simulated"].contains(&&*need) || Version::default().satisfies(&need).is_some() {
+    if ["real-pods", "simulated", "helm"].contains(&&*need) || Version::default().satisfies(&need).is_some() {
         return Ok(());
     }
-    Err(Error::usage(format!("{need:?} is not a requirement")).suggest(&need, ["real-pods", "simulated", ">=1.31"]))
+    Err(Error::usage(format!("{need:?} is not a requirement"))
+        .suggest(&need, ["real-pods", "simulated", "helm", ">=1.31"]))
 });
 
 /// A parameter has the type of its fallback.

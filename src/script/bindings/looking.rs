@@ -3,7 +3,7 @@
 use rhai::Dynamic;
 use serde_json::{Value, json};
 
-use super::{ANY, NODE, PDB, POD, ROLLS_OUT, SERVICE, WORKLOAD};
+use super::{ANY, HPA, NODE, PDB, POD, ROLLS_OUT, SERVICE, WORKLOAD};
 use crate::{
     action::arguments::checked_text,
     base::Result,
@@ -42,6 +42,7 @@ pub fn bind(binder: &mut Binder) {
     binder.property(PDB, "disruptions_allowed", |budget| budget.budget_count("disruptionsAllowed"));
     binder.property(PDB, "current_healthy", |budget| budget.budget_count("currentHealthy"));
     binder.property(PDB, "desired_healthy", |budget| budget.budget_count("desiredHealthy"));
+    binder.property(HPA, "desired_replicas", |autoscaler| autoscaler.autoscaler_count("desiredReplicas"));
     reader!(binder, |kind| POD(kind) || WORKLOAD(kind), "logs", |handle| logs(handle, None));
     reader!(binder, |kind| POD(kind) || WORKLOAD(kind), "logs", |handle, container: String| logs(
         handle,
@@ -60,6 +61,7 @@ fn lookups(binder: &mut Binder) {
         ("job", &kind::JOB),
         ("service", &kind::SERVICE),
         ("pdb", &kind::PDB),
+        ("hpa", &kind::HPA),
         ("namespace", &kind::NAMESPACE),
     ] {
         function!(binder, function, |call, name: String| named(call, kind, &name));
@@ -186,7 +188,17 @@ fn pods(binder: &mut Binder) {
 }
 
 fn workloads(binder: &mut Binder) {
-    binder.property(WORKLOAD, "replicas", |workload| Ok(rollout::desired_replicas(&workload.object()?)));
+    binder.property(
+        |kind| WORKLOAD(kind) || HPA(kind),
+        "replicas",
+        |handle| {
+            if HPA(handle.kind()) {
+                handle.autoscaler_count("currentReplicas")
+            } else {
+                Ok(rollout::desired_replicas(&handle.object()?))
+            }
+        },
+    );
     binder.property(WORKLOAD, "ready_replicas", |workload| workload.count_pods(Object::is_serving));
     binder.property(WORKLOAD, "working_replicas", Handle::working_pods);
     binder.property(WORKLOAD, "pending_replicas", |workload| workload.count_pods(Object::is_pending));

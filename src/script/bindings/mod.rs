@@ -20,6 +20,7 @@ const NODE: Applies = |kind| *kind == kind::NODE;
 const POD: Applies = |kind| *kind == kind::POD;
 const SERVICE: Applies = |kind| *kind == kind::SERVICE;
 const PDB: Applies = |kind| *kind == kind::PDB;
+const HPA: Applies = |kind| *kind == kind::HPA;
 const WORKLOAD: Applies = Kind::is_workload;
 const ROLLS_OUT: Applies = Kind::rolls_out;
 

@@ -34,7 +34,8 @@
         web.wait_ready();
     - name: requires()
       text: |
-        Skips the scenario unless `"real-pods"`, `"simulated"` or a version bound such as `">=1.31"` holds.
+        Skips the scenario unless `"real-pods"`, `"simulated"`, `"helm"` (on the PATH) or a version bound such as
+        `">=1.31"` holds.
       example: |
         requires("simulated");
         requires(">=1.29");

@@ -53,6 +53,15 @@
         The PodDisruptionBudget of that name.
       example: |
         assert_eq(pdb("web").get(".spec.minAvailable"), 2);
+    - name: hpa()
+      gives: HorizontalPodAutoscaler
+      text: |
+        The HorizontalPodAutoscaler of that name.
+      example: |
+        let aim = #{ apiVersion: "apps/v1", kind: "Deployment", name: "web" };
+        let spec = #{ scaleTargetRef: aim, minReplicas: 3, maxReplicas: 6 };
+        apply(#{ apiVersion: "autoscaling/v2", kind: "HorizontalPodAutoscaler", metadata: #{ name: "web" }, spec: spec });
+        assert_eq(hpa("web").replicas, 3);
     - name: namespace()
       gives: Namespace
       text: |
@@ -351,7 +360,8 @@
     - name: .replicas
       gives: int
       text: |
-        The desired number of pods; for a Job, its parallelism.
+        The desired number of pods; for a Job, its parallelism. For an HPA, the replicas that its workload had when it
+        last looked.
       example: |
         assert_eq(web.replicas, 3);
     - name: .ready_replicas
@@ -442,6 +452,17 @@
       example: |
         requires("real-pods");
         assert_eq(service("web").http_get("/").status, 200);
+    - name: .desired_replicas
+      gives: int
+      text: |
+        The replicas that it last decided on.
+      example: |
+        let aim = #{ apiVersion: "apps/v1", kind: "Deployment", name: "web" };
+        let spec = #{ scaleTargetRef: aim, minReplicas: 4, maxReplicas: 6 };
+        apply(#{ apiVersion: "autoscaling/v2", kind: "HorizontalPodAutoscaler", metadata: #{ name: "web" }, spec: spec });
+        assert_eq(hpa("web").desired_replicas, 4);
+        hpa("web").delete();
+        web.patch(#{ spec: #{ replicas: 3 } });
     - name: .disruptions_allowed
       gives: int
       text: |

@@ -115,8 +115,11 @@ fn receiver(signature: &Signature) -> Option<String> {
     match &kinds(signature)[..] {
         [] => None,
         [only] if **only == crate::k8s::kind::PDB => Some("pdb".into()),
+        [only] if **only == crate::k8s::kind::HPA => Some("hpa".into()),
         [only] => Some(only.to_string()),
-        several if several.iter().all(|kind| kind.is_workload()) => Some("workload".into()),
+        several if several.iter().all(|kind| kind.is_workload() || **kind == crate::k8s::kind::HPA) => {
+            Some("workload".into())
+        }
         _ => Some("handle".into()),
     }
 }

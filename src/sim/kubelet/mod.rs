@@ -1,6 +1,8 @@
 //! One simulated kubelet: its faults and its Node.
 
+mod events;
 pub mod heartbeat;
+mod mounts;
 mod pods;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -9,15 +11,18 @@ use serde_json::json;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 use super::{
+    Fleet, Presence,
+    config::Losses,
     node::{self, Health, Machine},
     pressure,
     primitive::{Injection, Primitive},
+    storage,
 };
 use crate::{
     clock::{Busy, Punctuality},
     cluster::{Api, PatchType, Request},
     k8s::{Json, Object, kind::NODE, node::Pressure},
-    spec::behaviour::Behaviour,
+    spec::behaviour::Rule,
 };
 
 const STATUS_PERIOD: Duration = Duration::from_secs(300);
@@ -31,10 +36,12 @@ pub enum Message {
     Node(Object, bool),
     Fault(Injection, bool),
     Chronic(Primitive),
-    Behaviours(Arc<[Behaviour]>),
+    Rules(Arc<[Rule]>),
+    Losses(Losses),
 }
 
 pub struct Kubelet {
+    fleet: Fleet,
     api: Api,
     machine: Machine,
     /// The server's copy, as last seen.
@@ -43,7 +50,10 @@ pub struct Kubelet {
     /// Only a kubelet that restarts registers a deleted Node again.
     may_register: bool,
     pods: BTreeMap<String, pods::Tracked>,
-    behaviours: Arc<[Behaviour]>,
+    rules: Arc<[Rule]>,
+    losses: Losses,
+    /// What the fleet was last told.
+    presence: Presence,
     /// Two faults can have the same primitive, which then lasts until both have ended.
     faults: Vec<Primitive>,
     /// It has ended its pods for a shutdown, and is about to go off.
@@ -60,16 +70,19 @@ pub struct Kubelet {
 }
 
 impl Kubelet {
-    pub fn new(api: Api, machine: Machine, node: Object, behaviours: Arc<[Behaviour]>) -> Self {
-        let now = api.clock.now();
+    pub fn new(fleet: &Fleet, machine: Machine, node: Object) -> Self {
+        let (now, shared) = (fleet.api.clock.now(), fleet.shared.lock());
         Self {
-            api,
+            fleet: fleet.clone(),
+            api: fleet.for_kubelets.clone(),
             machine,
             node,
             registered: true,
             may_register: false,
             pods: BTreeMap::new(),
-            behaviours,
+            rules: shared.rules.clone(),
+            losses: shared.config.losses.clone(),
+            presence: Presence::default(),
             faults: vec![],
             is_shutting_down: false,
             chronic: vec![],
@@ -90,6 +103,7 @@ impl Kubelet {
         let mut busy = clock.busy();
         loop {
             let silent = self.is_silent();
+            self.tell_presence();
             if !silent && std::mem::take(&mut self.may_register) && !self.registered {
                 self.register().await;
             }
@@ -99,6 +113,7 @@ impl Kubelet {
                 let _ = heart.send((audible.map(Object::packed), clock.busy()));
             }
             let due = if silent { None } else { self.sync().await };
+            self.tell_presence();
             self.pack_pods();
             if self.is_shutting_down && !silent && self.has_ended_all_pods() {
                 self.is_shutting_down = false;
@@ -126,14 +141,22 @@ impl Kubelet {
                 (self.node, self.registered) = (node, exists)
             }
             Message::Node(..) => {}
-            Message::Behaviours(behaviours) => {
-                self.behaviours = behaviours;
+            Message::Losses(losses) => {
+                self.losses = losses;
+                self.pods.values_mut().for_each(pods::Tracked::touch);
+            }
+            Message::Rules(rules) => {
+                self.rules = rules;
                 self.pods.values_mut().for_each(pods::Tracked::touch);
             }
             Message::Fault(Injection { primitive, container: Some((pod, name)), .. }, present) => {
                 self.set_container_fault(&pod, &name, primitive, present, now);
             }
             Message::Fault(Injection { primitive, grace, .. }, true) => {
+                // Behind a partition, the kubelet has been at work without telling.
+                if !self.is_down() {
+                    self.pods.values_mut().for_each(|pod| pod.advance(now));
+                }
                 if primitive == Primitive::ShutDown && !self.faults.iter().any(|fault| fault.switches_off()) {
                     self.is_shutting_down = true;
                     self.end_pods_for_shutdown(grace, now);
@@ -149,9 +172,27 @@ impl Kubelet {
         }
     }
 
-    fn is_silent(&self) -> bool {
+    fn has_fault(&self, counts: impl Fn(Primitive) -> bool) -> bool {
         let is_still_on = |fault: &Primitive| *fault == Primitive::ShutDown && self.is_shutting_down;
-        self.faults.iter().chain(&self.chronic).any(|fault| fault.silences() && !is_still_on(fault))
+        self.faults.iter().chain(&self.chronic).any(|fault| counts(*fault) && !is_still_on(fault))
+    }
+
+    fn is_silent(&self) -> bool {
+        self.has_fault(Primitive::silences)
+    }
+
+    /// Whether the kubelet itself is not running.
+    fn is_down(&self) -> bool {
+        self.has_fault(|fault| fault == Primitive::StopKubelet || fault.switches_off())
+    }
+
+    fn tell_presence(&mut self) {
+        let is_cut_off = self.has_fault(|fault| fault == Primitive::Partition || fault.switches_off());
+        let presence = Presence { is_silent: self.is_silent(), is_cut_off, hung_pods: self.hung_pods() };
+        if presence != self.presence {
+            self.fleet.shared.lock().presence.insert(self.machine.spec.name.clone(), presence.clone());
+            self.presence = presence;
+        }
     }
 
     fn recover_from(&mut self, fault: Primitive, now: Duration) {
@@ -165,7 +206,8 @@ impl Kubelet {
         if fault == Primitive::StopKubelet || fault.switches_off() {
             self.may_register = true;
             self.lingering.clear();
-            self.pods.values_mut().for_each(|pod| pod.restart(fault.switches_off(), now));
+            let forgets_readiness = self.machine.version.minor < 35;
+            self.pods.values_mut().for_each(|pod| pod.restart(fault.switches_off(), forgets_readiness, now));
         }
         self.pods.values_mut().for_each(pods::Tracked::touch);
     }
@@ -189,11 +231,12 @@ impl Kubelet {
         let node_due = self.sync_node(&health, now).await;
         let pressure = self.pressures_now().next();
         if let Some(pressure) = pressure.filter(|_| now >= self.next_eviction) {
-            self.evict_one(pressure, now);
-            self.next_eviction = now + pressure::ROUND;
+            self.next_eviction =
+                self.evict_one(pressure, now).map_or(now + pressure::ROUND, |ended| ended + pressure::CLEANUP);
         }
         let pods_due = self.sync_pods(&health, now).await;
-        [node_due, pods_due, pressure.map(|_| self.next_eviction), self.lingering.values().min().copied()]
+        let volumes_due = self.sync_volumes(now).await;
+        [node_due, pods_due, volumes_due, pressure.map(|_| self.next_eviction), self.lingering.values().min().copied()]
             .into_iter()
             .flatten()
             .min()
@@ -203,6 +246,24 @@ impl Kubelet {
         if let Ok(reply) = self.api.send(&Request::create(&NODE, "", &self.machine.registration(&self.api.clock))).await
         {
             (self.node, self.registered) = (Object::new(reply.body), true);
+            storage::register_node(&self.fleet, self.node.name());
+        }
+    }
+
+    /// The attach/detach controller leaves a volume on the node for as long as this list has it.
+    async fn sync_volumes(&mut self, now: Duration) -> Option<Duration> {
+        let in_use = self.volumes_in_use();
+        let listed = self.node["status"]["volumesInUse"].items().iter().map(Json::text);
+        if !self.registered || listed.eq(in_use.iter().map(|name| name.as_str())) {
+            return None;
+        }
+        let patch = json!({ "status": { "volumesInUse": in_use } });
+        match self.api.send(&Request::patch_status(&NODE.target(&self.node), PatchType::Merge, &patch)).await {
+            Ok(reply) => {
+                self.node = Object::new(reply.body);
+                Some(now)
+            }
+            Err(_) => Some(now + RETRY_DELAY),
         }
     }
 

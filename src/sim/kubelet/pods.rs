@@ -4,16 +4,24 @@ use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::json;
 
-use super::{Kubelet, RETRY_DELAY};
+use super::{
+    Kubelet, RETRY_DELAY,
+    events::{self, Event},
+    mounts::{Mounts, Progress},
+};
 use crate::{
-    cluster::{Api, ApiError, PatchType, Request},
-    k8s::{
-        Json, Object,
-        kind::{EVENT, POD},
-        node::Pressure,
-    },
+    cluster::{ApiError, PatchType, Request},
+    k8s::{Json, Object, kind::POD, node::Pressure, pod},
     sim::{
-        admission, container::KILLED, node::Health, pod::PodRun, pressure, primitive::Primitive, stamp, status::Report,
+        admission,
+        container::Note,
+        node::Health,
+        pod::{Failure, PodRun},
+        preemption, pressure,
+        primitive::Primitive,
+        process::KILLED,
+        resize,
+        status::Report,
     },
     spec::capture,
 };
@@ -27,6 +35,11 @@ pub struct Tracked {
     /// `None` until the kubelet has taken the pod on.
     run: Option<PodRun>,
     needs_admission: bool,
+    mounts: Mounts,
+    is_mounted: bool,
+    /// It waits for room or for a volume, which any news may bring.
+    is_waiting: bool,
+    events: Vec<Event>,
     /// What we last sent, and what the server made of it, as JSON.
     reported: (String, String),
     finished: Option<Duration>,
@@ -39,21 +52,38 @@ impl Tracked {
         self.due = Some(Duration::ZERO);
     }
 
+    pub fn advance(&mut self, now: Duration) {
+        if let Some(run) = &mut self.run {
+            run.advance(now);
+        }
+    }
+
     /// A kubelet that starts admits its pods afresh.
-    pub fn restart(&mut self, rebooted: bool, now: Duration) {
+    pub fn restart(&mut self, rebooted: bool, forgets_readiness: bool, now: Duration) {
         self.needs_admission = true;
-        if let Some(run) = self.run.as_mut().filter(|_| rebooted) {
-            run.reboot(now);
+        self.is_mounted &= !rebooted;
+        match &mut self.run {
+            Some(run) if rebooted => run.reboot(now),
+            Some(run) => run.restart_kubelet(now, forgets_readiness),
+            None => {}
         }
     }
 
     fn is_active(&self) -> bool {
         self.run.as_ref().is_some_and(|run| !run.is_finished())
     }
-}
 
-fn grace_period(pod: &Object) -> Duration {
-    Duration::from_secs(pod["spec"]["terminationGracePeriodSeconds"].int().unsigned_abs())
+    fn is_stopping(&self) -> bool {
+        self.run.as_ref().is_some_and(PodRun::is_stopping)
+    }
+
+    fn fail(&mut self, failure: Failure, grace: Duration, now: Duration) {
+        if let Some(run) = &mut self.run {
+            run.advance(now);
+            run.fail(failure, now, grace);
+        }
+        self.touch();
+    }
 }
 
 impl Kubelet {
@@ -62,14 +92,23 @@ impl Kubelet {
             self.pods.remove(pod.uid());
             return;
         }
-        let tracked = self.pods.entry(pod.uid().into()).or_insert_with(|| Tracked {
-            pod: pod.clone(),
-            run: None,
+        let tracked = self.pods.entry(pod.uid().into()).or_insert_with(|| {
             // A captured pod was admitted long ago, perhaps to a node that has changed since.
-            needs_admission: capture::state(&pod).is_none(),
-            reported: Default::default(),
-            finished: None,
-            due: Some(Duration::ZERO),
+            let is_captured = capture::state(&pod).is_some();
+            let (run, mounts, is_waiting, events, reported, finished) = Default::default();
+            let (needs_admission, is_mounted, due) = (!is_captured, is_captured, Some(Duration::ZERO));
+            Tracked {
+                pod: pod.clone(),
+                run,
+                needs_admission,
+                mounts,
+                is_mounted,
+                is_waiting,
+                events,
+                reported,
+                finished,
+                due,
+            }
         });
         // Ignore stale watch events: the responses to our own writes can be newer.
         if pod.version() > tracked.pod.version() {
@@ -78,27 +117,21 @@ impl Kubelet {
         }
     }
 
-    pub(super) fn evict_one(&mut self, pressure: Pressure, now: Duration) {
-        let active = self.pods.values().filter(|tracked| tracked.is_active()).map(|tracked| &tracked.pod);
-        let Some((uid, failure)) =
-            pressure::victim(active, pressure).map(|(pod, failure)| (pod.uid().to_owned(), failure))
-        else {
-            return;
-        };
-        if let Some(Tracked { run: Some(run), due, .. }) = self.pods.get_mut(&uid) {
-            run.fail(failure, now);
-            run.evicted = true;
-            *due = Some(now);
-        }
+    /// Returns when the pod that it evicts has ended, if there is one.
+    pub(super) fn evict_one(&mut self, pressure: Pressure, now: Duration) -> Option<Duration> {
+        let running = self.pods.values().filter(|tracked| tracked.is_active() && !tracked.is_stopping());
+        let (pod, failure) = pressure::victim(running.map(|tracked| &tracked.pod), pressure)?;
+        let uid = pod.uid().to_owned();
+        let tracked = self.pods.get_mut(&uid)?;
+        tracked.fail(failure, pressure::GRACE, now);
+        let ends =
+            tracked.run.iter().flat_map(|run| &run.containers).filter_map(|container| container.process()?.end());
+        Some(ends.map(|(at, _)| at).max().unwrap_or(now))
     }
 
     pub(super) fn end_pods_for_shutdown(&mut self, grace: Duration, now: Duration) {
-        for tracked in self.pods.values_mut() {
-            if let Some(run) = &mut tracked.run {
-                run.shut_down(now, grace.min(grace_period(&tracked.pod)));
-            }
-            tracked.touch();
-        }
+        let failure = Failure::disruption("Terminated", "Pod was terminated in response to imminent node shutdown.");
+        self.pods.values_mut().for_each(|tracked| tracked.fail(failure.clone(), grace, now));
     }
 
     /// Whether each pod has ended, and the server has been told.
@@ -114,19 +147,39 @@ impl Kubelet {
         present: bool,
         now: Duration,
     ) {
-        let Some(Tracked { run: Some(run), pod, due, .. }) = self.pods.get_mut(pod) else { return };
-        run.advance(now, false);
+        let is_running = !self.is_down();
+        let Some(Tracked { run: Some(run), due, .. }) = self.pods.get_mut(pod) else { return };
+        if is_running {
+            run.advance(now);
+        }
         let may_restart = !run.is_stopping();
         let Some(container) = run.containers.iter_mut().find(|container| container.spec["name"] == name) else {
             return;
         };
-        match (fault, present) {
-            (Primitive::KillContainer, true) => container.exit(now, KILLED, may_restart),
-            (Primitive::HangContainer, true) => container.hang(now, grace_period(pod)),
-            (Primitive::HangContainer, false) => container.end_hang(now),
+        match (fault, present, container.process_mut()) {
+            (Primitive::KillContainer, true, _) => container.exit(now, KILLED, may_restart),
+            (Primitive::HangContainer, true, Some(process)) => process.hang(now),
+            (Primitive::HangContainer, false, Some(process)) => process.end_hang(now),
             _ => {}
         }
         *due = Some(now);
+    }
+
+    /// The UIDs of the pods with a hung container.
+    pub(super) fn hung_pods(&self) -> Vec<String> {
+        let hangs = |run: &PodRun| {
+            run.containers.iter().any(|container| container.process().is_some_and(|process| process.is_hung()))
+        };
+        self.pods
+            .iter()
+            .filter(|(_, tracked)| tracked.run.as_ref().is_some_and(hangs))
+            .map(|(uid, _)| uid.clone())
+            .collect()
+    }
+
+    pub(super) fn volumes_in_use(&self) -> BTreeSet<&String> {
+        let active = self.pods.values().filter(|tracked| tracked.is_active());
+        active.flat_map(|tracked| tracked.mounts.attachable.iter().flatten()).collect()
     }
 
     pub(super) fn pack_pods(&mut self) {
@@ -135,17 +188,19 @@ impl Kubelet {
 
     /// Returns when a pod next needs attention.
     pub(super) async fn sync_pods(&mut self, health: &Health, now: Duration) -> Option<Duration> {
-        let due = self.pods.values().filter(|tracked| tracked.due.is_some_and(|due| due <= now));
-        // In the order of their binding, which decides who gets the last of a resource.
-        let due: BTreeSet<(u64, String)> =
-            due.map(|tracked| (tracked.pod.version(), tracked.pod.uid().into())).collect();
-        for (_, uid) in due {
+        let due = self.pods.values().filter(|tracked| tracked.is_waiting || tracked.due.is_some_and(|due| due <= now));
+        // Those that wait come last, to see what the others have freed. Otherwise in the order of their binding, which
+        // decides who gets the last of a resource.
+        let due: BTreeSet<(bool, u64, String)> =
+            due.map(|tracked| (tracked.is_waiting, tracked.pod.version(), tracked.pod.uid().into())).collect();
+        for (.., uid) in due {
             let Some(mut tracked) = self.pods.remove(&uid) else { continue };
-            self.play(&mut tracked, health, now);
+            tracked.mounts.look_up(&self.fleet, &self.api, &tracked.pod).await;
+            let retry = self.play(&mut tracked, health, now);
             // Pack before awaiting, to save memory while many kubelets queue for the API server.
             self.pack_pods();
             tracked.due = match self.report(&mut tracked, now).await {
-                Ok(due) => due,
+                Ok(due) => due.into_iter().chain(retry).min(),
                 // The watch is about to bring the newer copy, or the deletion.
                 Err(error) if matches!(error.code(), Some(404 | 409)) => None,
                 Err(_) => Some(now + RETRY_DELAY),
@@ -155,28 +210,72 @@ impl Kubelet {
         self.pods.values().filter_map(|tracked| tracked.due).min()
     }
 
-    /// Brings the pod's own state up to `now`.
-    fn play(&self, tracked: &mut Tracked, health: &Health, now: Duration) {
+    /// The admitted pods that `counts`, with the resources that they really have.
+    fn neighbours(&self, counts: impl Fn(&Tracked) -> bool) -> Vec<Object> {
+        let admitted = self.pods.values().filter(|other| other.is_active() && !other.needs_admission && counts(other));
+        admitted.filter_map(|other| Some(resize::allocated(other.run.as_ref()?, &other.pod))).collect()
+    }
+
+    /// Admits or rejects the pod. Returns false while it waits for the pods that it preempts.
+    fn admit(&mut self, run: &mut PodRun, pod: &Object, health: &Health, now: Duration) -> bool {
+        let pod = &resize::allocated(run, pod);
+        let Some(failure) = admission::refusal(pod, &self.node, &self.neighbours(|_| true), health) else {
+            return true;
+        };
+        let lacks_only_room =
+            failure.reason.starts_with("OutOf") && admission::refusal(pod, &self.node, &[], health).is_none();
+        let victims = (pod::is_critical(pod) && lacks_only_room)
+            .then(|| preemption::victims(pod, &self.node, &self.neighbours(|other| !other.is_stopping())));
+        let Some(victims) = victims.flatten() else {
+            run.fail(failure, now, pressure::GRACE);
+            return true;
+        };
+        let failure = Failure::disruption("Preempting", "Preempted in order to admit critical pod");
+        for victim in victims {
+            if let Some(tracked) = self.pods.get_mut(victim.uid()) {
+                tracked.fail(failure.clone(), Duration::MAX, now);
+            }
+        }
+        false
+    }
+
+    /// Brings the pod's own state up to `now`. Returns when to try its volumes again, if that is known.
+    fn play(&mut self, tracked: &mut Tracked, health: &Health, now: Duration) -> Option<Duration> {
         let pod = &tracked.pod;
         let run = tracked.run.get_or_insert_with(|| PodRun::new(pod, now));
         let on_host_network = pod["spec"]["hostNetwork"].is_true();
-        let neighbours = || self.pods.values().filter(|other| other.is_active() && !other.needs_admission);
-        run.advance(now, false);
+        run.advance(now);
         if pod.is_terminating() || pod.is_finished() {
             run.stop(now, Duration::from_secs(pod["metadata"]["deletionGracePeriodSeconds"].int().unsigned_abs()));
         }
-        if std::mem::take(&mut tracked.needs_admission) && !run.is_stopping() {
-            let neighbours: Vec<&Object> = neighbours().map(|other| &other.pod).collect();
-            if let Some(failure) = admission::refusal(pod, &self.node, &neighbours, health) {
-                run.fail(failure, now);
+        tracked.needs_admission = tracked.needs_admission && !run.is_stopping() && !self.admit(run, pod, health, now);
+        tracked.is_waiting = tracked.needs_admission;
+        let mut retry = None;
+        if !run.is_stopping() && !tracked.needs_admission {
+            resize::follow(run, pod, &self.node, || self.neighbours(|_| true), now);
+            tracked.is_waiting = matches!(run.pending_resize, Some(("Deferred", _)));
+            if !tracked.is_mounted {
+                match tracked.mounts.progress(pod, &self.node, &self.losses, &mut tracked.events, now) {
+                    Progress::Mounted => tracked.is_mounted = true,
+                    Progress::Waits => tracked.is_waiting = true,
+                    Progress::Until(time) => retry = Some(time),
+                }
             }
+            run.may_start |= tracked.is_mounted && (!health.not_ready || on_host_network);
         }
-        run.follow(pod, &self.behaviours, now);
-        run.advance(now, !health.not_ready || on_host_network || run.has_sandbox());
+        run.follow(pod, &self.rules, &self.losses, now);
+        run.advance(now);
         if run.address.is_none() && run.has_sandbox() {
             let taken = self.pods.values().filter_map(|other| other.run.as_ref()?.address.as_deref()).collect();
             run.address = Some(if on_host_network { self.machine.address() } else { self.machine.pod_address(&taken) });
         }
+        for note in run.containers.iter_mut().flat_map(|container| std::mem::take(&mut container.notes)) {
+            match note {
+                Note::Assumption(text) => self.fleet.assume_for_pod(pod, None, text),
+                Note::Event(severity, reason, message) => tracked.events.push((severity, reason.into(), message)),
+            }
+        }
+        retry
     }
 
     /// Tells the server what differs from its copy. Returns when to look again.
@@ -194,9 +293,10 @@ impl Kubelet {
                 Object::new(self.api.send(&Request::patch_status(&target, PatchType::Merge, &patch)).await?.body);
             tracked.reported = (texts.0, tracked.pod["status"].to_string());
             if !run.predates(&pod) {
-                record_events(&self.api, &pod, &tracked.pod).await;
+                tracked.events.extend(events::between(&pod, &tracked.pod));
             }
         }
+        events::record(&self.api, &pod, std::mem::take(&mut tracked.events)).await;
         if !(pod.is_terminating() && run.is_finished()) {
             return Ok(run.next_change(now));
         }
@@ -209,54 +309,5 @@ impl Kubelet {
             self.api.send(&Request::delete(&target, pod.uid(), Some(0))).await?;
         }
         Ok(None)
-    }
-}
-
-/// The events that a kubelet records for the step from one status to the next.
-fn events_between(before: &Object, after: &Object) -> Vec<(&'static str, String, String)> {
-    let mut events = vec![];
-    if let Some(reason) = after["status"]["reason"].as_str().filter(|reason| before["status"]["reason"] != *reason) {
-        events.push((
-            "Warning",
-            reason.into(),
-            after["status"]["message"].text().trim_start_matches("Pod was rejected: ").into(),
-        ));
-    }
-    for list in ["initContainerStatuses", "containerStatuses"] {
-        for (index, container) in after["status"][list].items().iter().enumerate() {
-            let (name, state, old) =
-                (container["name"].text(), &container["state"], &before["status"][list][index]["state"]);
-            let message = state["waiting"]["message"].text().to_owned();
-            events.push(match state["waiting"]["reason"].text() {
-                _ if state == old => continue,
-                "ErrImagePull" => ("Warning", "Failed".into(), message),
-                "ErrImageNeverPull" => ("Warning", "ErrImageNeverPull".into(), message),
-                "ImagePullBackOff" => ("Normal", "BackOff".into(), message),
-                "CrashLoopBackOff" => {
-                    ("Warning", "BackOff".into(), format!("Back-off restarting failed container {name}"))
-                }
-                _ if state["running"].is_object() => ("Normal", "Started".into(), format!("Started container {name}")),
-                _ if old["running"].is_object() && after.is_terminating() => {
-                    ("Normal", "Killing".into(), format!("Stopping container {name}"))
-                }
-                _ => continue,
-            });
-        }
-    }
-    events
-}
-
-async fn record_events(api: &Api, before: &Object, pod: &Object) {
-    for (severity, reason, message) in events_between(before, pod) {
-        let now = stamp(&api.clock, api.clock.now());
-        let event = json!({
-            "metadata": { "generateName": "kubelet-" },
-            "involvedObject": { "apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace(), "name": pod.name(), "uid": pod.uid() },
-            "source": { "component": "kubelet", "host": pod.node_name() },
-            "type": severity, "reason": reason, "message": message,
-            "firstTimestamp": now, "lastTimestamp": now, "count": 1,
-        });
-        // Events are best effort for a real kubelet too; a terminating namespace refuses them.
-        let _ = api.send(&Request::create(&EVENT, pod.namespace(), &event)).await;
     }
 }

@@ -83,3 +83,28 @@ fn text_with_a_nul_in_it_does_not_run() {
     Run::from(shell.unwrap()).exits(0).says("$(touch ran)");
     assert!(!project.path("ran").exists());
 }
+
+#[test]
+#[ignore = "needs helm on the PATH"]
+fn helm_upgrades_are_rolled_back_by_helm_to_the_revision_before_the_first() {
+    let upgrade = |size| format!(r#"helm("chart", #{{ release: "shop", set: #{{ size: {size} }} }})"#);
+    let [first, second, third] = [1, 2, 3].map(upgrade);
+    let project =
+        Project::with(&format!(r#"{first}; step("Grow", || {second}); step("Again", || {third}); assert(true);"#));
+    project.write("chart/Chart.yaml", "apiVersion: v2\nname: chart\nversion: 0.1.0\n");
+    let template =
+        "{ apiVersion: v1, kind: ConfigMap, metadata: { name: shop }, data: { size: '{{ .Values.size }}' } }";
+    project.write("chart/templates/map.yaml", template);
+    let page = page(&project);
+    assert_eq!(
+        (roll_back(&page).matches("helm rollback shop").count(), roll_back(&page).contains("uninstall")),
+        (1, false)
+    );
+
+    let commands: Vec<&str> =
+        page.lines().filter(|line| line.starts_with("helm ") && !line.contains("uninstall")).collect();
+    let size = r#"kubectl -n "$NAMESPACE" get configmap shop -o jsonpath='size {.data.size}'"#;
+    project.write("follow.sh", format!("set -e; NAMESPACE=default BACKUP=.\n{}\n{size}", commands.join("\n")));
+    project.write("drill.rhai", r#"let said = exec(["sh", "follow.sh"]).stdout; assert_contains(said, "REVISION: 3"); assert_contains(said, "size 1");"#);
+    project.run(&[]).exits(0);
+}

@@ -15,6 +15,7 @@ use crate::{
         secrets::without_secrets,
     },
     k8s::{Json, Target, kind::NODE},
+    spec::behaviour::Rule,
 };
 
 /// The object to print. A Secret's values are left for the reader to fill in.
@@ -158,8 +159,11 @@ impl Recorder<'_> {
             Err(_) => Some(""),
         };
         let entry = match (&change.operation, self.recording.group) {
-            (Operation::Simulate(rule), _) => {
-                return self.add(Act::Assume(format!("containers of {} end up as {}", rule.image, rule.fate)));
+            (Operation::Simulate(Rule::Behaviour(told)), _) => {
+                return self.add(Act::Assume(format!("containers of {} end up as {}", told.subject(), told.program)));
+            }
+            (Operation::Simulate(Rule::Load(load)), _) => {
+                return self.add(Act::Assume(format!("there is a load of {load}")));
             }
             (_, Some(_)) if refusal.is_some() => return,
             (_, Some(entry)) => {

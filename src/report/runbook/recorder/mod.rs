@@ -3,6 +3,7 @@
 mod actions;
 mod checks;
 mod criterion;
+mod helm;
 mod inspections;
 mod origin;
 mod picks;
@@ -86,7 +87,11 @@ impl Recording {
         let installs = |index: usize, action: &Instruction| action.target.is_none() && first_wait == Some(index + 1);
         let stages = |(index, action): &(usize, &Instruction)| {
             installs(*index, action)
-                || (action.creates && action.target.as_ref().is_some_and(|target| target.kind.is_workload()))
+                || (action.creates
+                    && action
+                        .target
+                        .as_ref()
+                        .is_some_and(|target| target.kind.is_workload() || target.kind == helm::RELEASE))
         };
         let staged = self.actions().find(stages).map_or(0, |(index, _)| index + 1);
         let mut later =
@@ -109,6 +114,7 @@ impl Recorder<'_> {
         match activity {
             Activity::Changed { change, result, position } => self.changed(change, result, position),
             Activity::GroupStarted { target, reach, wording } => self.group_started(target, reach, wording),
+            Activity::HelmStarted(call) => self.helm_started(call),
             Activity::GroupEnded { has_succeeded } => self.group_ended(has_succeeded),
             Activity::FaultEnded(fault) => self.fault_ended(fault),
             Activity::Checked(timing, evidence) => self.verified(timing, evidence()),

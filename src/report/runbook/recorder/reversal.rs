@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeSet, HashMap, HashSet},
 };
 
-use super::{Recorder, actions::cure};
+use super::{Recorder, actions::cure, helm::Revision};
 use crate::{
     base::text::shell_line,
     change::{Change, Journal, Operation, Undo, fault::Fault},
@@ -22,6 +22,8 @@ pub(super) struct PendingUndo {
     settled_by: Option<usize>,
     /// For a fault: the `settled_by` entry deleted the Node object, but did not repair the machine.
     is_node_gone: bool,
+    /// For a call of `helm()`, which stands for all its changes. `serial` is that of the last.
+    revision: Option<Revision>,
 }
 
 impl PendingUndo {
@@ -38,6 +40,12 @@ impl PendingUndo {
 
     fn edits(&self) -> &[FieldEdit] {
         if let Undo::Restore { edits, .. } = &self.undo { edits } else { &[] }
+    }
+
+    /// Whether `later` is a Helm revision that was made on top of this one.
+    fn is_under(&self, later: &Self) -> bool {
+        let is_open = self.entry < later.entry && self.settled_by.is_none_or(|by| by > later.entry);
+        is_open && self.revision.as_ref().zip(later.revision.as_ref()).is_some_and(|(a, b)| a.release == b.release)
     }
 
     fn only(&self, wanted: Vec<FieldEdit>) -> Undo {
@@ -119,8 +127,26 @@ impl Recorder<'_> {
         }
     }
 
+    pub(super) fn note_revision(&mut self, entry: usize, revision: Revision) {
+        let (serial, undo) = (self.session.journal().position(), Undo::Impossible);
+        self.recording.undos.push(PendingUndo {
+            entry,
+            serial,
+            undo,
+            settled_by: None,
+            is_node_gone: false,
+            revision: Some(revision),
+        });
+    }
+
     /// `recorded` is what `change`, a part of `entry`, added to the journal.
     pub(super) fn note_undos(&mut self, entry: usize, change: &Change, mut recorded: Vec<(u64, Undo)>) {
+        if let Some(pending) =
+            self.recording.undos.last_mut().filter(|last| last.entry == entry && last.revision.is_some())
+        {
+            pending.serial = recorded.last().map_or(pending.serial, |(serial, _)| *serial);
+            return;
+        }
         // Changes made by hand do not carry kubedrill's stamp, so there is none to undo.
         for (_, undo) in &mut recorded {
             if let Undo::Restore { edits, .. } = undo {
@@ -148,12 +174,14 @@ impl Recorder<'_> {
         }
         let possible =
             recorded.into_iter().filter(|(_, undo)| !matches!(undo, Undo::Impossible) && change.is_reversible());
-        let pending = |(serial, undo)| PendingUndo { entry, serial, undo, settled_by: None, is_node_gone: false };
+        let pending =
+            |(serial, undo)| PendingUndo { entry, serial, undo, settled_by: None, is_node_gone: false, revision: None };
         self.recording.undos.extend(possible.map(pending));
     }
 
     fn means_of(&self, pending: &PendingUndo, undo: &Undo, is_setup: bool) -> Vec<Means> {
         match undo {
+            _ if let Some(revision) = &pending.revision => vec![self.helm_rollback(revision, is_setup)],
             _ if let Some(fault) = pending.fault().filter(|_| pending.is_node_gone) => {
                 let text = format!("only if {{node}} has not been deleted yet, undo its {}", fault.kind.noun);
                 vec![Means::ByHand(fault.instruction(&text))]
@@ -184,6 +212,10 @@ impl Recorder<'_> {
         let mut reversals = vec![];
         for (undos, is_setup) in [(drill, false), (setup, true)] {
             for (pending, undo, done_by) in steps(&undos) {
+                // Going back to before the first revision undoes the later ones too.
+                if undos.iter().any(|earlier| earlier.is_under(pending)) {
+                    continue;
+                }
                 let reversal = |means| (pending, RollbackStep { entry: pending.entry, means, is_setup, done_by });
                 reversals.extend(self.means_of(pending, &undo, is_setup).into_iter().map(reversal));
             }
@@ -200,7 +232,13 @@ impl Recorder<'_> {
             self.undoing(undos.iter().filter(|pending| is_undone(pending)), self.recording.fixture())
         {
             if reversal.done_by.is_none() {
-                let action = Instruction::new("roll back".into(), reversal.means);
+                // A rollback to between two Helm revisions has no revision number that holds on another cluster.
+                let stays = |earlier: &&PendingUndo| {
+                    earlier.is_under(pending) && !self.recording.is_setup(earlier.entry, self.recording.fixture())
+                };
+                let earlier = undos.iter().rfind(stays).and_then(|earlier| earlier.revision.as_ref());
+                let means = earlier.map_or(reversal.means, |revision| Means::Command(revision.command.clone()));
+                let action = Instruction::new("roll back".into(), means);
                 self.perform(Instruction { target: pending.target().cloned(), is_setup: reversal.is_setup, ..action });
             }
         }

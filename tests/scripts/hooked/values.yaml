@@ -1,0 +1,2 @@
+extras: true
+migration: app:1
