@@ -168,7 +168,10 @@ impl Input {
             |manifest: &Manifest| (manifest.kind().into(), namespace_of(manifest).into(), name_of(manifest).into());
         self.written = self.manifests.iter().map(key).zip(0..).collect();
         // If any manifest names `default`, put those without a namespace there too, as kubectl would.
-        let joins_default = self.manifests.iter().any(|manifest| namespace_of(manifest) == "default");
+        let calls_default = |webhook: &Value| webhook["clientConfig"]["service"]["namespace"] == "default";
+        let joins_default = (self.manifests.iter()).any(|manifest| {
+            namespace_of(manifest) == "default" || manifest.object["webhooks"].items().iter().any(calls_default)
+        });
         let mut gated = vec![];
         for manifest in &mut self.manifests {
             let (kind, name) = (manifest.kind().to_owned(), name_of(manifest).to_owned());

@@ -15,6 +15,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
+
 use findings::Observations;
 use plan::Plan;
 
@@ -97,9 +99,10 @@ impl Auditor<'_> {
     pub fn run(&self) -> (Audit, Vec<Error>) {
         let (started, mut notes, mut errors) = (Instant::now(), Notes::default(), vec![]);
         notes.audit.remarks.clone_from(&self.input.remarks);
+        let assumed = Arc::new(Mutex::default());
         // A cluster is reused until it cannot be made healthy again. Each runs at least one fault, so this ends.
         while errors.is_empty() && !notes.audit.is_complete {
-            let settings = self.settings(notes.audit.cluster_time);
+            let settings = self.settings(notes.audit.cluster_time, Arc::clone(&assumed));
             let outcome = suite::on_own_thread(|| {
                 Drill::run(settings, None, |drill| {
                     drill
@@ -117,6 +120,7 @@ impl Auditor<'_> {
             *error = error.clone().context("the audit could not go on").into_kind(ErrorKind::Cluster);
         }
         let Notes { mut audit, plan, observations } = notes;
+        audit.assumptions = std::mem::take(&mut assumed.lock());
         for (name, stages) in &mut audit.workloads {
             stages.extend(Stage::ALL.into_iter().filter(|stage| plan.has_reached(*stage, name)));
         }
@@ -139,7 +143,8 @@ impl Auditor<'_> {
         (audit, errors)
     }
 
-    fn settings(&self, earlier: Duration) -> Settings {
+    /// `assumed` holds what the earlier clusters have said, which the next would say again.
+    fn settings(&self, earlier: Duration, assumed: Arc<Mutex<BTreeSet<(String, String)>>>) -> Settings {
         let sink = self.sink.clone();
         Settings {
             launcher: self.launcher.clone(),
@@ -151,7 +156,11 @@ impl Auditor<'_> {
             stop: self.stop.clone(),
             timeout: Some(NO_TIMEOUT),
             sink: Arc::new(move |at, event| {
-                if matches!(event, Event::Progress { .. } | Event::Warning { .. } | Event::Assumption { .. }) {
+                let is_news = match event {
+                    Event::Assumption { object, text } => assumed.lock().insert((object.clone(), text.clone())),
+                    _ => matches!(event, Event::Progress { .. } | Event::Warning { .. }),
+                };
+                if is_news {
                     sink(earlier + at, event);
                 }
             }),

@@ -15,7 +15,7 @@ use crate::{
     k8s::{
         Json, Object, Target,
         fields::{self, FieldEdit},
-        kind::{NODE, POD},
+        kind::{CRD, NAMESPACE, NODE, POD, PV, PVC},
         metadata::STAMP_LABEL,
         revert::Reverted,
         taint::Taint,
@@ -174,7 +174,10 @@ impl Executor<'_> {
         })?;
         self.note(|trail| trail.note_created(target, &copy));
         self.journal.lock().note_successor(subject, &copy);
-        Ok(Effect { trace: Some(Trace::of(target, &copy)), ..Effect::default() })
+        let held_data = [&PVC, &PV, &NAMESPACE, &CRD].contains(&&target.kind);
+        let warnings =
+            held_data.then(|| format!("{target} is made again, but what it held is lost")).into_iter().collect();
+        Ok(Effect { trace: Some(Trace::of(target, &copy)), warnings, ..Effect::default() })
     }
 
     fn moot(&self, target: &Target) -> Effect {

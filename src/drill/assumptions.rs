@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use parking_lot::Mutex;
+use serde_json::Value;
 
 use super::{Drill, session::Session};
 use crate::{
@@ -12,6 +13,7 @@ use crate::{
         kind::{CRON_JOB, HPA, POD},
     },
     sim::Fleet,
+    spec::behaviour::Rule,
 };
 
 #[derive(Default)]
@@ -20,8 +22,6 @@ pub struct State {
     examined: HashSet<String>,
     /// One pod of each of those, with its workload. Keyed by that workload and the pod for a stable order.
     samples: BTreeMap<(String, String), Object>,
-    /// The workloads that have had a load, each with a resource of it.
-    loads: HashSet<(Target, String)>,
     /// The HPAs that the script has applied, by name.
     autoscalers: BTreeMap<String, Object>,
     told: HashSet<(String, String)>,
@@ -44,6 +44,29 @@ fn workload_name(session: &Session, pod: &Object) -> Option<String> {
         None => POD.target(pod),
     };
     session.scope.covers(&view, pod).then(|| target.relative_to(&session.namespace))
+}
+
+/// What an HPA asks for and does not get.
+fn unmet_metrics(autoscaler: &Object, rules: &[Rule]) -> Vec<String> {
+    let aim = &autoscaler["spec"]["scaleTargetRef"];
+    let is_its = |workload: &Target| {
+        aim["kind"] == *workload.kind.name
+            && aim["name"] == *workload.name
+            && workload.namespace == autoscaler.namespace()
+    };
+    let loads = rules.iter().filter_map(|rule| if let Rule::Load(load) = rule { Some(load) } else { None });
+    let loaded: Vec<&String> = loads.filter(|load| is_its(&load.workload)).flat_map(|load| load.usage.keys()).collect();
+    let unmet =
+        |metric: &Value| match metric["resource"]["name"].as_str().or(metric["containerResource"]["name"].as_str()) {
+            None => Some(format!("nothing serves its {} metric, so it cannot scale down", metric["type"].text())),
+            Some(_) if loaded.is_empty() => {
+                Some("while its workload has no load(), it gets no metrics and only keeps to its bounds".into())
+            }
+            Some(name) => {
+                (!loaded.iter().any(|given| *given == name)).then(|| format!("its pods are taken to use no {name}"))
+            }
+        };
+    autoscaler["spec"]["metrics"].items().iter().filter_map(unmet).collect()
 }
 
 impl Assumptions<'_> {
@@ -78,35 +101,6 @@ impl Assumptions<'_> {
         }
     }
 
-    pub fn note_load<'r>(&self, workload: &Target, resources: impl Iterator<Item = &'r String>) {
-        self.state.lock().loads.extend(resources.map(|resource| (workload.clone(), resource.clone())));
-    }
-
-    /// What an HPA asks for and never got.
-    fn unmet_metrics(&self, autoscaler: &Object) -> Vec<String> {
-        let (state, aim) = (self.state.lock(), &autoscaler["spec"]["scaleTargetRef"]);
-        let is_its = |workload: &Target| {
-            aim["kind"] == *workload.kind.name
-                && aim["name"] == *workload.name
-                && workload.namespace == autoscaler.namespace()
-        };
-        let loaded: Vec<&String> =
-            state.loads.iter().filter(|(workload, _)| is_its(workload)).map(|(_, name)| name).collect();
-        let unmet = |metric: &serde_json::Value| match metric["resource"]["name"]
-            .as_str()
-            .or(metric["containerResource"]["name"].as_str())
-        {
-            None => Some(format!("nothing serves its {} metric, so it cannot scale down", metric["type"].text())),
-            Some(_) if loaded.is_empty() => {
-                Some("it got no metrics, and only kept to its bounds; load() gives its workload some".into())
-            }
-            Some(name) => {
-                (!loaded.iter().any(|given| *given == name)).then(|| format!("its pods are taken to use no {name}"))
-            }
-        };
-        autoscaler["spec"]["metrics"].items().iter().filter_map(unmet).collect()
-    }
-
     pub fn assume(&self, object: String, text: String) {
         if self.state.lock().told.insert((object.clone(), text.clone())) {
             self.drill.emit(Event::Assumption { object, text });
@@ -132,7 +126,7 @@ impl Assumptions<'_> {
         fleet.webhook_assumptions().into_iter().for_each(|(object, text)| self.assume(object.to_string(), text));
         let autoscalers = std::mem::take(&mut self.state.lock().autoscalers);
         for (name, autoscaler) in autoscalers {
-            self.unmet_metrics(&autoscaler).into_iter().for_each(|text| self.assume(name.clone(), text));
+            unmet_metrics(&autoscaler, &fleet.rules()).into_iter().for_each(|text| self.assume(name.clone(), text));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Learning the secret values that pass through a scenario, so that its events and errors can hide them.
 
 use parking_lot::Mutex;
+use serde_json::Value;
 
 use super::Session;
 use crate::{
@@ -29,6 +30,10 @@ impl Redactor {
 
     pub fn learn_from_script(&self, text: &str) {
         self.0.lock().learn_from_script(text);
+    }
+
+    pub fn learn_from_chart(&self, values: &Value, secrets: &[Value]) {
+        self.0.lock().learn_from_chart(values, secrets);
     }
 
     pub(super) fn learn_from_object(&self, kind: &Kind, object: &Object) {

@@ -1,6 +1,6 @@
 //! Going back to a checkpoint, or to how the cluster was found.
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
 use super::{
     Drill, Mark,
@@ -19,6 +19,10 @@ const RECOVERY_TIMEOUT: Duration = Duration::from_secs(300);
 const ROUND_PERIOD: Duration = Duration::from_millis(500);
 /// How long a mid-run rollback spends on cleanups. The final rollback finishes any that remain.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// How long undos are tried again while a webhook that fails closed does not answer.
+const WEBHOOK_TIMEOUT: Duration = Duration::from_secs(120);
+const WEBHOOK_PAUSE: Duration = Duration::from_secs(2);
 
 /// One rollback, to `baseline`.
 pub struct Rollback<'a> {
@@ -161,9 +165,11 @@ impl Rollback<'_> {
         // Once the cluster is out of reach, each further wait for it would only delay the error.
         let mut blind = None;
         let (mut commands, mut descriptions) = (vec![], vec![]);
-        for reversal in reversals {
+        let webhooks_until = self.drill.now() + WEBHOOK_TIMEOUT;
+        let mut queue: VecDeque<(&Reversal, bool)> = reversals.iter().map(|reversal| (reversal, false)).collect();
+        while let Some((reversal, is_retry)) = queue.pop_front() {
             let has_ended = matches!(&reversal.undo, Undo::Cure(cure) if !self.session.journal().is_open(cure));
-            if !has_ended && !self.is_own_namespace(reversal) {
+            if !has_ended && !is_retry && !self.is_own_namespace(reversal) {
                 commands.extend(reversal.undo.commands(&self.session.namespace));
             }
             match self.undo_one(reversal, &mut blind) {
@@ -177,6 +183,15 @@ impl Rollback<'_> {
                 // After a signal or a broken invariant, leave the rest to the final rollback.
                 Err(error) if !finishing && matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Violation) => {
                     return Err(error);
+                }
+                // A later undo may remove the webhook, or an earlier one may be bringing its pods back.
+                Err(error) if error.message.contains("failed calling webhook") && self.drill.now() < webhooks_until => {
+                    let has_waited = !is_retry || self.drill.waiter().until(WEBHOOK_PAUSE, &mut || Ok(false)).is_ok();
+                    if has_waited {
+                        queue.push_back((reversal, true));
+                    } else {
+                        failures.push(format!("{}: {error}", reversal.description()));
+                    }
                 }
                 Err(error) => failures.push(format!("{}: {error}", reversal.description())),
             }

@@ -1,6 +1,9 @@
 //! What an audit found. docs/audit.md describes it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
@@ -104,6 +107,8 @@ pub struct Audit {
     pub attempts: Vec<Attempt>,
     /// What was assumed, or left out.
     pub remarks: Vec<String>,
+    /// What simulated nodes made up: an object, and a sentence about it.
+    pub assumptions: BTreeSet<(String, String)>,
     /// The mildest severity that fails the audit, if any does.
     pub fail_on: Option<Severity>,
     pub is_complete: bool,

@@ -26,9 +26,15 @@ pub fn patch(old: &Value, new: &Value, is_strategic: bool) -> Value {
 fn patch_field(kind: Option<&str>, field: &str, old: &Value, new: &Value) -> Value {
     let key = kind.zip(old.items().first()).and_then(|(kind, item)| merge_key(kind, field, item));
     match (old, new, key) {
-        (Value::Object(_), Value::Object(_), _) => {
+        (Value::Object(_) | Value::Null, Value::Object(_), _) => {
             let fields = old.entries().chain(new.entries()).map(|(name, _)| name);
-            fields.map(|name| (name.clone(), patch_field(kind, name, &old[name], &new[name]))).collect()
+            let mut patch: Value =
+                fields.map(|name| (name.clone(), patch_field(kind, name, &old[name], &new[name]))).collect();
+            // The server's defaults for one type of strategy are forbidden with the other.
+            if kind == Some("Deployment") && field == "strategy" && new["type"] == "Recreate" {
+                patch["rollingUpdate"] = Value::Null;
+            }
+            patch
         }
         (Value::Array(old), Value::Array(new), Some(key)) => {
             let before = |item: &Value| old.iter().find(|other| other[key] == item[key]).unwrap_or(&Value::Null);

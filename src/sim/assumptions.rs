@@ -36,7 +36,7 @@ impl Fleet {
 
     /// Ask when the script has ended, since a webhook's server may come long after the webhook.
     pub fn webhook_assumptions(&self) -> Vec<(Target, String)> {
-        self.shared.lock().webhooks.assumptions(self.is_called.load(std::sync::atomic::Ordering::SeqCst)).collect()
+        self.shared.lock().webhooks.assumptions(self.has_been_called()).collect()
     }
 
     /// The ConfigMaps and Secrets that the pod needs and that have never existed, each with the missing part in words.

@@ -212,6 +212,8 @@ impl Container {
             Some(ContainerFate::CrashLoop) => {
                 course.ready_until = Some(at(Duration::ZERO));
                 course.end = Some((at(CRASH_RUNTIME), 1));
+                // One that crashes at once has never answered a probe.
+                course.up_at = if after.is_none() { at(CRASH_RUNTIME) + START_DELAY } else { started };
             }
             Some(ContainerFate::Complete) => course.end = Some((at(JOB_RUNTIME), 0)),
             Some(ContainerFate::Fail) => course.end = Some((at(JOB_RUNTIME), 1)),

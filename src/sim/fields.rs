@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -18,6 +19,12 @@ struct Classes {
 
 static TYPES: LazyLock<BTreeMap<String, Classes>> =
     LazyLock::new(|| serde_yaml::from_str(include_str!("fields.yaml")).unwrap_or_default());
+
+/// A registry, a repository in lower case, a tag and a digest.
+static IMAGE: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?-u)^([\w.:\[\]-]+/)?[a-z0-9]+([._/-]+[a-z0-9]+)*(:\w[\w.-]{0,127})?(@[a-z0-9]+:[0-9a-f]{32,})?$";
+    Regex::new(pattern).expect("the pattern is valid")
+});
 
 /// `path` names `value`, whose type is `name`. A list's item is named by its name.
 fn walk(name: &str, path: &str, value: &Value, found: &mut Vec<String>) {
@@ -49,6 +56,13 @@ pub fn assumptions(spec: &Value) -> Vec<String> {
                 "the {hook} hook of its container {name} is taken to succeed, and to take only the time that it sleeps"
             ));
         }
+        if !IMAGE.is_match(container["image"].text()) {
+            found.push(format!("the image of its container {name} is taken for a placeholder; as it is, a kubelet would say InvalidImageName"));
+        } else if container["imagePullPolicy"] == "Never" {
+            found.push(format!(
+                "the image of its container {name}, which is never pulled, is taken to be on every node"
+            ));
+        }
         if pod::security_setting(spec, container, "runAsNonRoot").is_true()
             && pod::security_setting(spec, container, "runAsUser").is_null()
         {
@@ -65,11 +79,19 @@ mod tests {
     use super::*;
 
     #[test]
+    fn an_image_name_that_a_kubelet_would_refuse_is_reported() {
+        let digest = format!("app@sha256:{}", "0".repeat(64));
+        let is_reported = |image: &str| !assumptions(&json!({ "containers": [{ "image": image }] })).is_empty();
+        assert_eq!(["app", "localhost:5000/a/b-c:V1.2", &digest].map(is_reported), [false; 3]);
+        assert_eq!(["app:", "Shop:1", "${IMAGE}", "app:<no value>"].map(is_reported), [true; 4]);
+    }
+
+    #[test]
     fn assumed_and_unknown_fields_are_named_by_their_path() {
         let spec = json!({
             "hostname": "a", "future": 1,
             "volumes": [{ "name": "data", "nfs": {} }, { "name": "scratch", "emptyDir": {} }],
-            "containers": [{ "name": "main", "lifecycle": { "preStop": { "httpGet": {} }, "postStart": { "sleep": {} } } }],
+            "containers": [{ "name": "main", "image": "app", "lifecycle": { "preStop": { "httpGet": {} }, "postStart": { "sleep": {} } } }],
         });
         let found = assumptions(&spec);
         let expected = [

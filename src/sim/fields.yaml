@@ -21,6 +21,7 @@ PodSpec:
     setHostnameAsFQDN: the full name is taken to fit in the 64 bytes of a hostname
   types: { containers: Container, initContainers: Container, securityContext: PodSecurityContext, volumes: Volume }
 
+# An image is taken to exist. One with an invalid name, or that is never pulled, is reported.
 Container:
   modelled: [envFrom, image, imagePullPolicy, name, ports, resizePolicy, restartPolicy, volumeDevices]
   no-effect: [args, command, stdin, stdinOnce, terminationMessagePath, terminationMessagePolicy, tty, workingDir]

@@ -18,13 +18,17 @@ pub struct Probe {
     successes: u32,
     /// A `tcpSocket` probe. The kernel accepts its connection for a hung program.
     pub only_connects: bool,
+    /// It names a port that the container does not declare. The kubelet then gets no result, good or bad.
+    pub cannot_run: bool,
     /// Replaces the pod's grace period when this probe has a container stopped.
     pub grace: Option<Duration>,
 }
 
 impl Probe {
-    /// `None` if `spec` is null. `started` is when the container did.
-    pub fn of(spec: &Value, origin: Duration, started: Duration) -> Option<Self> {
+    /// `None` if the container has no probe in this field. `started` is when the container did.
+    pub fn of(container: &Value, field: &str, origin: Duration, started: Duration) -> Option<Self> {
+        let spec = &container[field];
+        let port = spec["httpGet"]["port"].as_str().or(spec["tcpSocket"]["port"].as_str());
         let seconds = |field: &str| Duration::from_secs(spec[field].int().unsigned_abs());
         let count = |field: &str| spec[field].int().max(1) as u32;
         spec.is_object().then(|| Self {
@@ -35,6 +39,7 @@ impl Probe {
             failures: count("failureThreshold"),
             successes: count("successThreshold"),
             only_connects: spec["tcpSocket"].is_object(),
+            cannot_run: port.is_some_and(|name| container["ports"].items().iter().all(|port| port["name"] != name)),
             grace: spec["terminationGracePeriodSeconds"].as_u64().map(Duration::from_secs),
         })
     }
@@ -86,10 +91,10 @@ mod tests {
         let spec =
             json!({ "initialDelaySeconds": 15, "periodSeconds": 10, "timeoutSeconds": 1, "failureThreshold": 3 });
         let at = Duration::from_secs;
-        let probe = Probe::of(&spec, at(0), at(1)).unwrap();
+        let probe = Probe::of(&json!({ "livenessProbe": spec }), "livenessProbe", at(0), at(1)).unwrap();
         assert_eq!(probe.refused_until_failure(at(1)), at(40));
         assert_eq!([1, 26].map(|hang| probe.ignored_until_failure(at(hang))), [at(41), at(51)]);
         assert_eq!([probe.first_passes_at(at(1)), probe.passes_again_at(at(55))], [at(16), at(60)]);
-        assert!(Probe::of(&Value::Null, at(0), at(1)).is_none());
+        assert!(Probe::of(&Value::Null, "livenessProbe", at(0), at(1)).is_none());
     }
 }

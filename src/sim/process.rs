@@ -80,7 +80,7 @@ impl Process {
     /// `admitted` is when the kubelet took the pod on.
     pub fn new(spec: &Value, course: Course, admitted: Duration, started: Duration) -> Self {
         let [startup, readiness, liveness] =
-            ["startupProbe", "readinessProbe", "livenessProbe"].map(|name| Probe::of(&spec[name], admitted, started));
+            ["startupProbe", "readinessProbe", "livenessProbe"].map(|name| Probe::of(spec, name, admitted, started));
         let hook_ends = started + hook::sleep(&spec["lifecycle"]["postStart"]).time;
         let (stop, hung_since, unready_until) = (None, None, started);
         Self { started, hook_ends, course, stop, startup, readiness, liveness, hung_since, unready_until }
@@ -89,7 +89,7 @@ impl Process {
     /// For one that was running before the cluster began.
     pub fn skip_start(&mut self) {
         (self.hook_ends, self.startup) = (self.started, None);
-        self.readiness = self.readiness.map(|probe| probe.long_passed());
+        self.readiness = self.readiness.map(Probe::long_passed);
     }
 
     pub fn is_hung(&self) -> bool {
@@ -105,13 +105,14 @@ impl Process {
     fn probed_from(&self) -> Option<Duration> {
         let Some(startup) = &self.startup else { return Some(self.hook_ends) };
         let passes = startup.first_passes_at(self.course.up_at).max(self.hook_ends);
-        self.silent_since(startup).is_none_or(|since| since >= passes).then_some(passes)
+        (!startup.cannot_run && self.silent_since(startup).is_none_or(|since| since >= passes)).then_some(passes)
     }
 
     /// When a probe that begins at `from` has failed often enough.
     fn failure_of(&self, probe: &Probe, from: Duration) -> Option<Duration> {
         let refused = probe.refused_until_failure(from);
         match self.silent_since(probe) {
+            _ if probe.cannot_run => None,
             Some(since) if since < self.course.up_at => Some(refused),
             _ if refused < self.course.up_at => Some(refused),
             since => Some(probe.ignored_until_failure(since?.max(from))),
@@ -147,6 +148,7 @@ impl Process {
         let Some(probe) = &self.readiness else { return Some((from, self.course.ready_until)) };
         let from = probe.first_passes_at(from).max(self.unready_until);
         let unanswered = match self.silent_since(probe) {
+            _ if probe.cannot_run => return None,
             Some(since) if since < from => return None,
             since => since.map(|since| probe.ignored_until_failure(since)),
         };

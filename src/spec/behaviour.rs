@@ -70,10 +70,10 @@ impl Behaviour {
 
     /// Which containers it is about.
     pub fn subject(&self) -> String {
-        match &self.container {
-            None => self.image.to_string(),
-            Some(name) if self.image.to_string() == "*" => format!("the name {name}"),
-            Some(name) => format!("{} with the name {name}", self.image),
+        match (self.image.to_string(), &self.container) {
+            (pattern, None) => pattern,
+            (pattern, Some(name)) if pattern == "*" => format!("the name {name}"),
+            (pattern, Some(name)) => format!("{pattern} with the name {name}"),
         }
     }
 }

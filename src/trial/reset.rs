@@ -80,6 +80,11 @@ fn ignores_cordons(workload: &Workload) -> bool {
 /// Returns whether the cluster is as healthy as it was. If not, it cannot be used for further trials.
 pub fn reset(sandbox: &Sandbox, state: &State, trial: &Trial) -> Result<bool> {
     sandbox.set_precision(Precision::Loose)?;
+    // Putting a webhook's pod back takes it away for a moment.
+    sandbox.without_webhooks(|| restore(sandbox, state, trial))
+}
+
+fn restore(sandbox: &Sandbox, state: &State, trial: &Trial) -> Result<bool> {
     let pairs = state.workloads.iter().zip(&trial.measurement.effects);
     let workloads: Vec<&Workload> =
         pairs.filter(|(_, effect)| !effect.is_removed).map(|(workload, _)| workload).collect();

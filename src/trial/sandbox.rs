@@ -47,6 +47,15 @@ impl Sandbox {
         self.session().map(|session| session.pacer().set_precision(precision))
     }
 
+    /// Meanwhile every webhook allows everything, whether or not a pod stands behind it.
+    pub fn without_webhooks<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let fleet = self.session()?.backend.fleet();
+        fleet.inspect(|fleet| fleet.let_webhooks_pass(true));
+        let result = work();
+        fleet.inspect(|fleet| fleet.let_webhooks_pass(false));
+        result
+    }
+
     /// See `Pacer::moves`. It may be called while the view is held.
     pub fn moves(&self) -> (u64, Duration) {
         let Some(session) = self.started() else { return Default::default() };

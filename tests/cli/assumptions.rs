@@ -66,7 +66,7 @@ fn each_is_said_once_about_its_workload_and_a_plain_one_has_none() {
         "deployment/app: its container main has a startup probe",
         "persistentvolumeclaim/data: its volume went with its pod to another node",
         "secret/nowhere: it does not exist",
-        "horizontalpodautoscaler/app: it got no metrics",
+        "horizontalpodautoscaler/app: while its workload has no load()",
     ];
     assert!(
         said.len() == expected.len() && expected.iter().all(|start| said.iter().any(|line| line.starts_with(start))),

@@ -165,13 +165,15 @@ pub fn batch(seed: u64, number: usize, size: usize) -> Batch {
     let mut rng = Rng::with_seed(seed * 1000 + number as u64);
     let step = |at: u32, verb: &str, name: &str| json!({ "at": at, "verb": verb, "name": name });
     let fault = NODE_FAULTS[number % NODE_FAULTS.len()];
+    let is_shutdown = fault == "shut_down";
     // On kind a shutdown takes a while to begin, and then its grace period.
-    let mut steps =
-        vec![step(FAULT_AT, fault, ""), step(HEAL_AT + if fault == "shut_down" { 15 } else { 0 }, "heal", "")];
+    let mut steps = vec![step(FAULT_AT, fault, ""), step(HEAL_AT + if is_shutdown { 20 } else { 0 }, "heal", "")];
     let (mut cases, mut rules) = (vec![], vec![]);
     for index in 0..size {
         let (name, created, is_on_faulty_node) = (format!("c{number}-{index}"), index as u32, index < size / 3);
         let verbs: &[&str] = match is_on_faulty_node {
+            // A shutdown ends the pods itself, and the other faults leave a time in which nobody is looking.
+            true if is_shutdown => &[""],
             true => &["", "", "evict"],
             false => {
                 &["", "", "", "", "", "kill", "kill", "hang", "evict", "evict", "delete", "deadline", "lose_config"]
@@ -185,7 +187,8 @@ pub fn batch(seed: u64, number: usize, size: usize) -> Batch {
             "deadline" => made.one_of(&["Pod", "Job"]),
             _ => made.one_of(&["Pod", "Pod", "Job", "Deployment", "StatefulSet"]),
         };
-        let mut spec = made.pod_spec(kind, is_on_faulty_node.then(|| (FAULT_AT + HEAL_AT) / 2 - created));
+        let mut spec =
+            made.pod_spec(kind, (is_on_faulty_node && !is_shutdown).then(|| (FAULT_AT + HEAL_AT) / 2 - created));
         spec["nodeSelector"] = json!({ "kubernetes.io/hostname": if is_on_faulty_node { "FAULTY" } else { "CALM" } });
         let mut action = step(if is_on_faulty_node { FAULT_AT + 5 } else { created + 45 }, verb, &name);
         action["container"] = steady_container(&spec)["name"].clone();

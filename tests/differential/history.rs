@@ -50,8 +50,8 @@ fn container_state(status: &Value) -> String {
         |state: &Value| format!("{} {}", text(&state["terminated"]["reason"]), state["terminated"]["exitCode"]);
     let (state, last) = (&status["state"], &status["lastState"]);
     let word = match text(&state["waiting"]["reason"]) {
-        // A real kubelet shows either for much of a back-off.
-        "CrashLoopBackOff" => ending(last),
+        // A real kubelet goes back and forth between the two while a restart waits.
+        "CrashLoopBackOff" | "CreateContainerConfigError" if last["terminated"].is_object() => ending(last),
         "" if state["terminated"].is_object() => ending(state),
         "" if last["terminated"].is_object() => format!("running after {}", ending(last)),
         "" => "running".into(),
@@ -86,7 +86,6 @@ pub fn of(case: &Case, records: &[Value], end: f64) -> History {
             states.push((format!("{pod} {}", text(&container["name"])), container_state(container)));
             // The first restart is immediate.
             backoffs += container["restartCount"].as_u64().unwrap().saturating_sub(1);
-            backoffs += u64::from(container["state"]["waiting"]["reason"] == "CreateContainerConfigError");
             started.extend(container["containerID"].as_str());
         }
         for (subject, state) in states {

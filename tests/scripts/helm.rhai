@@ -42,6 +42,8 @@ step("A failed hook stops the upgrade", || {
     simulate(#{ image: "broken:*", state: "fail" });
     assert_fails("the pre-upgrade hook shop/job/migrate failed: BackoffLimitExceeded", || shop.call(#{ migration: "broken:1" }));
     assert_eq(state.call().revision, 1);
+    shop.call(#{ migration: "app:1" });
+    assert_eq(state.call().revision, 3);
 });
 
 step("Helm itself knows the release, and helm() one that Helm has installed", || {

@@ -1,4 +1,4 @@
-//! What a kubelet does besides running containers: configuration, room, and resizing. It also runs on kind.
+//! What a kubelet does besides running containers: configuration, room, and resizing. It holds on kind too.
 
 import "_objects" as make;
 

@@ -58,3 +58,13 @@ step("A node takes only as many disks as its CSINode says, and gets one back whe
     users[1].delete();
     eventually("30s", || resources("VolumeAttachment").is_empty() && node("worker-1").get(".status.volumesInUse") == ());
 });
+
+step("A class may name its driver's own label for the zone", || {
+    let allowed = [#{ matchLabelExpressions: [#{ key: "topology.gke.io/zone", values: ["b"] }] }];
+    let head = #{ apiVersion: "storage.k8s.io/v1", kind: "StorageClass", metadata: #{ name: "in-b" }, provisioner: "pd.csi.storage.gke.io" };
+    apply(head + #{ volumeBindingMode: "WaitForFirstConsumer", allowedTopologies: allowed });
+    new_claim.call("placed", claim_spec + #{ storageClassName: "in-b" });
+    let placed = make::new_pod("placed", using.call(["placed"]));
+    placed.wait_ready("1m");
+    assert_eq(placed.node.zone, "b");
+});

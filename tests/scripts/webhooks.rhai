@@ -14,7 +14,7 @@ let webhook = |name, kind, policy, resource| apply(#{
         timeoutSeconds: 1,
         admissionReviewVersions: ["v1"],
         clientConfig: #{ service: #{ name: "gate", namespace: namespace().name }, caBundle: "Cg==" },
-        rules: [#{ apiGroups: [""], apiVersions: ["v1"], operations: ["CREATE"], resources: [resource] }],
+        rules: [#{ apiGroups: [""], apiVersions: ["v1"], operations: ["CREATE", "DELETE"], resources: [resource] }],
     }],
 });
 let count = 0;
@@ -50,6 +50,26 @@ step("Pods serve without their kubelet, but not behind a partition", || {
     assert_fails("failed calling webhook", || create.call("Secret"));
     workers().heal();
     gate.wait_ready();
+});
+
+step("The Service must have the port, and its pods the target", || {
+    for row in [[#{ port: 8443 }, "no service port 443"], [#{ port: 443, targetPort: "absent" }, "no endpoints"]] {
+        let before = checkpoint();
+        service("gate").patch(#{ spec: #{ ports: [row[0]] } }, #{ type: "merge" });
+        sleep("2s");
+        assert_fails(row[1], || create.call("Secret"));
+        rollback(before);
+    }
+});
+
+step("A rollback waits for the pods that it brings back", || {
+    webhook.call("guard", "ValidatingWebhookConfiguration", "Fail", "limitranges");
+    let before = checkpoint();
+    create.call("LimitRange");
+    gate.scale(0);
+    eventually("30s", || gate.pods().is_empty());
+    rollback(before);
+    assert_eq(resources("LimitRange"), []);
 });
 
 step("Without endpoints only a webhook that fails open lets a request pass", || {

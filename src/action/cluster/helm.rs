@@ -22,7 +22,7 @@ use crate::{
     },
     base::{Error, Result},
     cluster::manifest,
-    drill::{Activity, Drill, Handle, HelmCall},
+    drill::{Activity, Drill, Handle, HelmCall, Mention},
     event::Reach,
     k8s::{Json, kind::NAMESPACE},
 };
@@ -122,19 +122,20 @@ fn helm(drill: &Drill, chart: &str, options: &HelmOptions) -> Result<Returned> {
     let session = drill.session()?;
     let name = options.release.as_deref().unwrap_or(DEFAULT_RELEASE);
     let namespace = options.namespace.as_deref().unwrap_or(&session.namespace);
-    let is_installed = Helm::is_installed(drill, name, namespace)?;
-    let helm = Helm { drill, chart, name, namespace, has_records: is_installed.is_some() };
+    let history = release::history(drill, name, namespace)?;
+    let helm = Helm { drill, chart, name, namespace, has_records: history.is_some() };
     if !helm.has_records {
         drill.warn(format!(
             "this account cannot list the Secrets of {namespace}, so helm() takes every call for an install"
         ));
     }
-    let is_upgrade = is_installed == Some(true);
+    let current = release::current(&history.unwrap_or_default());
+    let is_upgrade = current.is_some();
     let mut command: Vec<String> = ["helm", "upgrade", "--install", "--namespace", namespace].map(Into::into).into();
     command.extend(options.namespace.is_some().then(|| "--create-namespace".into()));
     command.extend(options.value_flags(None).into_iter().chain(["--", name, chart].map(Into::into)));
     drill.announce(Activity::HelmStarted(&HelmCall { release: name, namespace, is_upgrade, command: &command }));
-    let handles = install(&helm, options, is_upgrade);
+    let handles = install(&helm, options, current);
     drill.announce(Activity::GroupEnded { has_succeeded: handles.is_ok() });
     handles.map(Returned::Handles)
 }
@@ -160,22 +161,33 @@ fn prepare(helm: &Helm) -> Result<Vec<Handle>> {
     Ok(definitions.into_iter().map(|(target, _)| Handle::new(drill, target)).collect())
 }
 
-fn install(helm: &Helm, options: &HelmOptions, is_upgrade: bool) -> Result<Vec<Handle>> {
-    let (mut handles, old) = if is_upgrade { (vec![], helm.installed()?) } else { (prepare(helm)?, vec![]) };
+/// `current` is the revision to upgrade from.
+fn install(helm: &Helm, options: &HelmOptions, current: Option<u64>) -> Result<Vec<Handle>> {
+    let (mut handles, old, verb) = match current {
+        Some(number) => (vec![], helm.objects_of(number)?, "upgrade"),
+        None => (prepare(helm)?, vec![], "install"),
+    };
     let unwritable = |error| Error::cluster(format!("cannot write the chart's values: {error}"));
     let inline = tempfile::NamedTempFile::new().map_err(unwritable)?;
     std::fs::write(&inline, options.values.clone().unwrap_or_else(|| json!({})).to_string()).map_err(unwritable)?;
     let revision = helm.next_revision(&options.value_flags(Some(inline.path())))?;
-    let [old, new] = [old, helm.manifests(revision["manifest"].text())?].map(|mut manifests| {
+    let (new, hooks) = (helm.manifests(revision["manifest"].text())?, hooks::manifests(helm, &revision));
+    let secrets = new.iter().chain(&hooks).filter(|manifest| manifest.kind() == "Secret");
+    let given = json!([options.values, options.set.iter().cloned().collect::<Value>()]);
+    helm.drill.redactor().learn_from_chart(&given, &secrets.map(|secret| secret.object.clone()).collect::<Vec<_>>());
+    // A script may check that a hook for another event was not run, and its name is then no typo.
+    for (target, _) in hooks.into_iter().flat_map(|hook| objects::placed(helm, vec![hook])).flatten() {
+        helm.drill.doubts().mention(Mention::Name(target), true, || None);
+    }
+    let [old, new] = [old, new].map(|mut manifests| {
         manifests.iter_mut().for_each(|manifest| helm.claim(manifest));
         objects::placed(helm, manifests)
     });
     let (old, new, timeout) = (old?, new?, options.timeout.unwrap_or(DEFAULT_TIMEOUT));
-    let verb = if is_upgrade { "upgrade" } else { "install" };
-    hooks::mention_all(helm, &revision);
-    hooks::run(helm, &revision, &format!("pre-{verb}"), timeout)?;
-    handles.extend(objects::upgrade(helm, &old, &new)?);
-    let result = hooks::run(helm, &revision, &format!("post-{verb}"), timeout);
+    let result = hooks::run(helm, &revision, &format!("pre-{verb}"), timeout).and_then(|()| {
+        handles.extend(objects::upgrade(helm, &old, &new)?);
+        hooks::run(helm, &revision, &format!("post-{verb}"), timeout)
+    });
     if helm.has_records && result.as_ref().err().is_none_or(|error| error.kind.is_catchable()) {
         apply(helm.drill, helm.record(revision, result.is_ok())?)?;
     }

@@ -35,7 +35,7 @@ pub static ACTION: Definition = Definition {
         | `container` | only containers of this name |
         | `state` | `"ready"`, `"never-ready"`, `"crash-loop"`, `"image-pull-error"`, `"complete"`, `"fail"` or `"running"` |
         | `after` | how long it takes to get there |
-        | `exit_code` | the code with which the program ends by itself. If it never does, its code after SIGTERM |
+        | `exit_code` | the code that it ends with: when its work is done, or for a server, after SIGTERM |
         | `stop_after` | how long it takes to stop on SIGTERM. Past the grace period it is killed, with 137 |
         | `real_too` | `true` if the real image behaves so too. Otherwise real nodes skip the scenario |
     "#},

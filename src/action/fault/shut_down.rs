@@ -25,7 +25,8 @@ const DEFAULT_GRACE: Duration = Duration::from_secs(30);
 /// /run, and so is gone after the shutdown.
 const SHUT_DOWN: &str = concat!(
     "mkdir -p /run/systemd/logind.conf.d; ",
-    r"printf '[Login]\nNAutoVTs=0\nReserveVT=0\nInhibitDelayMaxSec={seconds}\n' > /run/systemd/logind.conf.d/kubedrill.conf; ",
+    // The machine stays on a little longer, for the kubelet to report the pods that used up the grace period.
+    r"printf '[Login]\nNAutoVTs=0\nReserveVT=0\nInhibitDelayMaxSec=%s\n' $(({seconds} + 6)) > /run/systemd/logind.conf.d/kubedrill.conf; ",
     "sed 's/^shutdownGracePeriod:.*/shutdownGracePeriod: {seconds}s/' /var/lib/kubelet/config.yaml > /run/kubelet.yaml; ",
     "mount --bind /run/kubelet.yaml /var/lib/kubelet/config.yaml; systemctl start dbus; systemctl stop systemd-logind; ",
     "systemd-run --unit kubedrill-logind -p Type=notify -p PrivateDevices=yes /lib/systemd/systemd-logind; ",

@@ -55,7 +55,8 @@ argument!(Usage, Options, |value| {
 fn amount(value: &Value) -> Result<i128> {
     let text = if value.is_number() { value.to_string() } else { arguments::string(value)? };
     let help = r#"write it as in a pod's requests, like 2, "500m" or "1Gi""#;
-    quantity::parse(&text).ok_or_else(|| Error::usage(format!("{text:?} is not a quantity")).help(help))
+    quantity::parse(&text)
+        .ok_or_else(|| Error::usage(format!("{text:?} is not a quantity, or is too large")).help(help))
 }
 
 fn load(call: &Call, usage: Resources) -> Result<()> {
@@ -71,7 +72,6 @@ fn load(call: &Call, usage: Resources) -> Result<()> {
             Error::cluster(format!("{api} did not become available")).help("delete one that the scenario has made")
         );
     }
-    drill.assumptions().note_load(call.target(), usage.keys());
     let load = Load { workload: call.target().clone(), usage };
     let wording = Wording::new("simulate", format_args!("a load of {load}"), ByHand::Nothing);
     call.perform(Operation::Simulate(Rule::Load(load)), wording).map(drop)

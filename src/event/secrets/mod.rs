@@ -1,5 +1,6 @@
 //! Collecting the secret values that a scenario handles, and redacting them from its output.
 
+mod charts;
 mod commands;
 mod objects;
 mod procedures;

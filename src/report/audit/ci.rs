@@ -3,7 +3,7 @@
 use anstream::adapter::strip_str;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus};
 
-use super::{effort, groups, table, terminal};
+use super::{assumptions, effort, groups, table, terminal};
 use crate::{
     base::Result,
     event::finding::{Audit, Finding, Severity, Stage},
@@ -61,6 +61,11 @@ pub fn junit(audit: &Audit) -> Result<String> {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_message("the audit has not finished");
         cases.push(case("kubedrill", "the rest of the audit", status));
+    }
+    // They belong to no case, and viewers show only the output of cases.
+    if let Some(first) = cases.first_mut().filter(|_| !audit.assumptions.is_empty()) {
+        let own = first.system_out.as_deref().map(String::from);
+        first.set_system_out(legal(&own.into_iter().chain(assumptions(audit)).collect::<Vec<_>>().join("\n")));
     }
     document([("kubedrill audit".into(), cases)].into(), Some(audit.wall_time))
 }

@@ -45,6 +45,10 @@ fn tone(severity: Option<Severity>) -> &'static str {
     }
 }
 
+fn assumptions(audit: &Audit) -> impl Iterator<Item = String> {
+    audit.assumptions.iter().map(|(object, text)| format!("assumption: {object}: {text}"))
+}
+
 impl Reportable for Audit {
     fn html(&self) -> Result<String> {
         let groups = groups(self.findings.iter());
@@ -80,7 +84,7 @@ impl Reportable for Audit {
             "rows": table::rows(self).iter().map(row).collect::<Value>(),
             "groups": groups.iter().map(group).collect::<Value>(),
             "attempts": self.attempts,
-            "remarks": self.remarks,
+            "remarks": self.remarks.iter().cloned().chain(assumptions(self)).collect::<Vec<_>>(),
         });
         html::page(include_str!("audit.html"), &context)
     }
@@ -101,6 +105,7 @@ impl Reportable for Audit {
             "workloads": self.workloads.keys().collect::<Vec<_>>(),
             "tried": self.attempts,
             "remarks": self.remarks,
+            "assumptions": self.assumptions.iter().map(|(object, text)| json!({ "object": object, "message": text })).collect::<Value>(),
             "cluster_seconds": cluster,
             "wall_seconds": wall,
         });

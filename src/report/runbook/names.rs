@@ -16,6 +16,16 @@ pub const NAMESPACE: &str = "NAMESPACE";
 /// Where a command lacks a Secret's value. The shell refuses to run it until this has been replaced.
 pub const UNFILLED: &str = "${SECRET_VALUE:?put it in here}";
 
+/// Gives each gap on a page a variable of its own, since there is no telling which of them stand for the same value.
+pub fn number_gaps(page: &str) -> String {
+    let gap = |number| match number {
+        1 => String::new(),
+        2 => UNFILLED.into(),
+        _ => UNFILLED.replace(':', &format!("_{}:", number - 1)),
+    };
+    page.split(UNFILLED).zip(1..).map(|(text, number)| gap(number) + text).collect()
+}
+
 /// The default replaces nothing.
 #[derive(Clone, Default)]
 pub struct Names<'a> {

@@ -83,7 +83,7 @@ pub fn write(procedure: &Procedure, title: &str, committed: &str) -> Runbook {
     page.write_facts(&mut document);
     page.write_variables(&mut document, practice, &rest.text());
     document.append(rest);
-    Runbook { page: document.text(), files: attachments.files() }
+    Runbook { page: super::names::number_gaps(&document.text()), files: attachments.files() }
 }
 
 impl<'a> Page<'a> {

@@ -15,6 +15,7 @@ use crate::{
     sim::{
         admission,
         container::Note,
+        fields,
         node::Health,
         pod::{Failure, PodRun},
         preemption, pressure,
@@ -77,6 +78,13 @@ impl Tracked {
         self.run.as_ref().is_some_and(PodRun::is_stopping)
     }
 
+    /// When the last of its containers will have ended, not counting sidecars that wait for their turn.
+    fn stops_at(&self) -> Option<Duration> {
+        let processes = self.run.iter().flat_map(|run| &run.containers).filter_map(|container| container.process());
+        let stopping = processes.filter(|process| process.stop.is_some_and(|stop| stop.turn.is_some()));
+        stopping.filter_map(|process| process.end()).map(|(at, _)| at).max()
+    }
+
     fn fail(&mut self, failure: Failure, grace: Duration, now: Duration) {
         if let Some(run) = &mut self.run {
             run.advance(now);
@@ -124,14 +132,19 @@ impl Kubelet {
         let uid = pod.uid().to_owned();
         let tracked = self.pods.get_mut(&uid)?;
         tracked.fail(failure, pressure::GRACE, now);
-        let ends =
-            tracked.run.iter().flat_map(|run| &run.containers).filter_map(|container| container.process()?.end());
-        Some(ends.map(|(at, _)| at).max().unwrap_or(now))
+        Some(tracked.stops_at().unwrap_or(now))
     }
 
     pub(super) fn end_pods_for_shutdown(&mut self, grace: Duration, now: Duration) {
         let failure = Failure::disruption("Terminated", "Pod was terminated in response to imminent node shutdown.");
-        self.pods.values_mut().for_each(|tracked| tracked.fail(failure.clone(), grace, now));
+        for tracked in self.pods.values_mut() {
+            tracked.fail(failure.clone(), grace, now);
+            if tracked.stops_at().is_some_and(|end| end >= now + grace) {
+                let text = "it uses up the shutdown's grace period. A real machine may be off before the kubelet has \
+                    reported its end, and the pod then starts again as after a power cut";
+                self.fleet.assume_for_pod(&tracked.pod, None, text.into());
+            }
+        }
     }
 
     /// Whether each pod has ended, and the server has been told.
@@ -268,6 +281,11 @@ impl Kubelet {
         if run.address.is_none() && run.has_sandbox() {
             let taken = self.pods.values().filter_map(|other| other.run.as_ref()?.address.as_deref()).collect();
             run.address = Some(if on_host_network { self.machine.address() } else { self.machine.pod_address(&taken) });
+        }
+        // They are added to a pod that is running, after the drill has looked at its spec.
+        if let Some(added) = pod["spec"].get("ephemeralContainers") {
+            let texts = fields::assumptions(&json!({ "ephemeralContainers": added }));
+            texts.into_iter().for_each(|text| self.fleet.assume_for_pod(pod, None, text));
         }
         for note in run.containers.iter_mut().flat_map(|container| std::mem::take(&mut container.notes)) {
             match note {

@@ -181,8 +181,21 @@ impl PodRun {
             let is_due = matches!(container.state, State::Creating { .. })
                 && !container.spec["lifecycle"]["postStart"].is_null();
             if is_due || container.is_in_hook(now) {
-                return;
+                break;
             }
+        }
+        self.hold_reports(now);
+    }
+
+    /// A kubelet reports the containers that it starts together only when the hook of the last has ended.
+    fn hold_reports(&mut self, now: Duration) {
+        let hooked = self.mains().filter(|main| main.is_in_hook(now)).filter_map(Container::process);
+        let Some((started, hook_ends)) = hooked.map(|process| (process.started, process.hook_ends)).max() else {
+            return;
+        };
+        let mains = self.containers.iter_mut().filter(|container| matches!(container.role, Role::Main | Role::Batch));
+        for process in mains.filter_map(Container::process_mut).filter(|process| process.started == started) {
+            process.hook_ends = hook_ends;
         }
     }
 
@@ -253,6 +266,8 @@ impl PodRun {
         match self.is_finished() {
             true if may_succeed && self.mains().all(|main| main.exit_code() == Some(0)) => "Succeeded",
             true => "Failed",
+            // After a reboot the phase goes back, once an init container runs again.
+            false if !self.is_past_init && self.containers.iter().any(Container::is_running) => "Pending",
             false if self.mains().all(is_reported) => "Running",
             false => "Pending",
         }

@@ -156,3 +156,18 @@ fn nothing_restarts_while_the_kubelet_is_down() {
     assert_eq!((case.exits_at(500), case.run.containers[0].starts), (vec![(11, 1)], 1));
     assert_eq!(case.at(501).containers[0].starts, 2);
 }
+
+#[test]
+fn a_probe_never_passes_for_a_program_that_crashes_at_once_or_on_a_port_that_is_not_declared() {
+    let sidecar = json!({ "image": "told", "restartPolicy": "Always", "startupProbe": { "failureThreshold": 3 } });
+    let spec = json!({ "restartPolicy": "Always", "initContainers": [sidecar], "containers": [{}] });
+    let crashing = Program { fate: Some(ContainerFate::CrashLoop), ..Program::default() };
+    assert_eq!(Case::new(spec, crashing).phase_at(100), "Pending");
+    for (port, is_ready) in [("http", true), ("web", false)] {
+        let probe = json!({ "httpGet": { "port": port } });
+        let container = json!({ "ports": [{ "name": "http" }], "readinessProbe": probe, "livenessProbe": probe });
+        let mut case = Case::of("Always", container, Program::default());
+        let main = &case.at(100).containers[0];
+        assert_eq!((main.is_ready(seconds(100)), main.starts), (is_ready, 1));
+    }
+}

@@ -1,6 +1,10 @@
 //! Accepting the API server's HTTP CONNECT, and serving HTTPS inside it.
 
-use std::{error::Error as StdError, path::Path, sync::Arc};
+use std::{
+    error::Error as StdError,
+    path::Path,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
 
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::BodyExt;
@@ -89,21 +93,21 @@ pub fn listen(_: &Fleet, _: &Path) -> Result<()> {
 impl Fleet {
     /// Whether the API server's calls arrive here. It is made to call a kubelet, which is refused either way.
     pub(super) async fn is_called_by_api_server(&self) -> bool {
-        let node = self.shared.lock().mailboxes.keys().next().filter(|_| !self.shared_is_called()).cloned();
+        let node = self.shared.lock().mailboxes.keys().next().filter(|_| !self.has_been_called()).cloned();
         if let Some(node) = node {
             let _ = self.api.send(&cluster::Request::text(&NODE.named("", &node), "proxy/healthz").once()).await;
         }
-        self.shared_is_called()
+        self.has_been_called()
     }
 
-    fn shared_is_called(&self) -> bool {
-        self.is_called.load(std::sync::atomic::Ordering::SeqCst)
+    pub(in crate::sim) fn has_been_called(&self) -> bool {
+        self.is_called.load(SeqCst)
     }
 }
 
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "nothing listens there"))]
 async fn serve(fleet: Fleet, stream: impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin + Send + 'static) {
-    fleet.is_called.store(true, std::sync::atomic::Ordering::SeqCst);
+    fleet.is_called.store(true, SeqCst);
     let connect = service_fn(move |request: Request<Incoming>| {
         let host = request.uri().host().unwrap_or_default();
         let is_ours = request.method() == Method::CONNECT && (host.starts_with(SERVICE_RANGE) || host == metrics::HOST);
@@ -118,29 +122,31 @@ async fn serve(fleet: Fleet, stream: impl tokio::io::AsyncRead + tokio::io::Asyn
 
 /// The name that the API server expects in the certificate, `SERVICE.NAMESPACE.svc`, says whom it is calling.
 async fn serve_tunnel(fleet: Fleet, connect: Request<Incoming>) -> Fallible<()> {
-    let is_for_metrics = connect.uri().host() == Some(metrics::HOST);
+    let port = connect.uri().port_u16().filter(|_| connect.uri().host() != Some(metrics::HOST));
     let handshake =
         LazyConfigAcceptor::new(Acceptor::default(), TokioIo::new(hyper::upgrade::on(connect).await?)).await?;
     let host = handshake.client_hello().server_name().ok_or("it names no Service")?.to_owned();
     let (name, namespace) = host.trim_end_matches(".svc").split_once('.').ok_or("it is no Service")?;
     let config = fleet.authority().ok_or("there is no certificate authority")?.config_for(&host)?;
     let (stream, service) = (handshake.into_stream(Arc::new(config)).await?, SERVICE.named(namespace, name));
-    let respond = service_fn(move |request| respond(fleet.clone(), service.clone(), is_for_metrics, request));
+    let respond = service_fn(move |request| respond(fleet.clone(), service.clone(), port, request));
     Ok(http1::Builder::new().serve_connection(TokioIo::new(stream), respond).await?)
 }
 
+/// `port` is the webhook's, and `None` for the metrics API.
 async fn respond(
     fleet: Fleet,
     service: Target,
-    is_for_metrics: bool,
+    port: Option<u16>,
     request: Request<Incoming>,
 ) -> http::Result<Response<String>> {
     let (head, body) = request.into_parts();
     let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-    let answer = if is_for_metrics {
-        metrics::answer(&fleet, &head.uri).await
-    } else {
-        webhooks::answer(&fleet, &service, &serde_json::from_slice(&body).unwrap_or_default()).await
+    let answer = match port {
+        Some(port) => {
+            webhooks::answer(&fleet, &service, port, &serde_json::from_slice(&body).unwrap_or_default()).await
+        }
+        None => metrics::answer(&fleet, &head.uri).await,
     };
     let (code, body) =
         answer.map_or_else(|(code, message)| (code, status(code, &message)), |body| (StatusCode::OK, body));

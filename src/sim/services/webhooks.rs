@@ -28,6 +28,13 @@ pub struct Webhooks {
     served: HashSet<Target>,
     /// Whether each webhook has been called for, by the names of its configuration and its own.
     seen: BTreeMap<(String, String), (Target, bool)>,
+    pass_all: bool,
+}
+
+impl Fleet {
+    pub fn let_webhooks_pass(&self, pass_all: bool) {
+        self.shared.lock().webhooks.pass_all = pass_all;
+    }
 }
 
 fn service_of(webhook: &Value) -> Option<Target> {
@@ -78,7 +85,7 @@ fn prepared(fleet: &Fleet, configuration: &Object, is_called: impl Fn(&Target) -
 }
 
 fn is_called(fleet: &Fleet, service: &Target) -> bool {
-    fleet.is_called.load(std::sync::atomic::Ordering::SeqCst) && fleet.shared.lock().webhooks.served.contains(service)
+    fleet.has_been_called() && fleet.shared.lock().webhooks.served.contains(service)
 }
 
 /// Whether a webhook configuration has been edited as it must be.
@@ -123,12 +130,23 @@ impl Webhooks {
     }
 }
 
-pub async fn answer(fleet: &Fleet, service: &Target, review: &Value) -> Answer {
+pub async fn answer(fleet: &Fleet, service: &Target, port: u16, review: &Value) -> Answer {
+    let response = json!({ "uid": review["request"]["uid"], "allowed": true });
+    let allowed = json!({ "apiVersion": review["apiVersion"], "kind": "AdmissionReview", "response": response });
+    if fleet.shared.lock().webhooks.pass_all {
+        return Ok(allowed);
+    }
     let unavailable = |message| (StatusCode::SERVICE_UNAVAILABLE, message);
     let request = Request::list(&ENDPOINT_SLICE, &service.namespace)
         .param("labelSelector", &format!("{SERVICE_LABEL}={}", service.name));
-    let slices =
+    let mut slices =
         fleet.api.listing(&ENDPOINT_SLICE, request).await.map_err(|error| unavailable(error.to_string()))?.objects;
+    let object = fleet.api.send(&Request::get(service)).await.map_err(|error| unavailable(error.to_string()))?.body;
+    let Some(port) = object["spec"]["ports"].items().iter().find(|listed| listed["port"] == port) else {
+        return Err(unavailable(format!("no service port {port} found for service {:?}", service.name)));
+    };
+    // A pod that lacks the named targetPort is in a slice without this port.
+    slices.retain(|slice| slice["ports"].items().iter().any(|listed| listed["name"].text() == port["name"].text()));
     let with = |condition: &str| -> Vec<&Value> {
         let endpoints = slices.iter().flat_map(|slice| slice["endpoints"].items());
         endpoints
@@ -144,6 +162,5 @@ pub async fn answer(fleet: &Fleet, service: &Target, review: &Value) -> Answer {
         // A dead machine and a hung program do not refuse: the API server waits for the webhook's timeout.
         return std::future::pending().await;
     }
-    let response = json!({ "uid": review["request"]["uid"], "allowed": true });
-    Ok(json!({ "apiVersion": review["apiVersion"], "kind": "AdmissionReview", "response": response }))
+    Ok(allowed)
 }

@@ -9,8 +9,9 @@ use crate::{
     clock::Punctuality,
     cluster::{Api, ApiError, PatchType, Request},
     k8s::{
-        Json, Object,
+        Json, Object, Target,
         kind::{CSI_DRIVER, CSI_NODE, NODE, VOLUME_ATTACHMENT},
+        metadata::ZONE_LABEL,
     },
     sim::Fleet,
 };
@@ -21,10 +22,12 @@ const DETACH_TIME: Duration = Duration::from_secs(10);
 const FINALIZER: &str = "external-attacher/kubedrill";
 
 /// The drivers that are being simulated. A cluster without any pays nothing for them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Drivers {
     on_nodes: BTreeSet<String>,
     with_volumes: BTreeSet<String>,
+    /// The drivers' own labels for a node's zone.
+    zone_labels: BTreeSet<String>,
 }
 
 /// The end of a sentence on a driver's volumes.
@@ -58,9 +61,37 @@ pub fn serve(fleet: &Fleet, provisioner: &str, has_volume: bool) {
     }
 }
 
+/// A real driver labels each node with its zone, as in `topology.ebs.csi.aws.com/zone`. We do that once one of these
+/// selector `requirements` asks for such a label, so that no other scenario finds its nodes changed.
+pub fn label_nodes<'a>(fleet: &Fleet, requirements: impl Iterator<Item = &'a Value>) {
+    let is_drivers = |key: &&str| key.starts_with("topology.") && key.ends_with("/zone") && *key != ZONE_LABEL;
+    let mut shared = fleet.shared.lock();
+    let known = shared.drivers.zone_labels.len();
+    shared
+        .drivers
+        .zone_labels
+        .extend(requirements.map(|requirement| requirement["key"].text()).filter(is_drivers).map(Into::into));
+    let nodes: Vec<String> =
+        shared.mailboxes.keys().filter(|_| shared.drivers.zone_labels.len() > known).cloned().collect();
+    drop(shared);
+    nodes.iter().for_each(|node| register_node(fleet, node));
+}
+
+async fn label(api: Api, node: Target, keys: BTreeSet<String>) -> Result<(), ApiError> {
+    let labels = api.send(&Request::get(&node)).await?.body["metadata"]["labels"].take();
+    let lacking: Value =
+        keys.into_iter().filter(|key| labels[key].is_null()).map(|key| (key, labels[ZONE_LABEL].clone())).collect();
+    let request = Request::patch(&node, PatchType::Merge, &json!({ "metadata": { "labels": lacking } }));
+    api.send(&request.managed_by("kubelet")).await.map(drop)
+}
+
 /// Lists the drivers in the node's CSINode, where the scheduler reads their limits. An entry that is there stays.
 pub fn register_node(fleet: &Fleet, node: &str) {
-    let (drivers, node) = (fleet.shared.lock().drivers.on_nodes.clone(), node.to_owned());
+    let (Drivers { on_nodes: drivers, zone_labels, .. }, node) = (fleet.shared.lock().drivers.clone(), node.to_owned());
+    if !zone_labels.is_empty() {
+        let target = NODE.named("", &node);
+        fleet.retry(move |api| label(api, target.clone(), zone_labels.clone()));
+    }
     if !drivers.is_empty() {
         fleet.retry(move |api| register(api, node.clone(), drivers.clone()));
     }

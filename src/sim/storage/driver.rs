@@ -59,6 +59,10 @@ impl<'a> Driver<'a> {
         Self { csi_name, reach, attach_limit: attach_limit.filter(|_| csi_name.is_some()) }
     }
 
+    pub fn is_shared(&self) -> bool {
+        self.reach == Reach::Anywhere && self.attach_limit.is_none()
+    }
+
     /// The reach of a volume for `claim`. Azure's zone-redundant disks and Google's regional ones span zones.
     pub fn reach_for(&self, class: &Value, claim: &Value) -> Reach {
         let spans_zones =

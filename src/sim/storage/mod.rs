@@ -29,7 +29,11 @@ const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub fn start(fleet: &Fleet) {
     fleet.follow(&PVC, provisioner::provision);
     fleet.follow(&PV, provisioner::reclaim_or_serve);
-    fleet.follow(&STORAGE_CLASS, |fleet, class, _| attacher::serve(fleet, class["provisioner"].text(), false));
+    fleet.follow(&STORAGE_CLASS, |fleet, class, _| {
+        let terms = class["allowedTopologies"].items().iter().flat_map(|term| term["matchLabelExpressions"].items());
+        attacher::label_nodes(fleet, terms);
+        attacher::serve(fleet, class["provisioner"].text(), false);
+    });
 }
 
 impl Fleet {
@@ -62,8 +66,12 @@ pub fn set_source(volume: &mut Value) {
 pub fn assumptions(fleet: &Fleet, pod: &Object, claim: &Object, volume: &Object) {
     let class = STORAGE_CLASS.named("", claim["spec"]["storageClassName"].text());
     let provisioner = volume.annotations()[PROVISIONED_BY].as_str();
+    if let Some(source) = claim["spec"]["dataSource"]["name"].as_str() {
+        let text = format!("its data source {source} is taken to exist, and to be copied at once");
+        fleet.assume_for_pod(pod, Some(PVC.target(claim)), text);
+    }
     let (object, text) = match (provisioner, volume["spec"]["csi"]["driver"].as_str()) {
-        (Some(PROVISIONER), _) if class.name != DEFAULT_CLASS => return,
+        (Some(PROVISIONER), _) if driver::is_for_many_nodes(volume) && class.name != DEFAULT_CLASS => return,
         (Some(PROVISIONER), _) if driver::is_for_many_nodes(volume) => {
             (PVC.target(claim), "it is served as one zone's volume; kind's `standard` would leave it Pending".into())
         }
@@ -75,6 +83,11 @@ pub fn assumptions(fleet: &Fleet, pod: &Object, claim: &Object, volume: &Object)
             (PVC.target(claim), text.into())
         }
         (Some(PROVISIONER), _) => return,
+        (Some(provisioner), _) if driver::is_for_many_nodes(volume) && !Driver::of(provisioner).is_shared() => {
+            let text =
+                format!("it is served as a volume that any node can reach, but {provisioner} may refuse ReadWriteMany");
+            (PVC.target(claim), text)
+        }
         (Some(provisioner), _) => {
             let reach = match (&volume["spec"]["nodeAffinity"], Driver::of(provisioner).reach) {
                 (Value::Null, _) => "any node can reach them",

@@ -19,7 +19,13 @@ use crate::{
 
 pub fn provision(fleet: &Fleet, claim: Object, exists: bool) {
     let provisioner = claim.annotations()["volume.kubernetes.io/storage-provisioner"].text().to_owned();
-    if exists && !provisioner.is_empty() && claim["spec"]["volumeName"].is_null() && !claim.is_terminating() {
+    // No external provisioner serves a PVC with a selector, which only a volume that exists can match.
+    if exists
+        && !provisioner.is_empty()
+        && claim["spec"]["selector"].is_null()
+        && claim["spec"]["volumeName"].is_null()
+        && !claim.is_terminating()
+    {
         fleet.retry(move |api| create_volume(api, claim.clone(), provisioner.clone()));
     }
 }
@@ -62,11 +68,14 @@ async fn place_for(api: &Api, claim: &Object, class: &Value, label: &str) -> Res
     let allowed = class["allowedTopologies"][0]["matchLabelExpressions"][0]["values"].items();
     let nodes = api.listing(&NODE, Request::list(&NODE, "")).await?.objects;
     let mut values = nodes.iter().filter(|node| !node.is_control_plane()).filter_map(value_of);
-    Ok(values.find(|value| allowed.is_empty() || allowed.iter().any(|listed| listed == value)))
+    let found = values.find(|value| allowed.is_empty() || allowed.iter().any(|listed| listed == value));
+    Ok(found.or(allowed.first().map(|listed| listed.text().into())))
 }
 
 /// Also starts the driver of a volume, which may be one that a manifest brought.
 pub fn reclaim_or_serve(fleet: &Fleet, volume: Object, exists: bool) {
+    let terms = volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"].items().iter();
+    attacher::label_nodes(fleet, terms.flat_map(|term| term["matchExpressions"].items()));
     attacher::serve(fleet, volume["spec"]["csi"]["driver"].text(), true);
     let ours = exists && !volume.annotations()[PROVISIONED_BY].is_null() && !volume.is_terminating();
     if ours && volume.phase() == "Released" && volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete" {

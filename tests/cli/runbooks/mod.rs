@@ -112,7 +112,8 @@ fn awkward_text_stays_text_and_secrets_stay_out() {
     assert!(!added.is_empty() && added.iter().all(|line| line.ends_with("seen=yes || return")), "{}", check.stderr);
     assert_eq!(project.read(file), edited);
 
-    let filled_in = page
+    let filled_in = (2..10)
+        .fold(page.clone(), |page, number| page.replace(&format!("SECRET_VALUE_{number}:"), "SECRET_VALUE:"))
         .replace("<the value, in base64>", "b2xk")
         .replace("<the old value, in base64>", "b2xk")
         .replace(&format!("--patch ''{UNFILLED}"), r#"--patch '{"data":{"password":"bmV3"}}'"#)

@@ -8,7 +8,8 @@ use super::{objects, release::Helm};
 use crate::{
     action::cluster::apply::apply,
     base::{Error, Result, duration},
-    drill::{Handle, Mention},
+    cluster::manifest::Manifest,
+    drill::Handle,
     k8s::{
         Json,
         kind::{CRD, JOB, POD},
@@ -22,12 +23,9 @@ fn has_policy(hook: &Value, policy: &str) -> bool {
     }
 }
 
-/// A script may check that a hook for another event was not run, and its name is then no typo.
-pub fn mention_all(helm: &Helm, revision: &Value) {
-    let manifests = revision["hooks"].items().iter().flat_map(|hook| helm.manifests(hook["manifest"].text()));
-    for (target, _) in manifests.flat_map(|manifests| objects::placed(helm, manifests)).flatten() {
-        helm.drill.doubts().mention(Mention::Name(target), true, || None);
-    }
+/// Those of the hooks for any event. One that cannot be read fails only if it is run.
+pub fn manifests(helm: &Helm, revision: &Value) -> Vec<Manifest> {
+    revision["hooks"].items().iter().flat_map(|hook| helm.manifests(hook["manifest"].text())).flatten().collect()
 }
 
 /// Runs the hooks of `revision` for an event such as `pre-install`, one after the other.

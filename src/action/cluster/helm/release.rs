@@ -1,6 +1,6 @@
 //! One revision of a release: what Helm makes of a chart for this cluster, and the record that Helm keeps of it.
 
-use std::io::Write;
+use std::{collections::BTreeMap, io::Write};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::{Compression, write::GzEncoder};
@@ -19,6 +19,31 @@ use crate::{
     k8s::{Json, kind::SECRET},
 };
 
+/// The status of each revision, by its number.
+pub type History = BTreeMap<u64, String>;
+
+/// `None` if this account may not list the Secrets in which Helm keeps it.
+pub fn history(drill: &Drill, name: &str, namespace: &str) -> Result<Option<History>> {
+    let api = &drill.session()?.api;
+    let request = Request::list(&SECRET, namespace).param("labelSelector", "owner=helm").metadata_only();
+    let records = match api.runtime.block_on(api.listing(&SECRET, request)) {
+        Err(error) if error.code() == Some(403) => return Ok(None),
+        listing => listing?.objects,
+    };
+    let records = records.iter().map(|record| record.labels()).filter(|labels| labels["name"] == name);
+    Ok(Some(
+        records
+            .filter_map(|labels| Some((labels["version"].text().parse().ok()?, labels["status"].text().into())))
+            .collect(),
+    ))
+}
+
+/// The revision that Helm upgrades from: the last that was deployed, or else the last that failed.
+pub fn current(history: &History) -> Option<u64> {
+    let latest = history.last_key_value().filter(|(_, status)| *status != "uninstalled")?;
+    Some(*history.iter().rfind(|(_, status)| *status == "deployed").unwrap_or(latest).0)
+}
+
 /// Runs the user's `helm` for one release.
 pub struct Helm<'a> {
     pub drill: &'a Drill,
@@ -30,19 +55,6 @@ pub struct Helm<'a> {
 }
 
 impl Helm<'_> {
-    /// Whether the release has a revision that is not uninstalled. `None` if this account may not look.
-    pub fn is_installed(drill: &Drill, name: &str, namespace: &str) -> Result<Option<bool>> {
-        let api = &drill.session()?.api;
-        let request = Request::list(&SECRET, namespace).param("labelSelector", "owner=helm").metadata_only();
-        let records = match api.runtime.block_on(api.listing(&SECRET, request)) {
-            Err(error) if error.code() == Some(403) => return Ok(None),
-            listing => listing?.objects,
-        };
-        let records = records.iter().map(|record| record.labels()).filter(|labels| labels["name"] == name);
-        let latest = records.max_by_key(|labels| labels["version"].text().parse::<u64>().unwrap_or_default());
-        Ok(Some(latest.is_some_and(|labels| labels["status"] != "uninstalled")))
-    }
-
     fn run(&self, flags: &[String], operands: &[&str]) -> Result<Output> {
         let mut words = vec!["helm".to_owned()];
         words.extend(flags.iter().cloned().chain([format!("--namespace={}", self.namespace), "--".into()]));
@@ -75,9 +87,9 @@ impl Helm<'_> {
         self.manifests(&self.printed(self.run(&["show".into(), "crds".into()], &[self.chart])?)?)
     }
 
-    /// The objects of the revision that is installed.
-    pub fn installed(&self) -> Result<Vec<Manifest>> {
-        self.manifests(&self.printed(self.run(&["get".into(), "manifest".into()], &[self.name])?)?)
+    pub fn objects_of(&self, revision: u64) -> Result<Vec<Manifest>> {
+        let flags = ["get".into(), "manifest".into(), format!("--revision={revision}")];
+        self.manifests(&self.printed(self.run(&flags, &[self.name])?)?)
     }
 
     /// The next revision, as Helm's dry run gives it. So `lookup`, `.Capabilities` and `.Release` are the real ones.
