@@ -455,14 +455,14 @@
     - name: .desired_replicas
       gives: int
       text: |
-        The replicas that it last decided on.
+        The replicas that it last decided on. That is 0 until it has had metrics, or has enforced a bound.
       example: |
         let aim = #{ apiVersion: "apps/v1", kind: "Deployment", name: "web" };
-        let spec = #{ scaleTargetRef: aim, minReplicas: 4, maxReplicas: 6 };
+        let cpu = #{ name: "cpu", target: #{ type: "AverageValue", averageValue: "100m" } };
+        let spec = #{ scaleTargetRef: aim, maxReplicas: 3, metrics: [#{ type: "Resource", resource: cpu }] };
+        web.load(#{ cpu: "300m" });
         apply(#{ apiVersion: "autoscaling/v2", kind: "HorizontalPodAutoscaler", metadata: #{ name: "web" }, spec: spec });
-        assert_eq(hpa("web").desired_replicas, 4);
-        hpa("web").delete();
-        web.patch(#{ spec: #{ replicas: 3 } });
+        eventually("1m", || hpa("web").desired_replicas == 3);
     - name: .disruptions_allowed
       gives: int
       text: |
