@@ -219,6 +219,10 @@ pub fn batch(seed: u64, number: usize, size: usize) -> Batch {
                 untold = Some("preStop");
                 steps.push(action);
             }
+            "hang" if steady_container(&spec).to_string().contains("tcpSocket") => {
+                untold = Some("tcpSocket");
+                steps.push(action);
+            }
             _ => steps.push(action),
         }
         objects.push(wrap(kind, &name, spec, made.one_of(&[0, 2])));

@@ -76,8 +76,8 @@ fn main() -> ExitCode {
             assert!(!kind.is_empty(), "{} had no pod on kind", case.name);
             let differences = history::differences(case, &kind, &local, fault, end);
             let explains = |assumption: &Value| {
-                let object = assumption["object"].as_str().unwrap().trim_end_matches("-absent");
-                object.ends_with(&format!("/{}", case.name))
+                // The case's workload, or a pod or a ConfigMap whose name begins with the case's.
+                format!("{}-", assumption["object"].as_str().unwrap()).contains(&format!("/{}-", case.name))
                     && case.untold.is_some_and(|words| assumption["message"].as_str().unwrap().contains(words))
             };
             if differences.is_empty() {

@@ -67,7 +67,10 @@ fn note_probes(call: &Call, name: &str) -> Result<()> {
     for probe in containers.flat_map(|container| [&container["readinessProbe"], &container["livenessProbe"]]) {
         let text = match (probe["exec"].is_object(), probe["tcpSocket"].is_object()) {
             (true, _) => "its exec probe is taken to ask the program, and so to fail while that hangs",
-            (_, true) => "its tcpSocket probe goes on passing, since the kernel accepts connections for a hung program",
+            (_, true) => {
+                "its tcpSocket probe goes on passing, since the kernel accepts connections for a hung program. \
+                 A real one fails once the program's backlog of connections is full"
+            }
             _ => continue,
         };
         call.drill.assumptions().assume(call.handle().to_string(), format!("for the container {name}, {text}"));
