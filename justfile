@@ -58,10 +58,14 @@ manifests folder:
     done
     [ "$checked" -gt 0 ] || { echo "there is no manifest in $1" >&2; exit 2; }
 
-# Measure the figures of docs/performance.md (about half an hour), or only the parts named
+# Measure the figures of docs/performance.md (about an hour), or only the parts named
 bench *parts:
     [ -x target/chaos-toolkit/bin/chaos ] || { python3 -m venv target/chaos-toolkit && \
         target/chaos-toolkit/bin/pip install --quiet chaostoolkit==1.19.0 chaostoolkit-kubernetes==0.39.0; }
+    [ -x target/bench-release/kubedrill ] || { mkdir -p target/bench-release && \
+        git archive c4c23f7 | tar -x -C target/bench-release && \
+        cargo build --release --locked --manifest-path target/bench-release/Cargo.toml --target-dir target && \
+        mv target/release/kubedrill target/bench-release; }
     PATH="$PWD/target/chaos-toolkit/bin:$PATH" cargo bench --bench figures -- "$@"
 
 # Fuzz the parsers; needs cargo-fuzz. Journals and captures need more bytes. Keep what it finds in tests/fuzz/found

@@ -9,11 +9,13 @@ use crate::{
     measure::{kubedrill, median, read_json, seconds},
 };
 
-/// Twelve, of one replica each.
-fn services() -> String {
+/// Each has one replica, which takes up to 12 s to start.
+fn services(count: usize) -> String {
     let service = |number: usize| {
-        let (name, probe) =
-            (format!("service-{number}"), json!({ "tcpSocket": { "port": 80 }, "initialDelaySeconds": number }));
+        let (name, probe) = (
+            format!("service-{number}"),
+            json!({ "tcpSocket": { "port": 80 }, "initialDelaySeconds": 1 + number % 12 }),
+        );
         let (metadata, labels) = (json!({ "name": name }), json!({ "app": name }));
         let pod = json!({ "containers": [{ "name": "main", "image": "app:1", "readinessProbe": probe }] });
         let spec = json!({ "selector": { "matchLabels": labels }, "template": { "metadata": { "labels": labels }, "spec": pod } });
@@ -23,21 +25,36 @@ fn services() -> String {
             json!({ "apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": front }),
         ]
     };
-    (1..=12).flat_map(service).map(|object| format!("{object}\n")).collect()
+    (1..=count).flat_map(service).map(|object| format!("{object}\n")).collect()
+}
+
+fn audit_seconds(manifest: &Path, report: &Path) -> f64 {
+    let mut command = kubedrill();
+    command.args(["audit", "--config", "/dev/null", "--fail-on", "never", "--json"]).arg(report).arg(manifest);
+    seconds(&mut command)
 }
 
 fn speed_up(manifest: &Path, report: &Path) -> f64 {
-    let mut command = kubedrill();
-    command.args(["audit", "--config", "/dev/null", "--fail-on", "never", "--json"]).arg(report).arg(manifest);
-    let wall = seconds(&mut command);
+    let wall = audit_seconds(manifest, report);
     read_json(report)["cluster_seconds"].as_f64().expect("it has the cluster time") / wall
 }
 
 pub fn speed() -> Vec<Figure> {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
     let built_in = folder.path().join("services.json");
-    fs::write(&built_in, services()).expect("the manifest is written");
+    fs::write(&built_in, services(12)).expect("the manifest is written");
     let manifest = std::env::var_os("KUBEDRILL_BENCH_MANIFEST").map_or(built_in, Into::into);
     let times = median("times faster", 3, || speed_up(&manifest, &folder.path().join("report.json")));
-    vec![Figure::new("audit, against its cluster time", format!("{times:.0} times"), "100 times", times >= 100.0)]
+    vec![Figure::new("audit, against its cluster time", format!("{times:.0} times"), "250 times", times >= 250.0)]
+}
+
+pub fn growth() -> Vec<Figure> {
+    let folder = tempfile::tempdir().expect("there is a temporary folder");
+    let [few, many] = [(12, 3), (120, 1)].map(|(count, tries)| {
+        let (manifest, report) = (folder.path().join("services.json"), folder.path().join("report.json"));
+        fs::write(&manifest, services(count)).expect("the manifest is written");
+        median(&format!("seconds for {count} workloads"), tries, || audit_seconds(&manifest, &report))
+    });
+    let result = format!("{:.1} times ({many:.0} s against {few:.1} s)", many / few);
+    vec![Figure::new("audit of 120 workloads, against 12", result, "at most 12 times", many / few <= 12.0)]
 }

@@ -2,17 +2,26 @@
 
 use crate::{
     Figure,
-    measure::{Profile, Sample, items, median, profile, run, seconds},
+    measure::{Profile, Sample, items, median, profile, read_json, run, seconds},
 };
 
-/// The whole command. Every run must pass, against the same snapshots.
+/// Whole commands. Every run must pass: the script holds the eviction to 300 ± 1 s, and has snapshots.
 pub fn outage() -> Vec<Figure> {
-    let command = || run("scenarios/outages/unreachable-node.rhai");
-    let virtual_time = median("seconds on the virtual clock", 9, || seconds(&mut command()));
-    let real_time = seconds(command().arg("--real-time"));
-    let times = real_time / virtual_time;
-    let result = format!("{times:.0} times ({virtual_time:.2} s against {real_time:.0} s)");
-    vec![Figure::new("unreachable node, against real time", result, "100 times", times >= 100.0)]
+    let folder = tempfile::tempdir().expect("there is a temporary folder");
+    let report = folder.path().join("report.json");
+    let figure = |name: &str, repeat: &str, tries: usize, goal: f64| {
+        let times = median("times faster", tries, || {
+            let mut command = run("scenarios/outages/unreachable-node.rhai");
+            let wall = seconds(command.args(["--repeat", repeat, "--json"]).arg(&report));
+            let runs = read_json(&report);
+            items(&runs["scenarios"]).iter().filter_map(|run| run["cluster_seconds"].as_f64()).sum::<f64>() / wall
+        });
+        Figure::new(name, format!("{times:.0} times"), &format!("{goal} times"), times >= goal)
+    };
+    vec![
+        figure("unreachable node once, against its cluster time", "1", 9, 100.0),
+        figure("unreachable node ten times, against its cluster time", "10", 3, 200.0),
+    ]
 }
 
 fn idle_for(hours: u32) -> Profile {

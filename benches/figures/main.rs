@@ -25,13 +25,17 @@ impl Figure {
 
 type Part = (&'static str, fn() -> Vec<Figure>);
 
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 11] = [
     ("idle", clock::idle),
     ("suite", suite::overhead),
+    ("release", suite::against_release),
     ("audit", audit::speed),
+    ("workloads", audit::growth),
+    ("density", scale::density),
     ("peer", peer::drains),
     ("day", clock::day),
     ("scale", scale::zone_outage),
+    ("deployment", scale::one_deployment),
     ("outage", clock::outage),
 ];
 

@@ -3,9 +3,7 @@
 mod emit;
 mod findings;
 mod input;
-
 mod plan;
-
 mod stubs;
 
 use std::{
@@ -39,7 +37,7 @@ use crate::{
     spec::ClusterSpec,
     suite,
     trial::{
-        self, Observation, Sandbox, judge,
+        self, Observation, Sandbox, Trial, judge,
         state::{self, State},
         wording,
     },
@@ -74,19 +72,25 @@ pub struct Auditor<'a> {
     /// The folder for a scenario of each finding.
     pub emit: Option<&'a Path>,
     pub launcher: Arc<dyn Launcher>,
+    /// How many clusters try faults at once.
+    pub jobs: usize,
     pub stop: Stop,
     /// Gets the drills' progress events and warnings, timed by the cluster time of the whole audit.
     pub sink: Sink,
     pub on_progress: &'a (dyn Fn(Progress) + Sync),
 }
 
-/// The results so far, which are kept when a cluster is replaced.
+/// The results so far, of all workers. They are kept when a cluster is replaced.
 #[derive(Default)]
 struct Notes {
     audit: Audit,
     plan: Plan,
     observations: Observations,
+    /// Those of the first worker to fail. The others then stop.
+    errors: Vec<Error>,
 }
+
+type Assumed = Arc<Mutex<BTreeSet<(String, String)>>>;
 
 fn describe(state: &State) -> String {
     let zones: BTreeSet<&str> = state.workers().map(state::zone_of).filter(|zone| !zone.is_empty()).collect();
@@ -97,29 +101,24 @@ fn describe(state: &State) -> String {
 impl Auditor<'_> {
     /// After an error, the audit holds what was found until then.
     pub fn run(&self) -> (Audit, Vec<Error>) {
-        let (started, mut notes, mut errors) = (Instant::now(), Notes::default(), vec![]);
-        notes.audit.remarks.clone_from(&self.input.remarks);
-        let assumed = Arc::new(Mutex::default());
-        // A cluster is reused until it cannot be made healthy again. Each runs at least one fault, so this ends.
-        while errors.is_empty() && !notes.audit.is_complete {
-            let settings = self.settings(notes.audit.cluster_time, Arc::clone(&assumed));
-            let outcome = suite::on_own_thread(|| {
-                Drill::run(settings, None, |drill| {
-                    drill
-                        .start(self.input.capture.clone().map_or_else(|| self.cluster.clone(), ClusterSpec::twin_of))?;
-                    let sandbox = Sandbox::new(drill)?;
-                    let result = self.use_cluster(&sandbox, &mut notes);
-                    drill.checks().checked(|| "the audit ran".into(), sandbox.forget_changes().and(result))
-                })
-            });
-            notes.audit.cluster_time += outcome.cluster_time;
-            errors = outcome.errors;
-        }
+        let (started, notes, assumed) = (Instant::now(), Mutex::<Notes>::default(), Assumed::default());
+        self.launcher.set_reuse(true);
+        notes.lock().audit.remarks.clone_from(&self.input.remarks);
+        let work = |worker| self.work(worker, &notes, &assumed);
+        std::thread::scope(|scope| {
+            for worker in 1..self.jobs {
+                // A worker that cannot start leaves its part to the others.
+                let _ = std::thread::Builder::new().name("worker".into()).spawn_scoped(scope, move || work(worker));
+            }
+            work(0);
+        });
+        self.launcher.set_reuse(false);
+        let Notes { mut audit, plan, observations, mut errors } = notes.into_inner();
+        audit.is_complete = errors.is_empty();
         // Only a finding may end an audit with the status of a failed check.
         for error in errors.iter_mut().filter(|error| error.kind.is_catchable() || error.kind == ErrorKind::Violation) {
             *error = error.clone().context("the audit could not go on").into_kind(ErrorKind::Cluster);
         }
-        let Notes { mut audit, plan, observations } = notes;
         audit.assumptions = std::mem::take(&mut assumed.lock());
         for (name, stages) in &mut audit.workloads {
             stages.extend(Stage::ALL.into_iter().filter(|stage| plan.has_reached(*stage, name)));
@@ -143,8 +142,30 @@ impl Auditor<'_> {
         (audit, errors)
     }
 
+    fn work(&self, worker: usize, notes: &Mutex<Notes>, assumed: &Assumed) {
+        let mut is_done = false;
+        // A cluster is used until it cannot be made healthy again. Each runs at least one fault, so this ends.
+        while !is_done && notes.lock().errors.is_empty() {
+            let settings = self.settings(notes.lock().audit.cluster_time, assumed.clone());
+            let outcome = suite::on_own_thread(|| {
+                Drill::run(settings, None, |drill| {
+                    drill
+                        .start(self.input.capture.clone().map_or_else(|| self.cluster.clone(), ClusterSpec::twin_of))?;
+                    let sandbox = Sandbox::new(drill)?;
+                    let result = self.use_cluster(worker, &sandbox, notes).map(|done| is_done = done);
+                    drill.checks().checked(|| "the audit ran".into(), sandbox.forget_changes().and(result))
+                })
+            });
+            let mut notes = notes.lock();
+            notes.audit.cluster_time += outcome.cluster_time;
+            if notes.errors.is_empty() {
+                notes.errors = outcome.errors;
+            }
+        }
+    }
+
     /// `assumed` holds what the earlier clusters have said, which the next would say again.
-    fn settings(&self, earlier: Duration, assumed: Arc<Mutex<BTreeSet<(String, String)>>>) -> Settings {
+    fn settings(&self, earlier: Duration, assumed: Assumed) -> Settings {
         let sink = self.sink.clone();
         Settings {
             launcher: self.launcher.clone(),
@@ -153,6 +174,7 @@ impl Auditor<'_> {
             snapshots: Store::for_script("audit".as_ref(), None, false),
             seed: 0,
             strict: false,
+            inputs: None,
             stop: self.stop.clone(),
             timeout: Some(NO_TIMEOUT),
             sink: Arc::new(move |at, event| {
@@ -168,7 +190,8 @@ impl Auditor<'_> {
         }
     }
 
-    fn use_cluster(&self, drill: &Sandbox, notes: &mut Notes) -> Result<()> {
+    /// Returns whether the worker is done. If not, it needs a new cluster.
+    fn use_cluster(&self, worker: usize, drill: &Sandbox, notes: &Mutex<Notes>) -> Result<bool> {
         let doing = |activity: String| drill.emit(Event::Progress { activity });
         self.build(drill)?;
         doing("waiting for the workloads".into());
@@ -178,45 +201,53 @@ impl Auditor<'_> {
         }
         let loops = trial::settle(drill, &applied)?;
         let mut state = Arc::new(State::take(drill, self.input)?);
-        if notes.audit.attempts.is_empty() {
+        if let Notes { audit, observations, .. } = &mut *notes.lock()
+            && audit.workloads.is_empty()
+        {
             let cron_jobs = drill.session()?.api.list(&CRON_JOB, "")?;
-            notes
-                .observations
-                .add(drill.judge(true, |scene| judge::at_rest(scene, &applied, &state, &cron_jobs, &loops))?);
-            notes.audit.kubernetes = drill.session()?.version.to_string();
-            self.take_stock(&applied, &state, &mut notes.audit);
+            observations.add(drill.judge(true, |scene| judge::at_rest(scene, &applied, &state, &cron_jobs, &loops))?);
+            audit.kubernetes = drill.session()?.version.to_string();
+            self.take_stock(&applied, &state, audit);
         }
         loop {
-            let remaining = notes.plan.remaining(&state);
-            let (number, total) = (notes.audit.attempts.len() + 1, notes.audit.attempts.len() + remaining.len());
-            let Some(experiment) = remaining.into_iter().next() else { break };
+            let (experiment, number, total) = {
+                let Notes { audit, plan, errors, .. } = &mut *notes.lock();
+                let (remaining, tried) = (plan.remaining(worker, &state), audit.attempts.len());
+                let open = remaining.iter().find(|experiment| plan.is_open_to(worker, experiment));
+                let Some(experiment) = open.filter(|_| errors.is_empty()) else { return Ok(true) };
+                plan.claim(worker, experiment);
+                (experiment.clone(), tried + 1, tried + remaining.len())
+            };
             doing(format!("{number}/{total} {experiment}"));
             let trial = trial::run(drill, &state, experiment)?;
             let seen = drill.judge(!trial.has_ended_well(), |scene| judge::after(scene, &state, &trial))?;
-            let problems = findings::tally(&seen);
-            let stands_for = trial.experiment.stands_for.clone();
-            let attempt = Attempt {
-                fault: trial.experiment.to_string(),
-                stands_for,
-                cluster_seconds: wording::seconds(trial.length()),
-            };
-            (self.on_progress)(Progress::Tried { number, total, attempt: &attempt, problems });
-            notes.audit.attempts.push(attempt);
-            notes.observations.add(seen);
-            notes.observations.note_recoveries(&state, &trial);
-            notes.plan.note(&trial.experiment, &state);
-            if number == total {
-                break;
+            if !self.record(worker, &mut notes.lock(), &state, &trial, seen) {
+                return Ok(true);
             }
             if !trial::reset(drill, &state, &trial)? {
                 let text = format!("the cluster did not recover after `{}`, so a new one takes over", trial.experiment);
                 drill.emit(Event::Warning { text });
-                return Ok(());
+                return Ok(false);
             }
             state = Arc::new(State::take(drill, self.input)?);
         }
-        notes.audit.is_complete = true;
-        Ok(())
+    }
+
+    /// Returns whether there is more for this worker to try.
+    fn record(&self, worker: usize, notes: &mut Notes, state: &State, trial: &Trial, seen: Vec<Observation>) -> bool {
+        notes.plan.note(&trial.experiment, state);
+        let (remaining, number) = (notes.plan.remaining(worker, state), notes.audit.attempts.len() + 1);
+        let attempt = Attempt {
+            fault: trial.experiment.to_string(),
+            stands_for: trial.experiment.stands_for.clone(),
+            cluster_seconds: wording::seconds(trial.length()),
+        };
+        let (total, problems) = (number + remaining.len(), findings::tally(&seen));
+        (self.on_progress)(Progress::Tried { number, total, attempt: &attempt, problems });
+        notes.audit.attempts.push(attempt);
+        notes.observations.add(seen);
+        notes.observations.note_recoveries(state, trial);
+        remaining.iter().any(|experiment| notes.plan.is_open_to(worker, experiment))
     }
 
     fn build(&self, drill: &Drill) -> Result<()> {

@@ -82,17 +82,21 @@ fn can_restart(workload: &Workload) -> bool {
         && (1..=workload.working).contains(&workload.desired())
 }
 
-/// The faults tried so far. This is kept when the cluster is replaced or pods move.
+/// The faults tried so far, by all workers. This is kept when a cluster is replaced or pods move.
 #[derive(Default)]
 pub struct Plan {
+    /// One worker tries all the faults of a stage, since each cluster places the pods in its own way.
+    owners: BTreeMap<Stage, usize>,
+    /// The worker that has taken each workload's restart.
+    restarts: BTreeMap<String, usize>,
     tried: BTreeSet<(Stage, String)>,
     reached: BTreeSet<(Stage, String)>,
 }
 
 impl Plan {
-    /// Restarts come last, since they leave pods wherever the scheduler puts them.
-    pub fn remaining(&self, state: &State) -> Vec<Experiment> {
-        let is_restarting = self.tried.iter().any(|(stage, _)| *stage == Stage::Restart);
+    /// Those under way included. Restarts come last, since they leave pods wherever the scheduler puts them.
+    pub fn remaining(&self, worker: usize, state: &State) -> Vec<Experiment> {
+        let is_restarting = self.restarts.values().any(|owner| *owner == worker);
         let mut faults = if is_restarting { vec![] } else { node_faults(state) };
         faults.extend(
             state.audited().filter(|workload| can_restart(workload)).map(|workload| Experiment::restart(&workload.is)),
@@ -107,6 +111,20 @@ impl Plan {
             !self.tried.contains(&(experiment.stage, experiment.subject.clone())) || state.audited().any(has_escaped)
         });
         faults
+    }
+
+    pub fn is_open_to(&self, worker: usize, experiment: &Experiment) -> bool {
+        match experiment.stage {
+            Stage::Restart => !self.restarts.contains_key(&experiment.subject),
+            stage => self.owners.get(&stage).is_none_or(|owner| *owner == worker),
+        }
+    }
+
+    pub fn claim(&mut self, worker: usize, experiment: &Experiment) {
+        match experiment.stage {
+            Stage::Restart => self.restarts.insert(experiment.subject.clone(), worker),
+            stage => self.owners.insert(stage, worker),
+        };
     }
 
     pub fn note(&mut self, experiment: &Experiment, state: &State) {

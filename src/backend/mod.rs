@@ -34,8 +34,11 @@ pub trait Launcher: Send + Sync {
     }
     /// A cluster with every node of `spec` ready. Dropping it releases everything that it holds.
     fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>>;
-    /// Hints that about this many launches are coming, so clusters can be started early. Zero stops any such clusters.
-    fn expect(&self, _launches: usize) {}
+    /// Says whether a control plane should be kept for another launch once its cluster is dropped. False ends those
+    /// that are kept.
+    fn set_reuse(&self, _reuses: bool) {}
+    /// Does now what would otherwise delay the next launch.
+    fn warm_up(&self, _stop: &Stop) {}
     /// How many scenarios it can serve at once, if that is limited.
     fn most_at_once(&self) -> Option<usize> {
         None

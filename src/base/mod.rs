@@ -3,6 +3,7 @@
 pub mod duration;
 pub mod error;
 pub mod files;
+pub mod inputs;
 pub mod matching;
 pub mod process;
 mod stop;

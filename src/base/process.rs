@@ -5,6 +5,7 @@ use std::{
     io::{self, Read, Seek},
     path::PathBuf,
     process::{Child, Command, Stdio},
+    sync::mpsc::{Sender, channel},
     time::Duration,
 };
 
@@ -33,6 +34,24 @@ pub fn tether(command: &mut Command) -> &mut Command {
         };
     }
     command.stdin(Stdio::null())
+}
+
+/// A thread that does nothing but start processes, so that they can outlive the thread that wants them. They are
+/// killed when this is dropped.
+pub struct Parent(Sender<Box<dyn FnOnce() + Send>>);
+
+impl Parent {
+    pub fn new() -> io::Result<Self> {
+        let (sender, jobs) = channel::<Box<dyn FnOnce() + Send>>();
+        std::thread::Builder::new().name("parent".into()).spawn(|| jobs.into_iter().for_each(|job| job()))?;
+        Ok(Self(sender))
+    }
+
+    pub fn spawn(&self, spawn: impl FnOnce() -> io::Result<Child> + Send + 'static) -> io::Result<Process> {
+        let (sender, spawned) = channel();
+        let _ = self.0.send(Box::new(move || drop(sender.send(spawn().map(Process)))));
+        spawned.recv().map_err(io::Error::other)?
+    }
 }
 
 /// A child process (see [`tether`]) that is killed with its process group when dropped.

@@ -43,8 +43,11 @@ pub fn abandoned(parent: &Path, prefix: &str) -> Vec<(PathBuf, File)> {
 
 impl Workspace {
     pub fn create() -> Result<Self> {
-        let parent = std::env::temp_dir();
-        let (folder, lock) = claim_folder(&parent, tempfile::Builder::new().prefix(PREFIX)).map_err(|error| {
+        Self::create_in(&std::env::temp_dir())
+    }
+
+    pub fn create_in(parent: &Path) -> Result<Self> {
+        let (folder, lock) = claim_folder(parent, tempfile::Builder::new().prefix(PREFIX)).map_err(|error| {
             Error::cluster(format!("cannot make a working folder in {}: {error}", parent.display()))
                 .help("point TMPDIR at a writable folder")
         })?;

@@ -28,6 +28,8 @@ use crate::{
     suite::{Exit, Tally, signals},
 };
 
+const TICK: Duration = Duration::from_millis(100);
+
 /// On GitHub Actions, a script's text must not be taken for a workflow command.
 fn inert(text: &str) -> String {
     if is_on_github() { github::without_commands(text) } else { text.into() }
@@ -75,7 +77,7 @@ impl Console {
             && is_live
         {
             status_line.set_style(style);
-            status_line.enable_steady_tick(Duration::from_millis(100));
+            status_line.enable_steady_tick(TICK);
         }
 
         Arc::new(Self {
@@ -168,6 +170,16 @@ impl Console {
 
     pub fn tell(&self, text: &str) {
         self.aside(|| (self.print)(text));
+    }
+
+    /// After `close`, for another run with a summary of its own.
+    pub fn reopen(&self) {
+        self.terminal.lock().forget_results();
+        if !self.status_line.is_hidden() {
+            self.status_line.reset();
+            self.status_line.set_prefix("");
+            self.status_line.enable_steady_tick(TICK);
+        }
     }
 
     pub fn close(&self) {

@@ -22,6 +22,7 @@ mod run;
 mod runbooks;
 mod selection;
 mod snapshot;
+mod watch;
 
 use std::{path::PathBuf, process::ExitCode};
 

@@ -14,16 +14,17 @@ use super::{
     config::Config,
     console::{self, Console},
     replay,
-    reports::ReportOptions,
-    runbooks::RunbookOptions,
+    reports::{ReportOptions, Reports},
+    runbooks::{RunbookOptions, Runbooks},
     selection::Selection,
+    watch,
 };
 use crate::{
     base::{Error, Result, duration, files},
     event::{Outcome, Status},
     report::Plan,
     script::Parameters,
-    suite::{self, Artifacts, Exit, Suite},
+    suite::{self, Artifacts, Exit, Scenario, Suite},
 };
 
 #[derive(Args)]
@@ -39,6 +40,9 @@ pub struct Arguments {
     /// Stop after the first scenario that fails
     #[arg(long)]
     fail_fast: bool,
+    /// Keep running, and rerun a scenario whenever one of its files is saved
+    #[arg(long, conflicts_with_all = ["context", "kind_cluster", "keep"])]
+    watch: bool,
     /// Fail a scenario that may have passed by accident, as with a selector that never matched
     #[arg(long)]
     strict: bool,
@@ -86,6 +90,10 @@ fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Arguments {
+    fn open_outputs(&self) -> Result<(Reports, Runbooks)> {
+        Ok((self.reports.open()?, self.runbooks.open()?))
+    }
+
     /// The default folder may be unwritable, as in a read-only checkout: a failure then warns of it.
     fn artifacts(&self, config: &Config) -> Result<Artifacts> {
         let folder = self.artifacts.clone().unwrap_or_else(|| config.resolve("kubedrill-artifacts"));
@@ -96,71 +104,119 @@ impl Arguments {
     }
 }
 
+/// A suite, with the console and the files that hear of it.
+pub(super) struct Runner<'a> {
+    pub suite: Suite,
+    arguments: &'a Arguments,
+    config: &'a Config,
+    console: Arc<Console>,
+    outputs: Arc<Mutex<(Reports, Runbooks)>>,
+}
+
 pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
     let started = Instant::now();
+    let listed = arguments.watch.then(|| arguments.selection.inputs());
     let scenarios = arguments.selection.scenarios()?;
-    let artifacts = arguments.artifacts(config)?;
-    let outputs =
-        Arc::new(Mutex::new((arguments.reports.open::<crate::report::Record>()?, arguments.runbooks.open()?)));
-    let console = Console::new(arguments.verbose, console::say);
-    let (own_console, own_outputs) = (console.clone(), outputs.clone());
-    let stop = console.stop_on_signal()?;
-    let launchers = arguments.backends.launchers(config, &console, &stop).inspect_err(|_| console.close())?;
-    launchers
-        .iter()
-        .filter_map(|launcher| launcher.recovery_command())
-        .for_each(|command| console.on_second_signal(command));
-    let plan = arguments.backends.rehearsal.dry_run.then(|| Mutex::new(Plan::default()));
-    let suite = Suite {
-        launchers,
-        jobs: arguments.jobs.into(),
-        repeat: arguments.repeat as usize,
-        seed: arguments.seed.unwrap_or_else(suite::fresh_seed),
-        parameters: Parameters::new(arguments.parameters),
-        timeout: arguments.timeout,
-        fail_fast: arguments.fail_fast,
-        strict: arguments.strict,
-        records_procedures: arguments.runbooks.are_wanted(),
-        update_snapshots: arguments.update,
-        snapshot_dir: arguments.snapshot_dir,
-        stop,
-        artifacts: Some(artifacts),
-        keep: arguments.backends.keep.then(|| console.announcer()),
-        on_tally: console.counter(),
-        sink: Arc::new(move |at, event| {
-            if let Some(text) = plan.as_ref().and_then(|plan| plan.lock().record(at, event)) {
-                own_console.tell(&text);
-            }
-            own_console.show(at, event);
-            let (reports, runbooks) = &mut *own_outputs.lock();
-            reports.record(at, event);
-            runbooks.record(at, event);
-        }),
-    };
-    let runs = suite.run(&scenarios);
-    let flaky = suite::flaky(&runs);
-    let outcomes: Vec<Outcome> = runs.into_iter().map(|(_, outcome)| outcome).collect();
-    let notify = |event| console.notify(&event);
-    let mut errors: Vec<Error> = suite.launchers.iter().filter_map(|launcher| launcher.finish(&notify).err()).collect();
-    console.close();
-    let unstarted = suite.planned(&scenarios) - outcomes.len();
-    console::say(&console.terminal.lock().summary(unstarted, started.elapsed()));
-    flaky.iter().for_each(|flaky| console::say(&replay::describe(flaky, suite.launchers.len() > 1, config)));
-    for name in suite.parameters.unread().filter(|_| outcomes.iter().all(|outcome| outcome.status == Status::Passed)) {
-        console::complain(&format!("warning: no scenario read the parameter {name:?}"));
-    }
-    // Ctrl-C is the normal way to end a `--keep` hold, so it does not count as an interruption.
-    let interrupted = suite.stop.is_interrupted() && !console.has_held();
-    let is_simulated = suite.launchers.iter().any(|launcher| !launcher.has_real_pods());
-    if suite.keep.is_some() && is_simulated && !suite.stop.is_interrupted() && !console.has_held() {
-        console::complain("nothing to keep: the last scenario left no running cluster");
+    let runner = Runner::new(&arguments, config)?;
+    let Some(listed) = listed else { return Ok(runner.run(&scenarios, started).1) };
+    let exit = watch::run(&runner, &arguments.selection, &listed, scenarios);
+    Ok(exit.max(report_errors(&runner.finish_launchers())))
+}
+
+pub(super) fn report_errors(errors: &[Error]) -> Exit {
+    errors.iter().for_each(|error| console::complain(&crate::report::diagnostic(error)));
+    errors.iter().map(Exit::for_error).fold(Exit::Passed, Exit::max)
+}
+
+impl<'a> Runner<'a> {
+    fn new(arguments: &'a Arguments, config: &'a Config) -> Result<Self> {
+        let artifacts = arguments.artifacts(config)?;
+        let outputs = Arc::new(Mutex::new(arguments.open_outputs()?));
+        let console = Console::new(arguments.verbose, console::say);
+        let (own_console, own_outputs) = (console.clone(), outputs.clone());
+        let stop = console.stop_on_signal()?;
+        let launchers = arguments.backends.launchers(config, &console, &stop).inspect_err(|_| console.close())?;
+        launchers
+            .iter()
+            .filter_map(|launcher| launcher.recovery_command())
+            .for_each(|command| console.on_second_signal(command));
+        let plan = arguments.backends.rehearsal.dry_run.then(|| Mutex::new(Plan::default()));
+        let suite = Suite {
+            launchers,
+            jobs: arguments.jobs.into(),
+            repeat: arguments.repeat as usize,
+            seed: arguments.seed.unwrap_or_else(suite::fresh_seed),
+            parameters: Parameters::new(arguments.parameters.clone()),
+            timeout: arguments.timeout,
+            fail_fast: arguments.fail_fast,
+            strict: arguments.strict,
+            records_procedures: arguments.runbooks.are_wanted(),
+            update_snapshots: arguments.update,
+            snapshot_dir: arguments.snapshot_dir.clone(),
+            stop,
+            artifacts: Some(artifacts),
+            keep: arguments.backends.keep.then(|| console.announcer()),
+            is_watching: arguments.watch,
+            on_tally: console.counter(),
+            sink: Arc::new(move |at, event| {
+                if let Some(text) = plan.as_ref().and_then(|plan| plan.lock().record(at, event)) {
+                    own_console.tell(&text);
+                }
+                own_console.show(at, event);
+                let (reports, runbooks) = &mut *own_outputs.lock();
+                reports.record(at, event);
+                runbooks.record(at, event);
+            }),
+        };
+        Ok(Self { suite, arguments, config, console, outputs })
     }
 
-    if !outcomes.is_empty() && outcomes.iter().all(|outcome| outcome.status == Status::Skipped) {
-        console::complain("nothing ran: every scenario was skipped");
+    /// Starts the summary and the reports afresh, for another call of `run`.
+    pub fn reopen(&self) -> Result<()> {
+        *self.outputs.lock() = self.arguments.open_outputs()?;
+        self.console.reopen();
+        Ok(())
     }
-    let (reports, runbooks) = &mut *outputs.lock();
-    errors.extend(reports.finish(unstarted, started.elapsed()).into_iter().chain(runbooks.finish()));
-    errors.iter().for_each(|error| console::complain(&crate::report::diagnostic(error)));
-    Ok(errors.iter().map(Exit::for_error).fold(Exit::for_run(&outcomes, interrupted), Exit::max))
+
+    fn finish_launchers(&self) -> Vec<Error> {
+        self.suite.launchers.iter().for_each(|launcher| launcher.set_reuse(false));
+        let notify = |event| self.console.notify(&event);
+        self.suite.launchers.iter().filter_map(|launcher| launcher.finish(&notify).err()).collect()
+    }
+
+    /// Runs the scenarios, and then prints the summary and writes the reports. Returns each run's path and outcome.
+    pub fn run(&self, scenarios: &[Scenario], started: Instant) -> (Vec<(PathBuf, Outcome)>, Exit) {
+        let Self { suite, console, .. } = self;
+        let runs = suite.run(scenarios);
+        let flaky = suite::flaky(&runs);
+        let (paths, outcomes): (Vec<_>, Vec<_>) =
+            runs.into_iter().map(|(run, outcome)| (run.scenario.path.clone(), outcome)).unzip();
+        let mut errors = if suite.is_watching { vec![] } else { self.finish_launchers() };
+        console.close();
+        let unstarted = suite.planned(scenarios) - outcomes.len();
+        console::say(&console.terminal.lock().summary(unstarted, started.elapsed()));
+        flaky.iter().for_each(|flaky| console::say(&replay::describe(flaky, suite.launchers.len() > 1, self.config)));
+        self.warn_of_mistakes(&outcomes);
+        let (reports, runbooks) = &mut *self.outputs.lock();
+        errors.extend(reports.finish(unstarted, started.elapsed()).into_iter().chain(runbooks.finish()));
+        // Ctrl-C is the normal way to end a `--keep` hold, so it does not count as an interruption.
+        let interrupted = suite.stop.is_interrupted() && !console.has_held();
+        let exit = Exit::for_run(&outcomes, interrupted).max(report_errors(&errors));
+        (paths.into_iter().zip(outcomes).collect(), exit)
+    }
+
+    fn warn_of_mistakes(&self, outcomes: &[Outcome]) {
+        let Self { suite, console, .. } = self;
+        let all_are = |status| outcomes.iter().all(|outcome| outcome.status == status);
+        for name in suite.parameters.unread().filter(|_| all_are(Status::Passed)) {
+            console::complain(&format!("warning: no scenario read the parameter {name:?}"));
+        }
+        let is_simulated = suite.launchers.iter().any(|launcher| !launcher.has_real_pods());
+        if suite.keep.is_some() && is_simulated && !suite.stop.is_interrupted() && !console.has_held() {
+            console::complain("nothing to keep: the last scenario left no running cluster");
+        }
+        if !outcomes.is_empty() && all_are(Status::Skipped) {
+            console::complain("nothing ran: every scenario was skipped");
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 use clap::Args;
 
 use crate::{
-    base::{Error, Result, text::count},
+    base::{Error, Result, inputs::Inputs, text::count},
     suite::{self, Scenario, Shard},
 };
 
@@ -26,6 +26,13 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Changes when a scenario is made, saved or removed, whether or not it is selected.
+    pub fn inputs(&self) -> Inputs {
+        let inputs = Inputs::default();
+        self.paths.iter().for_each(|path| inputs.note(path, suite::scenarios_at));
+        inputs
+    }
+
     /// Selecting nothing is an error, so that a typo cannot pass for a green run.
     pub fn scenarios(&self) -> Result<Vec<Scenario>> {
         let mut scenarios = suite::discover(&self.paths)?;

@@ -15,7 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 
 use timers::Timers;
@@ -37,19 +37,27 @@ pub struct Clock(Arc<Inner>);
 struct Inner {
     origin: Instant,
     origin_timestamp: Timestamp,
-    warp: OnceLock<Warp>,
+    /// With its offset when this clock took it over. A control plane that is reused keeps its time.
+    warp: OnceLock<(Arc<Warp>, i64)>,
     busy: AtomicUsize,
     /// When the cluster became busy. Kept after `wait_until_quiet` times out, so that the next call keeps its back-off.
     noisy_since: Mutex<Option<Instant>>,
     timers: Timers,
 }
 
-impl suspend::Follower for Inner {
+impl suspend::Follower for Warp {
     fn follow(&self, stage: suspend::Stage) {
-        if let (suspend::Stage::SetBack(length), Some(warp)) = (stage, self.warp.get()) {
-            warp.set_back(length);
+        if let suspend::Stage::SetBack(length) = stage {
+            self.set_back(length);
         }
     }
+}
+
+/// A [`Warp`] that leaves out the time for which this process is suspended.
+pub fn new_warp() -> std::io::Result<Arc<Warp>> {
+    let warp = Arc::new(Warp::new()?);
+    suspend::enlist(Arc::<Warp>::downgrade(&warp));
+    Ok(warp)
 }
 
 /// Work under way. While one exists the clock is not stepped.
@@ -78,13 +86,13 @@ impl Clock {
     }
 
     /// Switches to virtual time, which programs started with [`Warp::spawn`] share.
-    pub fn make_virtual(&self, warp: Warp) {
-        suspend::enlist(Arc::<Inner>::downgrade(&self.0));
-        self.0.warp.get_or_init(|| warp);
+    pub fn make_virtual(&self, warp: Arc<Warp>) {
+        let offset = warp.offset_nanos();
+        self.0.warp.get_or_init(|| (warp, offset));
     }
 
-    pub fn warp(&self) -> Option<&Warp> {
-        self.0.warp.get()
+    fn warp(&self) -> Option<&Warp> {
+        self.0.warp.get().map(|(warp, _)| &**warp)
     }
 
     pub fn is_virtual(&self) -> bool {
@@ -94,13 +102,14 @@ impl Clock {
     /// Time since the clock was made.
     pub fn now(&self) -> Duration {
         let _unsuspended = suspend::defer();
-        let (real, offset) = (self.0.origin.elapsed(), self.0.warp.get().map_or(0, Warp::offset_nanos));
+        let real = self.0.origin.elapsed();
+        let offset = self.0.warp.get().map_or(0, |(warp, start)| warp.offset_nanos() - start);
         Duration::from_nanos((real.as_nanos() as u64).saturating_add_signed(offset))
     }
 
     /// The wall-clock timestamp that the control plane sees at `time`.
     pub fn timestamp(&self, time: Duration) -> Timestamp {
-        self.0.origin_timestamp + time
+        self.0.origin_timestamp + SignedDuration::from_nanos(self.0.warp.get().map_or(0, |(_, start)| *start)) + time
     }
 
     pub fn busy(&self) -> Busy {
@@ -121,7 +130,7 @@ impl Clock {
     /// Waits up to `timeout` of real time for a moment at which nothing in the cluster or the
     /// harness has work to do. A real clock can never know that, and answers false at once.
     pub fn wait_until_quiet(&self, timeout: Duration) -> bool {
-        let Some(warp) = self.0.warp.get() else { return false };
+        let Some(warp) = self.warp() else { return false };
         let start = Instant::now();
         let noisy_since = self.0.noisy_since.lock().take().unwrap_or(start);
         loop {
@@ -139,7 +148,7 @@ impl Clock {
 
     /// Skips ahead by up to `step`, but not past a timer of the harness. Call it only when quiet.
     pub fn advance(&self, step: Duration) {
-        let Some(warp) = self.0.warp.get().filter(|_| self.is_idle()) else { return };
+        let Some(warp) = self.warp().filter(|_| self.is_idle()) else { return };
         let now = self.now();
         let until_timer = self.0.timers.next_exact().map_or(step, |due| due.saturating_sub(now));
         warp.advance(step.min(until_timer));

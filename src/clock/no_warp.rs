@@ -13,7 +13,7 @@ pub fn current_thread() -> u32 {
 }
 
 impl Warp {
-    pub fn new(_own_thread: u32) -> io::Result<Self> {
+    pub(super) fn new() -> io::Result<Self> {
         Err(io::Error::other("it needs Linux on x86-64"))
     }
 
@@ -22,6 +22,10 @@ impl Warp {
     }
 
     pub fn observe(&self, _pid: u32) -> io::Result<()> {
+        match *self {}
+    }
+
+    pub fn observe_own(&self, _thread: u32) -> io::Result<()> {
         match *self {}
     }
 

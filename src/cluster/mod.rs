@@ -21,4 +21,4 @@ pub use request::{PatchType, Request};
 pub use retry::{Setback, backoff, retry};
 pub use schemas::Schemas;
 pub use site::Site;
-pub use view::{Slot, View};
+pub use view::{PodCounts, Slot, View};

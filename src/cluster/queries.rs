@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::View;
+use super::{PodCounts, View};
 use crate::k8s::{
     Json, Object, Target,
     explain::{self, Surroundings, Verdict},
@@ -35,8 +35,17 @@ impl View {
         owner_of(&direct.1).or(Some(direct))
     }
 
+    /// Of the same pods as `pods_of`.
+    pub fn pod_counts(&self, workload: &Object) -> PodCounts {
+        if workload["kind"] != *DEPLOYMENT.name {
+            return self.counts_owned_by(workload);
+        }
+        let sets = self.owned_by(&REPLICA_SET, workload);
+        sets.iter().map(|set| self.counts_owned_by(set)).fold(PodCounts::default(), PodCounts::plus)
+    }
+
     pub fn ready_replicas(&self, workload: &Object) -> i64 {
-        self.pods_of(workload).iter().filter(|pod| pod.is_serving()).count() as i64
+        self.pod_counts(workload).serving
     }
 
     /// Why the pod can or cannot go to each node. If it mounts PVCs, the view must be watching PVCs and PVs.

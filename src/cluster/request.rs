@@ -84,6 +84,11 @@ impl Request {
         Self { method, body: body.to_string().into_bytes(), repeatable: false, ..Self::path(path) }
     }
 
+    /// To a server other than the API server.
+    pub fn post(path: &str, body: &Value) -> Self {
+        Self::with_body(Method::POST, path.into(), body)
+    }
+
     /// A write that refuses fields which the server does not know.
     fn write(method: Method, path: String, body: &Value) -> Self {
         Self::with_body(method, path, body).param("fieldManager", managers::OURS).param("fieldValidation", "Strict")

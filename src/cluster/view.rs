@@ -35,12 +35,40 @@ impl Slot {
     }
 }
 
+/// Kept for each owner, so that a condition on a large workload does not read all its pods at every event.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PodCounts {
+    pub serving: i64,
+    pub pending: i64,
+    pub terminating: i64,
+}
+
+impl PodCounts {
+    fn of(pod: &Object, weight: i64) -> Self {
+        let count = |is_so: bool| weight * i64::from(is_so);
+        Self {
+            serving: count(pod.is_serving()),
+            pending: count(pod.is_pending()),
+            terminating: count(pod.is_terminating()),
+        }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            serving: self.serving + other.serving,
+            pending: self.pending + other.pending,
+            terminating: self.terminating + other.terminating,
+        }
+    }
+}
+
 #[derive(Default)]
 struct Store {
     live: Slots,
     deleted: VecDeque<(Key, Slot)>,
     by_owner: HashMap<String, Slots>,
     by_node: HashMap<String, Slots>,
+    counts_by_owner: HashMap<String, PodCounts>,
     version: u64,
     /// Whether objects are stored packed (see [`Object::packed`]). Only pods are numerous enough to benefit.
     packs: bool,
@@ -63,6 +91,13 @@ impl Store {
             } else if slots.remove(&key_of(object)).is_some() && slots.is_empty() {
                 index.remove(value);
             }
+        }
+        let owner = object.controller()["uid"].text();
+        if self.by_owner.contains_key(owner) {
+            let counts = self.counts_by_owner.entry(owner.into()).or_default();
+            *counts = counts.plus(PodCounts::of(object, if slot.is_some() { 1 } else { -1 }));
+        } else {
+            self.counts_by_owner.remove(owner);
         }
     }
 
@@ -172,7 +207,49 @@ impl View {
         objects_in(self.stores.get(kind).and_then(|store| store.by_owner.get(owner.uid())))
     }
 
+    /// Of the pods that `owner` controls directly.
+    pub(super) fn counts_owned_by(&self, owner: &Object) -> PodCounts {
+        self.stores.get(&POD).and_then(|store| store.counts_by_owner.get(owner.uid())).copied().unwrap_or_default()
+    }
+
     pub fn on_node(&self, kind: &Kind, node: &str) -> Vec<Object> {
         objects_in(self.stores.get(kind).and_then(|store| store.by_node.get(node)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_counts_agree_with_the_pods_after_any_sequence_of_events() {
+        let (mut random, mut view) = (fastrand::Rng::with_seed(1), View::of(&[]));
+        let owners = ["a", "b"].map(|uid| Object::new(json!({ "metadata": { "uid": uid } })));
+        for _ in 0..2000 {
+            let (name, ready) = (random.u8(..4), if random.bool() { "True" } else { "False" });
+            let pod = Object::new(json!({
+                "metadata": {
+                    "name": name.to_string(),
+                    "uid": format!("{name}-{}", random.u8(..2)),
+                    "ownerReferences": [{ "controller": random.u8(..4) > 0, "uid": owners[random.usize(..2)].uid() }],
+                    "deletionTimestamp": random.bool().then_some("now"),
+                },
+                "status": { "phase": random.choice(["Pending", "Running"]), "conditions": [{ "type": "Ready", "status": ready }] },
+            }));
+            if random.u8(..3) == 0 {
+                view.remove(&POD, pod)
+            } else {
+                drop(view.put(&POD, pod))
+            }
+            for owner in &owners {
+                let count =
+                    |counts: fn(&Object) -> bool| view.owned_by(&POD, owner).into_iter().filter(counts).count() as i64;
+                let (serving, pending, terminating) =
+                    (count(Object::is_serving), count(Object::is_pending), count(Object::is_terminating));
+                assert_eq!(view.counts_owned_by(owner), PodCounts { serving, pending, terminating });
+            }
+        }
     }
 }

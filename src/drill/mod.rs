@@ -52,7 +52,11 @@ use wait::Waiter;
 
 use crate::{
     backend::Launcher,
-    base::{Error, ErrorKind, Result, Stop, Stopwatch, process},
+    base::{
+        Error, ErrorKind, Result, Stop, Stopwatch,
+        inputs::{Inputs, Lister},
+        process,
+    },
     event::{Event, Outcome, Sink},
     snapshot::Store,
     spec::ClusterSpec,
@@ -79,6 +83,8 @@ pub struct Settings {
     pub seed: u64,
     /// Whether a doubt fails the scenario.
     pub strict: bool,
+    /// Where to note the files that the scenario reads, if anyone wants to know.
+    pub inputs: Option<Inputs>,
     pub stop: Stop,
     /// Real time allowed, apart from fetching and starting the cluster. The default depends on the clock.
     pub timeout: Option<Duration>,
@@ -279,10 +285,14 @@ impl Drill {
         self.0.audience.count()
     }
 
-    /// A script's relative paths start from its folder.
-    pub fn resolve(&self, path: &Path) -> PathBuf {
+    /// Resolves a path that is about to be read, from the script's folder. `list` gives the files that it stands for.
+    pub fn input(&self, path: &str, list: Lister) -> PathBuf {
         let joined = self.settings().folder.join(path);
-        joined.strip_prefix(".").map_or(joined.clone(), Path::to_owned)
+        let resolved = joined.strip_prefix(".").map_or(joined.clone(), Path::to_owned);
+        if let Some(inputs) = &self.settings().inputs {
+            inputs.note(&joined, list);
+        }
+        resolved
     }
 
     /// `count` different items, chosen by the run's seed.

@@ -119,10 +119,10 @@ fn obstacles(pod: &Object, node: &Object, neighbours: &[&Object]) -> Vec<Obstacl
     }
     found.extend(selector::unmet_node_choice(pod, node).into_iter().map(|unmet| Filter::NodeChoice.says(unmet)));
     found.extend(
-        pod::host_port_conflict(pod, neighbours)
+        pod::host_port_conflict(pod, &pod::Occupancy::of(neighbours.iter().copied()))
             .map(|port| Filter::HostPort.says(format!("host port {port} is taken"))),
     );
-    for need in pod::shortages(pod, node, neighbours) {
+    for need in pod::shortages(pod, node, &pod::Occupancy::of(neighbours.iter().copied())) {
         let [requested, free, capacity] = [need.requested, (need.capacity - need.used).max(0), need.capacity]
             .map(|amount| quantity::format(&need.resource, amount));
         found.push(

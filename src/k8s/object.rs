@@ -130,6 +130,13 @@ impl Object {
         Self(Arc::new(Contents { gist: self.0.gist.clone(), text, tree: OnceLock::new() }))
     }
 
+    /// Frees the parsed form, if there is one.
+    pub fn pack(&mut self) {
+        if self.0.tree.get().is_some() {
+            *self = self.packed();
+        }
+    }
+
     pub(super) fn gist(&self) -> &Gist {
         &self.0.gist
     }

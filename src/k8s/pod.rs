@@ -157,13 +157,34 @@ fn raise(total: &mut Resources, floor: Resources) {
     }
 }
 
-/// The sum of requests of those pods that still hold resources.
-pub fn total_requests<'a>(pods: impl IntoIterator<Item = &'a Object>) -> Resources {
-    let mut total = Resources::new();
-    for pod in pods.into_iter().filter(|pod| !pod.is_finished()) {
-        add(&mut total, requests(pod));
+/// What pods hold of their node.
+#[derive(Default)]
+pub struct Occupancy {
+    pub requests: Resources,
+    host_ports: Vec<Value>,
+}
+
+fn host_ports(pod: &Object) -> impl Iterator<Item = &Value> {
+    let sidecars = pod["spec"]["initContainers"].items().iter().filter(|init| is_sidecar(init));
+    let containers = sidecars.chain(pod["spec"]["containers"].items());
+    containers.flat_map(|container| container["ports"].items()).filter(|port| port["hostPort"].int() > 0)
+}
+
+impl Occupancy {
+    /// Pods that have finished hold nothing.
+    pub fn of<'a>(pods: impl IntoIterator<Item = &'a Object>) -> Self {
+        let mut total = Self::default();
+        for pod in pods.into_iter().filter(|pod| !pod.is_finished()) {
+            add(&mut total.requests, requests(pod));
+            total.host_ports.extend(host_ports(pod).cloned());
+        }
+        total
     }
-    total
+
+    pub fn add(&mut self, other: &Self) {
+        add(&mut self.requests, other.requests.clone());
+        self.host_ports.extend_from_slice(&other.host_ports);
+    }
 }
 
 /// A resource of which a node has too little left, in thousandths.
@@ -174,14 +195,13 @@ pub struct Shortage {
     pub capacity: i128,
 }
 
-pub fn shortages(pod: &Object, node: &Object, neighbours: &[&Object]) -> Vec<Shortage> {
-    let used = total_requests(neighbours.iter().copied());
+pub fn shortages(pod: &Object, node: &Object, neighbours: &Occupancy) -> Vec<Shortage> {
     let allocatable = quantity::resources(&node["status"]["allocatable"]);
     let amount = |list: &Resources, name: &str| list.get(name).copied().unwrap_or_default();
     requests(pod)
         .into_iter()
         .map(|(resource, requested)| {
-            let (used, capacity) = (amount(&used, &resource), amount(&allocatable, &resource));
+            let (used, capacity) = (amount(&neighbours.requests, &resource), amount(&allocatable, &resource));
             Shortage { resource, requested, used, capacity }
         })
         .filter(|need| need.requested > 0 && need.requested > need.capacity - need.used)
@@ -189,20 +209,16 @@ pub fn shortages(pod: &Object, node: &Object, neighbours: &[&Object]) -> Vec<Sho
 }
 
 /// A host port that `pod` wants and one of `neighbours` holds.
-pub fn host_port_conflict(pod: &Object, neighbours: &[&Object]) -> Option<i64> {
-    fn host_ports(pod: &Object) -> impl Iterator<Item = &Value> {
-        let sidecars = pod["spec"]["initContainers"].items().iter().filter(|init| is_sidecar(init));
-        let containers = sidecars.chain(pod["spec"]["containers"].items());
-        containers.flat_map(|container| container["ports"].items()).filter(|port| port["hostPort"].int() > 0)
-    }
+pub fn host_port_conflict(pod: &Object, neighbours: &Occupancy) -> Option<i64> {
     let anywhere = |port: &Value| matches!(port["hostIP"].text(), "" | "0.0.0.0");
     let clash = |a: &Value, b: &Value| {
         a["hostPort"] == b["hostPort"]
             && a["protocol"] == b["protocol"]
             && (anywhere(a) || anywhere(b) || a["hostIP"] == b["hostIP"])
     };
-    let held = || neighbours.iter().filter(|pod| !pod.is_finished()).flat_map(|pod| host_ports(pod));
-    host_ports(pod).find(|wanted| held().any(|port| clash(wanted, port))).map(|port| port["hostPort"].int())
+    host_ports(pod)
+        .find(|wanted| neighbours.host_ports.iter().any(|port| clash(wanted, port)))
+        .map(|port| port["hostPort"].int())
 }
 
 #[cfg(test)]

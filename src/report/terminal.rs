@@ -36,6 +36,10 @@ impl Terminal {
         Self { verbose, ..Self::default() }
     }
 
+    pub fn forget_results(&mut self) {
+        *self = Self::new(self.verbose);
+    }
+
     /// What to print for this event, if anything.
     pub fn render(&mut self, at: Duration, event: &Event) -> Option<String> {
         self.record.add(at, event);

@@ -14,7 +14,7 @@ use super::{
     memory,
 };
 use crate::{
-    base::files,
+    base::{files, inputs},
     drill::{Handle, Mark},
     event::Event,
 };
@@ -112,6 +112,9 @@ impl ModuleResolver for Imports {
         let importer = global.source().unwrap_or_default().to_owned();
         let raise = |error| self.host.raise(self.host.place(error, &importer, position));
         let file = module_file(Path::new(&importer), path);
+        if let Some(inputs) = &self.host.drill.settings().inputs {
+            inputs.note(&file, inputs::one_file);
+        }
         let ast = super::read(&file).and_then(|text| self.host.compile(engine, &file, &text)).map_err(raise)?;
         let identity = file.canonicalize().map_err(|error| raise(files::unreadable(&file, &error)))?;
         if self.in_progress.lock().contains(&identity) {

@@ -3,21 +3,21 @@
 use super::{node::Health, pod::Failure, pressure};
 use crate::k8s::{
     Object,
-    pod::{self, Shortage},
+    pod::{self, Occupancy, Shortage},
     selector,
     taint::{self, Taint},
 };
 
 /// The first resource that the node lacks for the pod. An extended resource that the node does not know is not
 /// counted: it may belong to the whole cluster.
-pub fn shortage(pod: &Object, node: &Object, neighbours: &[Object]) -> Option<Shortage> {
+pub fn shortage(pod: &Object, node: &Object, neighbours: &Occupancy) -> Option<Shortage> {
     let is_extended = |name: &str| name.contains('/') && !name.contains("kubernetes.io/");
     let counts =
         |need: &Shortage| !is_extended(&need.resource) || !node["status"]["allocatable"][&need.resource].is_null();
     let order = |need: &Shortage| {
         ["pods", "cpu", "memory"].iter().position(|known| *known == need.resource).unwrap_or(usize::MAX)
     };
-    pod::shortages(pod, node, &Vec::from_iter(neighbours)).into_iter().filter(counts).min_by_key(order)
+    pod::shortages(pod, node, neighbours).into_iter().filter(counts).min_by_key(order)
 }
 
 /// What is requested, what is used and the capacity, in the units of the kubelet's messages.
@@ -34,7 +34,7 @@ pub fn complaint(need: &Shortage) -> String {
     )
 }
 
-pub fn refusal(pod: &Object, node: &Object, neighbours: &[Object], health: &Health) -> Option<Failure> {
+pub fn refusal(pod: &Object, node: &Object, neighbours: &Occupancy, health: &Health) -> Option<Failure> {
     let pressures = &health.pressures;
     let refuse = |reason: &str, why: &str| Some(Failure::new(reason, format!("Pod was rejected: {why}")));
     if health.is_shutting_down {
@@ -59,7 +59,7 @@ pub fn refusal(pod: &Object, node: &Object, neighbours: &[Object], health: &Heal
     if !selector::unmet_node_choice(pod, node).is_empty() {
         return failed("NodeAffinity", "node(s) didn't match Pod's node affinity/selector");
     }
-    if pod::host_port_conflict(pod, &Vec::from_iter(neighbours)).is_some() {
+    if pod::host_port_conflict(pod, neighbours).is_some() {
         return failed("NodePorts", "node(s) didn't have free ports for the requested pod ports");
     }
     if Taint::all_on(node).iter().any(|taint| taint.effect == taint::NO_EXECUTE && !taint.is_tolerated_by(pod)) {

@@ -5,8 +5,8 @@ use crate::k8s::{Json, Object, pod};
 
 /// As few as it can, and from the lowest QoS class that is enough. `None` if no choice would make room.
 pub fn victims(critical: &Object, node: &Object, neighbours: &[Object]) -> Option<Vec<Object>> {
-    let without = |gone: &[Object]| -> Vec<Object> {
-        neighbours.iter().filter(|other| !gone.iter().any(|pod| pod.uid() == other.uid())).cloned().collect()
+    let without = |gone: &[Object]| {
+        pod::Occupancy::of(neighbours.iter().filter(|other| !gone.iter().any(|pod| pod.uid() == other.uid())))
     };
     let lacks = |gone: &[Object]| admission::shortage(critical, node, &without(gone));
     let may_go = |other: &&Object| !pod::is_critical(other) || other.priority() < critical.priority();

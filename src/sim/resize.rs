@@ -5,7 +5,10 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{admission, container::Role, pod::PodRun};
-use crate::k8s::{Json, Object, pod};
+use crate::k8s::{
+    Json, Object,
+    pod::{self, Occupancy},
+};
 
 /// The pod with the resources that it really has.
 pub fn allocated(run: &PodRun, pod: &Object) -> Object {
@@ -22,7 +25,7 @@ pub fn allocated(run: &PodRun, pod: &Object) -> Object {
 }
 
 /// Grants the resources in the pod's spec, or notes why not.
-pub fn follow(run: &mut PodRun, pod: &Object, node: &Object, neighbours: impl FnOnce() -> Vec<Object>, now: Duration) {
+pub fn follow(run: &mut PodRun, pod: &Object, node: &Object, neighbours: impl FnOnce() -> Occupancy, now: Duration) {
     run.pending_resize = None;
     let changed = run.containers.iter_mut().zip(pod::containers(&pod["spec"]));
     let changed: Vec<_> =
@@ -30,7 +33,7 @@ pub fn follow(run: &mut PodRun, pod: &Object, node: &Object, neighbours: impl Fn
     if changed.is_empty() {
         return;
     }
-    if let Some(need) = admission::shortage(pod, node, &[]) {
+    if let Some(need) = admission::shortage(pod, node, &Occupancy::default()) {
         let [requested, _, capacity] = admission::amounts(&need);
         let message = format!(
             "Node didn't have enough capacity: {}, requested: {requested}, capacity: {capacity}",

@@ -6,7 +6,10 @@ use std::{
 };
 
 use crate::{
-    base::{Error, Result, files},
+    base::{
+        Error, Result, files,
+        inputs::{self, Inputs},
+    },
     script::{self, Header},
 };
 
@@ -17,13 +20,17 @@ pub struct Scenario {
     pub header_error: Option<Error>,
     /// A file that cannot be read is reported in its turn, and does not stop the others.
     pub text: Result<String>,
+    /// Its own file, and under `--watch` what its runs have read.
+    pub inputs: Inputs,
 }
 
 impl Scenario {
     pub fn load(path: PathBuf) -> Self {
+        let inputs = Inputs::default();
+        inputs.note(&path, inputs::one_file);
         let text = script::read(&path);
         let header = text.as_deref().map_or_else(|_| Ok(Header::default()), |text| Header::parse(&path, text));
-        Self { header: header.clone().unwrap_or_default(), header_error: header.err(), path, text }
+        Self { header: header.clone().unwrap_or_default(), header_error: header.err(), path, text, inputs }
     }
 
     pub fn name(&self) -> String {
@@ -48,15 +55,17 @@ pub(super) fn is_scenario(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("rhai")) && !script::is_module(path)
 }
 
+/// The path itself, unless it is a folder.
+pub fn scenarios_at(path: &Path) -> Vec<PathBuf> {
+    if path.is_dir() { files::walk(path).filter(|file| is_scenario(file)).collect() } else { vec![path.into()] }
+}
+
 /// The scenarios at or below `paths`, each once, in the order given and then by name.
 pub fn discover(paths: &[PathBuf]) -> Result<Vec<Scenario>> {
     let mut found = vec![];
     for path in paths {
-        if std::fs::metadata(path).map_err(|error| files::unreadable(path, &error))?.is_dir() {
-            found.extend(files::walk(path).filter(|file| is_scenario(file)));
-        } else {
-            found.push(path.clone());
-        }
+        std::fs::metadata(path).map_err(|error| files::unreadable(path, &error))?;
+        found.extend(scenarios_at(path));
     }
     let mut seen = HashSet::new();
     found.retain(|file| !script::is_module(file) && seen.insert(real_path(file)));

@@ -28,14 +28,11 @@ use crate::{
 };
 
 pub use artifacts::Artifacts;
-pub use discovery::{Scenario, discover};
+pub use discovery::{Scenario, discover, scenarios_at};
 pub use embedded::{assert_scenario, run_scenario};
 pub use exit::Exit;
 pub use flaky::{Flaky, flaky};
 pub use shard::Shard;
-
-/// A control plane takes about as long to start as two scenarios take to run.
-const STARTED_AHEAD: usize = 2;
 
 /// How to run scenarios.
 pub struct Suite {
@@ -59,6 +56,8 @@ pub struct Suite {
     pub artifacts: Option<Artifacts>,
     /// For `--keep`: holds the cluster of the first failed run, or else of the last run, and calls this to announce it.
     pub keep: Option<Announce>,
+    /// For `--watch`: keeps control planes for the next call of `run`, and notes what each scenario reads.
+    pub is_watching: bool,
     pub stop: Stop,
     /// Gets each run's events together and in the planned order, even when runs are parallel.
     pub sink: Sink,
@@ -119,6 +118,7 @@ impl Suite {
             snapshot_dir: None,
             artifacts: None,
             keep: None,
+            is_watching: false,
             stop: Stop::default(),
             sink: Arc::new(|_, _| {}),
             on_tally: Box::new(|_| {}),
@@ -148,9 +148,8 @@ impl Suite {
             // With `--keep`, run one at a time: only one cluster can be held for the user.
             let jobs = if self.keep.is_some() { 1 } else { self.jobs };
             let workers = jobs.min(launcher.most_at_once().unwrap_or(jobs)).min(share);
-            let has_idle_core = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > workers);
-            let ahead = if has_idle_core && self.keep.is_none() { STARTED_AHEAD } else { 0 };
-            let work = || self.work(&board, index * share..(index + 1) * share, ahead);
+            launcher.set_reuse(self.is_watching || share > workers);
+            let work = || self.work(&board, index * share..(index + 1) * share);
             std::thread::scope(|scope| {
                 for _ in 1..workers {
                     // A worker that cannot start leaves its part to the others.
@@ -158,14 +157,14 @@ impl Suite {
                 }
                 work();
             });
-            launcher.expect(0);
+            launcher.set_reuse(self.is_watching);
         }
         let outcomes = std::mem::take(&mut board.progress.lock().outcomes);
         outcomes.into_iter().map(|(number, outcome)| (self.planned_run(scenarios, number), outcome)).collect()
     }
 
     /// Starts runs in order, so that the sequencer never waits for a run that was not started.
-    fn work(&self, board: &Board, numbers: Range<usize>, ahead: usize) {
+    fn work(&self, board: &Board, numbers: Range<usize>) {
         let planned = self.planned(board.scenarios);
         let tell =
             |now: &Progress| (self.on_tally)(Tally { planned, started: now.started, finished: now.outcomes.len() });
@@ -176,8 +175,6 @@ impl Suite {
                 if is_cut_short || !numbers.contains(&progress.started) {
                     return;
                 }
-                let launcher = self.planned_run(board.scenarios, progress.started).launcher;
-                launcher.expect((numbers.end - progress.started).min(1 + ahead));
                 progress.started += 1;
                 tell(&progress);
                 progress.started - 1
@@ -213,6 +210,7 @@ impl Suite {
             snapshots: snapshots.sharing(&board.snapshots),
             seed,
             strict: self.strict,
+            inputs: self.is_watching.then(|| scenario.inputs.clone()),
             stop: self.stop.clone(),
             timeout: self.timeout,
             sink: sink.clone(),
@@ -232,7 +230,7 @@ impl Suite {
     }
 }
 
-/// The control plane's processes are tied to the thread that starts them, and die with it.
+/// The commands that a drill runs are tied to the thread that starts them, and die with it.
 pub fn on_own_thread(run: impl FnOnce() -> Outcome + Send) -> Outcome {
     script::on_large_stack(run).unwrap_or_else(|| {
         let error = Error::new(ErrorKind::Cluster, "the scenario's thread could not start, or crashed");

@@ -41,6 +41,7 @@ fn a_launchers_limit_outranks_the_jobs() {
     let on_tally = Box::new(move |tally: Tally| _ = seen.fetch_max(tally.started - tally.finished, SeqCst));
     let suite = Suite { jobs: 8, repeat: 8, on_tally, ..Suite::new(vec![launcher.clone()]) };
     let scenarios = [Scenario {
+        inputs: Default::default(),
         path: "a.rhai".into(),
         header_error: None,
         header: Default::default(),

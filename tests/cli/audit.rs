@@ -1,6 +1,6 @@
 //! `kubedrill audit`. Each kind of finding has a manifest in tests/audit/broken, and a twin in tests/audit/fixed.
 
-use std::{fs, io::Write, process::Stdio};
+use std::{collections::BTreeSet, fs, io::Write, process::Stdio};
 
 use serde_json::{Value, json};
 
@@ -101,6 +101,32 @@ fn every_kind_is_found_and_its_fixed_twin_is_clean() {
     install(&project, "fixed");
     project.kubedrill(&["run", script]).exits(0);
     project.kubedrill(&["audit", "app", "--fail-on", "note"]).exits(0).says("PASS no findings");
+}
+
+#[test]
+fn several_jobs_try_each_fault_once_and_find_what_one_does() {
+    let project = Project::new();
+    for name in ["a", "b", "c"] {
+        let manifest = project.read("web.yaml").replace("web", name).replace("replicas: 3", "replicas: 1");
+        project.write(&format!("app/{name}.yaml"), manifest);
+    }
+    let audit = |jobs| {
+        project.kubedrill(&["audit", "app", "--jobs", jobs, "--json", "audit.json"]).exits(1);
+        project.json("audit.json")
+    };
+    let gist = |report: &Value| {
+        let of = |finding: &Value| {
+            let faults = finding["faults"].as_array().unwrap().len();
+            format!("{} {} {} {faults}", finding["kind"], finding["object"], finding["severity"])
+        };
+        findings(report).iter().map(of).collect::<BTreeSet<_>>()
+    };
+    let (alone, together) = (audit("1"), audit("3"));
+    assert_eq!((gist(&together).len(), gist(&together)), (3, gist(&alone)));
+    let tried: Vec<_> = together["tried"].as_array().unwrap().iter().map(|tried| tried["fault"].to_string()).collect();
+    assert_eq!(tried.iter().filter(|fault| fault.contains("restart")).count(), 3, "{tried:?}");
+    assert_eq!(BTreeSet::from_iter(&tried).len(), tried.len(), "{tried:?}");
+    assert!(project.leftovers().is_empty());
 }
 
 #[test]

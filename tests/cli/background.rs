@@ -45,6 +45,16 @@ impl Background {
         }
     }
 
+    /// Reads on to the end of a suite, and returns its counts.
+    pub fn await_summary(&mut self) -> String {
+        self.await_line(" passed, ");
+        self.said.lines().last().unwrap().split_once(':').unwrap().0.into()
+    }
+
+    pub fn children(&self) -> Vec<(String, i32)> {
+        crate::processes::children_of(self.child.id())
+    }
+
     pub fn await_file(&mut self, path: &std::path::Path) {
         self.await_that(|| path.exists());
     }

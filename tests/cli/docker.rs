@@ -142,7 +142,9 @@ fn containers_are_on_loopback_sealed_and_gone_however_the_run_ends() {
         let published: Vec<&str> =
             containers.iter().flat_map(|line| line.split([' ', ','])).filter(|word| word.contains("->")).collect();
         assert!(
-            containers.len() == 4 && published.len() == 1 && published[0].starts_with("127.0.0.1:"),
+            containers.len() == 4
+                && published.len() == 2
+                && published.iter().all(|port| port.starts_with("127.0.0.1:")),
             "{containers:?}"
         );
         if ending == "SIGKILL" {
@@ -155,6 +157,15 @@ fn containers_are_on_loopback_sealed_and_gone_however_the_run_ends() {
         }
         assert!(containers_of(name).is_empty() && recorded(&project, "container").is_empty(), "after {ending}");
     }
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn containers_are_reset_between_scenarios() {
+    let project = crate::reset::project();
+    let _tidy = Tidy(&project);
+    crate::reset::assert_isolated(&project, finished(kubedrill(&project, "run . --backend container")));
+    assert!(recorded(&project, "container").is_empty());
 }
 
 #[test]

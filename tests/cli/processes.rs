@@ -33,9 +33,7 @@ impl Waiting {
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let mut stdout = BufReader::new(child.stdout.take().unwrap());
         assert!(stdout.by_ref().lines().any(|line| line.unwrap().trim() == "waiting"));
-        let own = |pid| stat(pid).filter(|(_, _, parent)| *parent == child.id()).map(|(name, ..)| (name, pid));
-        let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        let components: Vec<_> = pids.filter_map(own).collect();
+        let components = children_of(child.id());
         assert_eq!(components.len(), 4, "{components:?}");
         Self { child, stdout, components }
     }
@@ -56,6 +54,13 @@ impl Waiting {
     fn pid(&self) -> i32 {
         self.child.id() as i32
     }
+}
+
+/// Their names and ids.
+pub fn children_of(parent: u32) -> Vec<(String, i32)> {
+    let own = |pid| stat(pid).filter(|(_, _, found)| *found == parent).map(|(name, ..)| (name, pid));
+    let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    pids.filter_map(own).collect()
 }
 
 /// A process's name, state and parent.
@@ -179,14 +184,12 @@ fn a_closed_pipe_does_not_cut_the_rollback_short() {
 }
 
 #[test]
-fn clusters_started_ahead_are_new_and_end_with_the_run() {
+fn a_control_plane_that_is_kept_ends_with_a_run_that_is_cut_short() {
     let project = Project::new();
-    // kubectl's change is never rolled back, so a cluster that served twice would refuse it.
-    let marks = r#"exec(["kubectl", "create", "namespace", "once"]); assert_eq(workers().len(), 3);"#;
-    for (name, script) in [("a", marks), ("b", marks), ("c", "assert(false);"), ("d", marks)] {
-        project.write(&format!("scenarios/{name}.rhai"), script);
+    for (name, workers) in [("a", 3), ("b", 0), ("c", 3)] {
+        project.write(&format!("scenarios/{name}.rhai"), format!("assert_eq(workers().len(), {workers});"));
     }
-    project.kubedrill(&["run", "--fail-fast", "--json", "report.json"]).exits(1).says("2 passed, 1 failed");
+    project.kubedrill(&["run", "--fail-fast", "--json", "report.json"]).exits(1).says("1 passed, 1 failed");
     assert_eq!(project.leftovers(), [] as [std::path::PathBuf; 0]);
     assert_eq!(project.json("report.json")["complete"], false);
 }

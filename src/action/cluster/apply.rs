@@ -29,8 +29,11 @@ pub static ACTION: Definition = Definition {
     on: On::Cluster,
     reach: Reach::Objects,
     forms: &[
-        form!(|call, path: ManifestPath| apply(call.drill, manifest::load(&call.drill.resolve(path.0.as_ref()))?)
-            .map(Returned::Handles)),
+        form!(|call, path: ManifestPath| apply(
+            call.drill,
+            manifest::load(&call.drill.input(&path.0, |path| manifest::files_at(path).unwrap_or_default()))?
+        )
+        .map(Returned::Handles)),
         form!(|call, object: ManifestMap| apply(call.drill, object.0).map(Returned::Handles)),
     ],
     faults: &[],

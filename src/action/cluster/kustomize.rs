@@ -1,5 +1,12 @@
 //! Rendering a folder with the user's own Kustomize.
 
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use serde_json::Value;
+
 use crate::{
     action::{
         Definition, On,
@@ -7,9 +14,11 @@ use crate::{
         definition::Returned,
         form,
     },
-    base::{Result, process},
+    base::{Result, files, process},
+    cluster::manifest,
     drill::Drill,
     event::Reach,
+    k8s::Json,
 };
 
 pub static ACTION: Definition = Definition {
@@ -25,7 +34,32 @@ pub static ACTION: Definition = Definition {
 
 checked_text!(Folder, |path, folder| arguments::must_exist(folder, &path.0));
 
+const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
+fn strings_in(value: &Value) -> Vec<&str> {
+    let parts = value.items().iter().chain(value.entries().map(|(_, part)| part));
+    value.as_str().into_iter().chain(parts.flat_map(strings_in)).collect()
+}
+
+/// A kustomization's files and those of its bases. Any text in it that is the path of a file is taken to name one.
+fn files_of(folder: &Path) -> Vec<PathBuf> {
+    let (mut found, mut queue) = (BTreeSet::new(), vec![folder.to_owned()]);
+    while let Some(path) = queue.pop() {
+        // Bases may name each other.
+        let Some(path) = path.canonicalize().ok().filter(|path| found.insert(path.clone())) else { continue };
+        for file in FILE_NAMES.map(|name| path.join(name)) {
+            let text = files::read_text(&file, manifest::LARGEST_FILE_MIB).unwrap_or_default();
+            let kustomization: Value = serde_saphyr::from_str(&text).unwrap_or_default();
+            // A generator's file can be written `KEY=PATH`.
+            let named = strings_in(&kustomization).into_iter().filter_map(|text| text.rsplit('=').next());
+            queue.extend(named.map(|name| path.join(name)).chain([file]));
+        }
+    }
+    found.into_iter().filter(|path| path.is_file()).collect()
+}
+
 fn kustomize(drill: &Drill, folder: &str) -> Result<Returned> {
+    drill.input(folder, files_of);
     arguments::must_exist(Some(&drill.settings().folder), folder)?;
     let [program, verb] =
         if process::find_on_path("kustomize").is_some() { ["kustomize", "build"] } else { ["kubectl", "kustomize"] };

@@ -1,11 +1,14 @@
-//! The control plane's four containers. They share one network namespace, so only they can reach etcd.
+//! The control plane's four containers. They share one network namespace, so only they can reach etcd's plain port.
 
 use std::{collections::HashMap, path::Path, sync::Arc};
 
 use futures::StreamExt;
 use parking_lot::Mutex;
 use testcontainers::{
-    ContainerAsync, GenericImage, ImageExt, bollard::models::PortBinding, core::IntoContainerPort, runners::AsyncRunner,
+    ContainerAsync, GenericImage, ImageExt,
+    bollard::{models::PortBinding, query_parameters::StatsOptions},
+    core::IntoContainerPort,
+    runners::AsyncRunner,
 };
 
 use super::{
@@ -15,8 +18,8 @@ use super::{
 use crate::{
     backend::{
         control_plane::{
-            ControlPlane,
-            components::{self, Component},
+            Host,
+            components::{self, Component, Ports},
         },
         docker::records::Record,
     },
@@ -25,8 +28,8 @@ use crate::{
     sim,
 };
 
-/// The API server's port inside.
-pub const PORT: u16 = 6443;
+/// Inside the containers.
+pub const PORTS: Ports = Ports { api_server: 6443, etcd: 2381 };
 const FOLDER: &str = "/kubedrill";
 
 /// The upstream image of a component, as name and tag.
@@ -51,8 +54,15 @@ pub struct Group {
     files: Vec<(&'static str, String)>,
     /// How the folder of the simulator's socket is mounted, as `docker run --volume` takes it.
     socket_mount: Option<String>,
-    /// The logs of containers that have been replaced, by component.
-    earlier_logs: Mutex<HashMap<String, String>>,
+    logs: Mutex<HashMap<String, Log>>,
+}
+
+#[derive(Default)]
+struct Log {
+    /// From the containers that have been replaced.
+    earlier: String,
+    /// How many bytes of the running container's log have been cleared.
+    cleared: usize,
 }
 
 impl Group {
@@ -67,35 +77,42 @@ impl Group {
         let is_shared = cfg!(target_os = "linux") && std::fs::create_dir(workspace.join(folder)).is_ok();
         let socket_mount = (workspace.join(folder).to_str().filter(|path| is_shared && !path.contains(':')))
             .map(|path| format!("{path}:{FOLDER}/{}", folder.display()));
-        let (running, ended, earlier_logs) = Default::default();
-        Ok(Self { engine, version, record: Record::create(NAME)?, running, ended, files, socket_mount, earlier_logs })
+        let (running, ended, logs) = Default::default();
+        Ok(Self { engine, version, record: Record::create(NAME)?, running, ended, files, socket_mount, logs })
     }
 
-    /// Where the API server can be reached on this machine's loopback.
-    pub fn published_port(&self) -> Result<u16> {
+    fn whole_log(&self, component: &str) -> Vec<u8> {
         let running = self.running.lock();
-        let port = running.first().and_then(|(_, owner)| self.engine.wait(owner.get_host_port_ipv4(PORT)).ok());
-        drop(running);
-        port.ok_or_else(|| {
+        let container = running.iter().find(|(name, _)| *name == component);
+        container.and_then(|(_, container)| self.engine.wait(container.stderr_to_vec()).ok()).unwrap_or_default()
+    }
+
+    /// On this machine's loopback.
+    pub fn published_ports(&self) -> Result<Ports> {
+        let published = |port| self.engine.wait(self.running.lock().first()?.1.get_host_port_ipv4(port)).ok();
+        let ports = published(PORTS.api_server).zip(published(PORTS.etcd));
+        ports.map(|(api_server, etcd)| Ports { api_server, etcd }).ok_or_else(|| {
             Error::cluster("Docker published no port for etcd's container")
                 .detail("its log", process::last_lines(&self.log(components::ETCD)))
         })
     }
 }
 
-impl ControlPlane for Group {
+impl Host for Group {
     fn start(&self, Component { name: component, flags, environment, .. }: &Component) -> Result<()> {
         let component = *component;
         let (name, tag) = image_of(component, self.version);
         let owner = self.running.lock().first().map(|(_, container)| format!("container:{}", container.id()));
         let image = GenericImage::new(name, tag).with_entrypoint(component);
-        let image = if owner.is_none() { image.with_exposed_port(PORT.tcp()) } else { image };
+        let ports = [PORTS.api_server.tcp(), PORTS.etcd.tcp()];
+        let image =
+            if owner.is_none() { ports.into_iter().fold(image, GenericImage::with_exposed_port) } else { image };
         let mut request = image
             .with_cmd(flags.clone())
             .with_working_dir(FOLDER)
             .with_container_name(format!("{}-{component}", self.record.name))
             .with_label(CLUSTER_LABEL, &self.record.name);
-        for (name, contents) in self.files.iter().filter(|_| component != components::ETCD) {
+        for (name, contents) in &self.files {
             request = request.with_copy_to(format!("{FOLDER}/{name}"), contents.clone().into_bytes());
         }
         for (name, value) in environment.clone() {
@@ -109,10 +126,10 @@ impl ControlPlane for Group {
                     .with_host_config_modifier(move |host| host.binds = mount.clone().map(|mount| vec![mount]))
             }
             // Left alone, testcontainers would publish every port on every interface.
-            None => request.with_host_config_modifier(|host| {
+            None => request.with_host_config_modifier(move |host| {
                 let loopback = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: None };
                 host.publish_all_ports = Some(false);
-                host.port_bindings = Some(HashMap::from([(PORT.tcp().to_string(), Some(vec![loopback]))]));
+                host.port_bindings = Some(ports.map(|port| (port.to_string(), Some(vec![loopback.clone()]))).into());
             }),
         };
         let container = self.engine.wait(request.start()).map_err(|error| {
@@ -135,7 +152,7 @@ impl ControlPlane for Group {
 
     fn stop(&self, component: &str) -> Result<()> {
         let log = self.log(component);
-        self.earlier_logs.lock().insert(component.into(), log);
+        self.logs.lock().insert(component.into(), Log { earlier: log, cleared: 0 });
         let stopped: Vec<_> = self.running.lock().extract_if(.., |(name, _)| *name == component).collect();
         let failed = |error| Error::cluster(format!("cannot stop {component} in Docker: {error}"));
         stopped.into_iter().try_for_each(|(_, container)| self.engine.wait(container.rm()).map_err(failed))
@@ -150,11 +167,24 @@ impl ControlPlane for Group {
     }
 
     fn log(&self, component: &str) -> String {
-        let running = self.running.lock();
-        let container = running.iter().find(|(name, _)| *name == component);
-        let bytes = container.and_then(|(_, container)| self.engine.wait(container.stderr_to_vec()).ok());
-        self.earlier_logs.lock().get(component).cloned().unwrap_or_default()
-            + &*String::from_utf8_lossy(&bytes.unwrap_or_default())
+        let (bytes, mut logs) = (self.whole_log(component), self.logs.lock());
+        let Log { earlier, cleared } = logs.entry(component.into()).or_default();
+        earlier.clone() + &*String::from_utf8_lossy(bytes.get(*cleared..).unwrap_or_default())
+    }
+
+    fn clear_log(&self, component: &str) {
+        let cleared = self.whole_log(component).len();
+        self.logs.lock().insert(component.into(), Log { earlier: String::new(), cleared });
+    }
+
+    fn memory(&self) -> Option<u64> {
+        let usage = |(_, container): &(_, ContainerAsync<_>)| {
+            let mut stats =
+                self.engine.client.stats(container.id(), Some(StatsOptions { stream: false, one_shot: true }));
+            // Docker reports no usage where the kernel does not account for it.
+            Some(self.engine.wait(stats.next())?.ok()?.memory_stats?.usage.unwrap_or_default())
+        };
+        self.running.lock().iter().map(usage).sum()
     }
 }
 

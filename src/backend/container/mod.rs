@@ -3,17 +3,20 @@
 mod docker;
 mod group;
 
-use std::process::{Command, Stdio};
+use std::{
+    process::{Command, Stdio},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 
 use docker::Engine;
-use group::{Group, PORT};
+use group::{Group, PORTS};
 
 use super::{
     Backend, Launcher,
     control_plane::{
-        ControlPlane, Parts,
+        Connected, ControlPlane, Host, Pool,
         components::{self, Network},
         credentials::Credentials,
     },
@@ -21,9 +24,7 @@ use super::{
 };
 use crate::{
     base::{Error, Result, Stop, process::Process, workspace::Workspace},
-    clock::Clock,
-    cluster::{Api, Runtime},
-    event::{Event, Notify},
+    event::Notify,
     k8s::version::Version,
     spec::ClusterSpec,
 };
@@ -33,6 +34,7 @@ pub const NAME: &str = "container";
 pub struct Container {
     engine: &'static Engine,
     version: Version,
+    pool: Arc<Pool>,
     janitor: Mutex<Option<Process>>,
 }
 
@@ -58,7 +60,23 @@ impl Container {
         let janitor = janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
         let janitor =
             janitor.map_err(|error| Error::cluster(format!("cannot start the process that cleans up: {error}")))?;
-        Ok(Self { engine, version, janitor: Mutex::new(Some(Process(janitor))) })
+        Ok(Self { engine, version, pool: Arc::default(), janitor: Mutex::new(Some(Process(janitor))) })
+    }
+
+    fn boot(&self, spec: &ClusterSpec, stop: &Stop) -> Result<Connected> {
+        let (workspace, credentials) = (Workspace::create()?, Credentials::generate()?);
+        let files = components::files(&credentials, PORTS.api_server);
+        let group = Group::new(self.engine, self.version, files, workspace.path())?;
+        let network = Network { address: "0.0.0.0", ports: PORTS, etcd_scheme: "http" };
+        let components = components::list(spec, &network, None);
+        // The first container owns the network, and so decides the ports.
+        group.start(&components[0])?;
+        let (ports, host) = (group.published_ports()?, Box::new(group));
+        let connected =
+            ControlPlane { host, components, network, version: None, ports, credentials, workspace }.connect()?;
+        connected.plane.components[1..].iter().try_for_each(|component| connected.start(component, stop))?;
+        connected.wait_for_controllers(stop)?;
+        Ok(connected)
     }
 }
 
@@ -75,23 +93,20 @@ impl Launcher for Container {
         false
     }
 
+    fn set_reuse(&self, reuses: bool) {
+        self.pool.set_reuse(reuses);
+    }
+
+    fn warm_up(&self, stop: &Stop) {
+        self.pool.warm_up(&|| self.boot(&ClusterSpec::default(), stop), stop);
+    }
+
     fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>> {
-        notify(Event::Progress { activity: "starting the cluster".into() });
-        let (workspace, credentials) = (Workspace::create()?, Credentials::generate()?);
-        let group = Group::new(self.engine, self.version, components::files(&credentials, PORT), workspace.path())?;
-        let components = components::list(spec, &Network { address: "0.0.0.0", port: PORT, etcd_scheme: "http" }, None);
-        // The first container owns the network, and so decides the port.
-        group.start(&components[0])?;
-        let kubeconfig = credentials.kubeconfig(&format!("https://127.0.0.1:{}", group.published_port()?));
-        let runtime = Runtime::new()?;
-        let api = Api::on_loopback(&kubeconfig, Clock::new(runtime.handle()), runtime.handle().clone())?;
-        let parts = Parts { api, _runtime: runtime, control_plane: group, components, kubeconfig, workspace };
-        parts.components[1..].iter().try_for_each(|component| parts.start(component, stop))?;
-        parts.wait_for_controllers(stop)?;
-        parts.populate(spec, stop)
+        self.pool.launch(spec, &|| self.boot(spec, stop), notify, stop)
     }
 
     fn finish(&self, _notify: Notify) -> Result<()> {
+        self.set_reuse(false);
         let cleaned = clean();
         // Stop the janitor only after cleaning, since a second signal may interrupt `clean`.
         self.janitor.lock().take();

@@ -12,7 +12,7 @@ pub const SCHEDULER: &str = "kube-scheduler";
 pub const ALL: [&str; 4] = [ETCD, API_SERVER, CONTROLLER_MANAGER, SCHEDULER];
 
 /// One program of a control plane.
-#[derive(Clone, Hash)]
+#[derive(Clone, Hash, PartialEq)]
 pub struct Component {
     pub name: &'static str,
     pub flags: Vec<String>,
@@ -22,8 +22,15 @@ pub struct Component {
     pub readiness: Readiness,
 }
 
+impl Component {
+    /// Whether it keeps running through a reset. The others hold timers, rate limiters and queues that must not last.
+    pub fn survives_reset(&self) -> bool {
+        [ETCD, API_SERVER].contains(&self.name)
+    }
+}
+
 /// What shows that a component has started, so that the next one may.
-#[derive(Clone, Copy, Hash)]
+#[derive(Clone, Copy, Hash, PartialEq)]
 pub enum Readiness {
     /// Wait for etcd's socket, since an API server that does not find it backs off for a second.
     EtcdSocket,
@@ -32,11 +39,19 @@ pub enum Readiness {
 }
 
 /// Where the API server and etcd listen.
+#[derive(Default)]
 pub struct Network {
     pub address: &'static str,
-    pub port: u16,
+    pub ports: Ports,
     /// `unix`, or `http` where the loopback interface is the control plane's alone.
     pub etcd_scheme: &'static str,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Ports {
+    pub api_server: u16,
+    /// For resets. It takes only clients with the control plane's own certificate.
+    pub etcd: u16,
 }
 
 /// In the order in which they start. `version` is that of the programs, if it is known for sure.
@@ -48,7 +63,7 @@ pub fn list(spec: &ClusterSpec, network: &Network, version: Option<Version>) -> 
     };
     let etcd_readiness = if network.etcd_scheme == "unix" { Readiness::EtcdSocket } else { Readiness::AtOnce };
     let all = [
-        (ETCD, etcd_flags(network.etcd_scheme), etcd_readiness),
+        (ETCD, etcd_flags(network), etcd_readiness),
         (API_SERVER, api_server_flags(spec, network), Readiness::Serving),
         (CONTROLLER_MANAGER, controller_manager_flags(spec), Readiness::AtOnce),
         (SCHEDULER, scheduler_flags(spec), Readiness::AtOnce),
@@ -79,7 +94,7 @@ pub fn files(credentials: &Credentials, port: u16) -> Vec<(&'static str, String)
         ("accounts.pub", credentials.account_public_key.clone()),
         ("users.csv", format!("{},kubedrill,kubedrill,system:masters\n", credentials.admin_token)),
         ("egress.json", egress.to_string()),
-        ("admin.conf", credentials.kubeconfig(&format!("https://127.0.0.1:{port}")).to_string()),
+        ("admin.conf", credentials.kubeconfig(port).to_string()),
     ]
 }
 
@@ -87,17 +102,21 @@ fn flags(fixed: &[&str], more: impl IntoIterator<Item = String>) -> Vec<String> 
     fixed.iter().map(|flag| (*flag).to_owned()).chain(more).collect()
 }
 
-fn etcd_flags(scheme: &str) -> Vec<String> {
+fn etcd_flags(Network { address, ports, etcd_scheme: scheme }: &Network) -> Vec<String> {
     let fixed = [
         "--unsafe-no-fsync",
         "--heartbeat-interval=50",
         "--election-timeout=250",
         // Once time runs fast the API server pings often, and etcd would drop it for that.
         "--grpc-keepalive-min-time=1ns",
+        "--cert-file=server.crt",
+        "--key-file=server.key",
+        "--trusted-ca-file=ca.crt",
+        "--client-cert-auth",
     ];
     let places = [
         format!("--data-dir={ETCD_FOLDER}"),
-        format!("--listen-client-urls={scheme}://{ETCD_SOCKET}"),
+        format!("--listen-client-urls={scheme}://{ETCD_SOCKET},https://{address}:{}", ports.etcd),
         format!("--advertise-client-urls={scheme}://{ETCD_SOCKET}"),
         format!("--listen-peer-urls={scheme}://{ETCD_PEER}"),
         format!("--initial-advertise-peer-urls={scheme}://{ETCD_PEER}"),
@@ -106,7 +125,7 @@ fn etcd_flags(scheme: &str) -> Vec<String> {
     flags(&fixed, places)
 }
 
-fn api_server_flags(spec: &ClusterSpec, Network { address, port, etcd_scheme }: &Network) -> Vec<String> {
+fn api_server_flags(spec: &ClusterSpec, Network { address, ports, etcd_scheme }: &Network) -> Vec<String> {
     let fixed = [
         "--advertise-address=127.0.0.1",
         "--endpoint-reconciler-type=none",
@@ -132,7 +151,7 @@ fn api_server_flags(spec: &ClusterSpec, Network { address, port, etcd_scheme }: 
     ];
     let places = [
         format!("--bind-address={address}"),
-        format!("--secure-port={port}"),
+        format!("--secure-port={}", ports.api_server),
         format!("--etcd-servers={etcd_scheme}://{ETCD_SOCKET}"),
     ];
     flags(&fixed, places.into_iter().chain(timing_flags(spec, API_SERVER)))
@@ -165,11 +184,6 @@ fn feature_gates(component: &str, version: Version) -> Option<String> {
         _ => return None,
     };
     Some(format!("--feature-gates={gate}=false"))
-}
-
-/// Whether `spec` needs the same flags and environment as the default one.
-pub fn is_stock(spec: &ClusterSpec) -> bool {
-    !spec.is_large() && ALL.iter().all(|component| timing_flags(spec, component).is_empty())
 }
 
 /// Go's collector otherwise runs all through start-up, and again for every two minutes of cluster time.

@@ -1,5 +1,6 @@
 //! Fresh keys, a certificate and a token for one control plane.
 
+use k8s_openapi::ByteString;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
 use ring::rand::SystemRandom;
 use serde_json::{Value, json};
@@ -25,13 +26,24 @@ impl Credentials {
         generate().map_err(|error| Error::cluster(format!("cannot make credentials: {error}")))
     }
 
-    pub fn kubeconfig(&self, server: &str) -> Value {
-        let authority = k8s_openapi::ByteString(self.authority.clone().into());
+    /// For the API server at this port on loopback.
+    pub fn kubeconfig(&self, port: u16) -> Value {
+        self.config(port, json!({ "token": self.admin_token }))
+    }
+
+    /// The same for etcd, whose JSON gateway kube's client can call too.
+    pub fn etcd_config(&self, port: u16) -> Value {
+        let [certificate, key] = [&self.server_certificate, &self.server_key].map(|pem| ByteString(pem.clone().into()));
+        self.config(port, json!({ "client-certificate-data": certificate, "client-key-data": key }))
+    }
+
+    fn config(&self, port: u16, user: Value) -> Value {
+        let (server, authority) = (format!("https://127.0.0.1:{port}"), ByteString(self.authority.clone().into()));
         json!({
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{ "name": CONTEXT, "cluster": { "server": server, "certificate-authority-data": authority } }],
-            "users": [{ "name": CONTEXT, "user": { "token": self.admin_token } }],
+            "users": [{ "name": CONTEXT, "user": user }],
             "contexts": [{ "name": CONTEXT, "context": { "cluster": CONTEXT, "user": CONTEXT } }],
             "current-context": CONTEXT,
         })

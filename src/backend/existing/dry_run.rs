@@ -81,6 +81,10 @@ impl Launcher for DryRun {
         }))
     }
 
+    fn set_reuse(&self, reuses: bool) {
+        self.simulator.set_reuse(reuses);
+    }
+
     fn finish(&self, notify: Notify) -> Result<()> {
         self.simulator.finish(notify)
     }

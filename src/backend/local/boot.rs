@@ -2,23 +2,20 @@
 
 use std::{io, net::TcpListener, path::PathBuf};
 
-use super::{StartError, children::Children, prepared::Prepared};
+use super::{children::Children, prepared::Prepared};
 use crate::{
     backend::control_plane::{
-        Parts,
-        components::{self, API_SERVER, Network},
+        Connected, ControlPlane,
+        components::{self, API_SERVER, Network, Ports},
         credentials::Credentials,
+        no_virtual_clock,
     },
-    base::{Error, Stop, error::Cause, workspace::Workspace},
-    clock::{Clock, Warp},
-    cluster::{Api, Runtime},
+    base::{Error, Result, Stop, workspace::Workspace},
+    clock,
     k8s::version::Version,
     spec::ClusterSpec,
 };
 
-pub(super) type Booted = Result<Parts<Children>, StartError>;
-
-#[derive(Clone)]
 pub struct Boot {
     pub binaries: PathBuf,
     /// The binaries' version, if they are from our cache. `None` with `--bin-dir`, where no etcd data is cached either.
@@ -26,44 +23,34 @@ pub struct Boot {
     pub real_time: bool,
 }
 
+fn free_ports() -> io::Result<Ports> {
+    let (api_server, etcd) = (TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?);
+    Ok(Ports { api_server: api_server.local_addr()?.port(), etcd: etcd.local_addr()?.port() })
+}
+
 impl Boot {
-    pub(super) fn run(&self, spec: &ClusterSpec, stop: &Stop) -> Booted {
-        let workspace = Workspace::create()?;
-        let credentials = Credentials::generate()?;
-        let port = TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
-        let port = port.map_err(|error| Error::cluster(format!("cannot listen on loopback: {error}")))?.port();
-        for (name, contents) in components::files(&credentials, port) {
+    pub fn run(self, spec: &ClusterSpec, stop: &Stop) -> Result<Connected> {
+        let (workspace, credentials) = (Workspace::create()?, Credentials::generate()?);
+        let ports = free_ports().map_err(|error| Error::cluster(format!("cannot listen on loopback: {error}")))?;
+        for (name, contents) in components::files(&credentials, ports.api_server) {
             workspace.write(name, &contents)?;
         }
-        let runtime = Runtime::new()?;
-        let clock = Clock::new(runtime.handle());
-        let kubeconfig = credentials.kubeconfig(&format!("https://127.0.0.1:{port}"));
-        let api = Api::on_loopback(&kubeconfig, clock.clone(), runtime.handle().clone())?;
-        let warp = (!self.real_time).then(|| Warp::new(runtime.thread)).transpose().map_err(StartError::NoWarp)?;
-        if let Some(warp) = warp {
-            clock.make_virtual(warp);
-        }
-        let control_plane = Children::new(self.binaries.clone(), workspace.path().to_owned(), clock);
-        let components =
-            components::list(spec, &Network { address: "127.0.0.1", port, etcd_scheme: "unix" }, self.fetched);
-        let parts = Parts { api, _runtime: runtime, control_plane, components, kubeconfig, workspace };
-        let (folder, prepared) = (parts.workspace.path(), self.fetched.map(|_| Prepared::beside(&self.binaries)));
-        let unprepared = prepared.filter(|prepared| !prepared.unpack_into(folder));
-        for component in &parts.components {
-            let started = parts.start(component, stop);
-            started.map_err(|error| {
-                if error.cause.as_deref() == Some(&Cause::NoVirtualClock) {
-                    StartError::NoWarp(io::Error::other(error))
-                } else {
-                    error.into()
-                }
-            })?;
+        let (folder, prepared) = (workspace.path().to_owned(), self.fetched.map(|_| Prepared::beside(&self.binaries)));
+        let unprepared = prepared.filter(|prepared| !prepared.unpack_into(&folder));
+        let warp = (!self.real_time).then(clock::new_warp).transpose().map_err(no_virtual_clock)?;
+        let children = Children::new(self.binaries, folder.clone(), warp)?;
+        let etcd = children.etcd();
+        let (network, version) = (Network { address: "127.0.0.1", ports, etcd_scheme: "unix" }, self.fetched);
+        let (host, components) = (Box::new(children), components::list(spec, &network, version));
+        let connected = ControlPlane { host, components, network, version, ports, credentials, workspace }.connect()?;
+        for component in &connected.plane.components {
+            connected.start(component, stop)?;
             if let Some(prepared) = unprepared.as_ref().filter(|_| component.name == API_SERVER) {
                 // A cache that is full or read-only only costs time.
-                let _ = parts.control_plane.with_etcd_stopped(|| prepared.keep_from(folder));
+                let _ = etcd.while_stopped(|| prepared.keep_from(&folder));
             }
         }
-        parts.wait_for_controllers(stop)?;
-        Ok(parts)
+        connected.wait_for_controllers(stop)?;
+        Ok(connected)
     }
 }

@@ -1,38 +1,35 @@
-//! The control plane's processes. They end with the thread that starts them.
+//! The control plane's processes.
 
 use std::{
     fs::{self, File},
     io,
     path::PathBuf,
     process::Command,
-    sync::{
-        Arc,
-        mpsc::{Receiver, Sender, channel},
-    },
+    sync::{Arc, Weak},
 };
 
 use parking_lot::Mutex;
 
 use crate::{
     backend::control_plane::{
-        ControlPlane,
+        Host,
         components::{Component, ETCD},
+        no_virtual_clock,
     },
     base::{
         Error, Result,
-        error::Cause,
-        process::{self, Process},
+        process::{self, Parent, Process},
         suspend, workspace,
     },
-    clock::Clock,
+    clock::Warp,
 };
 
 pub struct Children {
     binaries: PathBuf,
     folder: PathBuf,
-    clock: Clock,
+    warp: Option<Arc<Warp>>,
     running: Arc<Running>,
-    end: Option<Sender<()>>,
+    parent: Parent,
 }
 
 type Running = Mutex<Vec<(&'static str, Process)>>;
@@ -47,24 +44,31 @@ impl suspend::Follower for Running {
 }
 
 impl Children {
-    pub fn new(binaries: PathBuf, folder: PathBuf, clock: Clock) -> Self {
+    pub fn new(binaries: PathBuf, folder: PathBuf, warp: Option<Arc<Warp>>) -> Result<Self> {
+        let parent = Parent::new().map_err(|error| Error::cluster(format!("cannot start a thread: {error}")))?;
         let running = Arc::<Running>::default();
         suspend::enlist(Arc::<Running>::downgrade(&running));
-        Self { binaries, folder, clock, running, end: None }
+        Ok(Self { binaries, folder, warp, running, parent })
     }
 
-    /// A channel that closes once the processes have been ended.
-    pub fn watch_for_end(&mut self) -> Receiver<()> {
-        let (end, ended) = channel();
-        self.end = Some(end);
-        ended
+    pub fn etcd(&self) -> EtcdProcess {
+        EtcdProcess(Arc::downgrade(&self.running))
     }
 
-    /// Does `work` while etcd stands still.
+    fn log_path(&self, component: &str) -> PathBuf {
+        self.folder.join(format!("{component}.log"))
+    }
+}
+
+#[cfg_attr(not(unix), allow(dead_code, reason = "only Unix can stop a process"))]
+pub struct EtcdProcess(Weak<Running>);
+
+impl EtcdProcess {
     #[cfg(unix)]
-    pub fn with_etcd_stopped(&self, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    pub fn while_stopped(&self, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
-        let mut running = self.running.lock();
+        let running = self.0.upgrade().ok_or(io::ErrorKind::NotFound)?;
+        let mut running = running.lock();
         let (_, etcd) = running.iter_mut().find(|(name, _)| *name == ETCD).ok_or(io::ErrorKind::NotFound)?;
         // Once reaped, its id may be another process's.
         let pid = etcd.0.try_wait()?.is_none().then(|| Pid::from_child(&etcd.0)).ok_or(io::ErrorKind::NotFound)?;
@@ -76,12 +80,8 @@ impl Children {
     }
 
     #[cfg(not(unix))]
-    pub fn with_etcd_stopped(&self, _: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    pub fn while_stopped(&self, _: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
-    }
-
-    fn log_path(&self, component: &str) -> PathBuf {
-        self.folder.join(format!("{component}.log"))
     }
 }
 
@@ -92,11 +92,10 @@ impl Drop for Children {
     }
 }
 
-impl ControlPlane for Children {
+impl Host for Children {
     fn start(&self, component: &Component) -> Result<()> {
         let program = self.binaries.join(component.name);
         let failed = |error| Error::cluster(format!("cannot start {}: {error}", program.display()));
-        let no_clock = |error: io::Error| Error::cluster(error.to_string()).because(Cause::NoVirtualClock);
         let log = File::options().create(true).append(true).open(self.log_path(component.name)).map_err(failed)?;
         let mut command = Command::new(&program);
         // No proxy setting or ETCD_* variable of the user's may reach them.
@@ -104,11 +103,13 @@ impl ControlPlane for Children {
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         process::tether(command.stdout(log.try_clone().map_err(failed)?).stderr(log));
         let _unsuspended = suspend::defer();
-        let process = match self.clock.warp() {
-            Some(warp) if component.follows_clock => Process(warp.spawn(&mut command).map_err(no_clock)?),
+        let process = match self.warp() {
+            Some(warp) if component.follows_clock => {
+                self.parent.spawn(move || warp.spawn(&mut command)).map_err(no_virtual_clock)?
+            }
             warp => {
-                let process = Process(command.spawn().map_err(failed)?);
-                warp.map_or(Ok(()), |warp| warp.observe(process.0.id())).map_err(no_clock)?;
+                let process = self.parent.spawn(move || command.spawn()).map_err(failed)?;
+                warp.map_or(Ok(()), |warp| warp.observe(process.0.id())).map_err(no_virtual_clock)?;
                 process
             }
         };
@@ -118,7 +119,7 @@ impl ControlPlane for Children {
 
     fn stop(&self, component: &str) -> Result<()> {
         for (_, process) in self.running.lock().extract_if(.., |(name, _)| *name == component) {
-            if let Some(warp) = self.clock.warp() {
+            if let Some(warp) = &self.warp {
                 warp.forget(process.0.id());
             }
         }
@@ -139,5 +140,22 @@ impl ControlPlane for Children {
 
     fn log(&self, component: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.log_path(component)).unwrap_or_default()).into_owned()
+    }
+
+    fn clear_log(&self, component: &str) {
+        // The component appends, so it goes on at the new end.
+        let _ = File::create(self.log_path(component));
+    }
+
+    fn memory(&self) -> Option<u64> {
+        let resident = |(_, process): &(_, Process)| {
+            let status = fs::read_to_string(format!("/proc/{}/status", process.0.id())).ok()?;
+            Some(status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+        };
+        self.running.lock().iter().map(resident).sum()
+    }
+
+    fn warp(&self) -> Option<Arc<Warp>> {
+        self.warp.clone()
     }
 }

@@ -3,30 +3,29 @@
 mod boot;
 mod children;
 mod prepared;
-mod warm_pool;
 
 use std::{
     path::PathBuf,
     sync::{
-        OnceLock,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
 };
 
 use boot::Boot;
-use warm_pool::WarmPool;
 
 use super::{
     Backend, Launcher,
     binaries::{BinarySource, Bundle},
-    control_plane::{ControlPlane, components},
+    control_plane::{Connected, Pool},
 };
 use crate::{
     base::{
         Error, Result, Stop,
+        error::Cause,
         workspace::{self, Workspace},
     },
-    clock::Warp,
+    clock,
     event::{Event, Notify},
     k8s::version::Version,
     spec::ClusterSpec,
@@ -40,25 +39,13 @@ pub struct Local {
     /// Set by `--real-time`, or when the virtual clock does not work on this machine.
     real_time: AtomicBool,
     binaries: OnceLock<Result<PathBuf>>,
-    warm_pool: WarmPool,
-}
-
-enum StartError {
-    /// The virtual clock cannot be had here, for this reason.
-    NoWarp(std::io::Error),
-    Other(Error),
-}
-
-impl From<Error> for StartError {
-    fn from(error: Error) -> Self {
-        Self::Other(error)
-    }
+    pool: Arc<Pool>,
 }
 
 impl Local {
     pub fn new(source: BinarySource, version: Version, real_time: bool) -> Self {
         workspace::sweep();
-        Self { source, version, real_time: real_time.into(), binaries: OnceLock::new(), warm_pool: WarmPool::default() }
+        Self { source, version, real_time: real_time.into(), binaries: OnceLock::new(), pool: Arc::default() }
     }
 
     fn binaries(&self, notify: Notify, stop: &Stop) -> Result<PathBuf> {
@@ -66,15 +53,23 @@ impl Local {
         self.binaries.get_or_init(|| self.source.provide(Bundle::ControlPlane, self.version, notify, stop)).clone()
     }
 
-    fn start(&self, spec: &ClusterSpec, binaries: PathBuf, stop: &Stop) -> Result<Box<dyn Backend>, StartError> {
+    fn boot(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Connected> {
         let fetched = self.source.bin_dir.is_none().then_some(self.version);
-        let boot = Boot { binaries, fetched, real_time: self.real_time.load(SeqCst) };
-        let standby = if components::is_stock(spec) { self.warm_pool.take(&boot, stop)? } else { None };
-        let parts = match standby.filter(|standby| standby.control_plane.check().is_ok()) {
-            Some(standby) => standby,
-            None => boot.run(spec, stop)?,
-        };
-        Ok(parts.populate(spec, stop)?)
+        let mut attempt = 1;
+        loop {
+            let boot = Boot { binaries: self.binaries(notify, stop)?, fetched, real_time: self.real_time.load(SeqCst) };
+            match boot.run(spec, stop) {
+                Err(error) if error.cause.as_deref() == Some(&Cause::NoVirtualClock) => {
+                    if !self.real_time.swap(true, SeqCst) {
+                        let text = format!("running in real time, without the virtual clock: {error}");
+                        notify(Event::Warning { text });
+                    }
+                }
+                // Another process can take a port between our choosing it and the server's binding it.
+                Err(error) if lost_its_port(&error) && attempt < PORT_ATTEMPTS => attempt += 1,
+                result => return result,
+            }
+        }
     }
 }
 
@@ -90,7 +85,7 @@ fn check_system() -> Result<()> {
 pub fn examine(source: &BinarySource, version: Version, probe: &mut std::process::Command) -> Result<Vec<String>> {
     check_system()?;
     Workspace::create()?;
-    let warped = Warp::new(crate::clock::current_thread()).and_then(|warp| warp.spawn(probe)?.wait());
+    let warped = clock::new_warp().and_then(|warp| warp.spawn(probe)?.wait());
     let clock = match warped {
         Ok(_) => "the virtual clock works".into(),
         Err(cause) => format!("scenarios will run in real time, without the virtual clock: {cause}"),
@@ -115,28 +110,19 @@ impl Launcher for Local {
         false
     }
 
-    fn expect(&self, launches: usize) {
-        self.warm_pool.expect(launches);
+    fn set_reuse(&self, reuses: bool) {
+        self.pool.set_reuse(reuses);
+    }
+
+    fn warm_up(&self, stop: &Stop) {
+        // A first start may have something to report, so it is left to a scenario.
+        if self.binaries.get().is_some() {
+            self.pool.warm_up(&|| self.boot(&ClusterSpec::default(), &|_| {}, stop), stop);
+        }
     }
 
     fn launch(&self, spec: &ClusterSpec, notify: Notify, stop: &Stop) -> Result<Box<dyn Backend>> {
-        let binaries = self.binaries(notify, stop)?;
-        notify(Event::Progress { activity: "starting the cluster".into() });
-        let mut attempt = 1;
-        loop {
-            match self.start(spec, binaries.clone(), stop) {
-                Ok(backend) => return Ok(backend),
-                Err(StartError::NoWarp(cause)) => {
-                    if !self.real_time.swap(true, SeqCst) {
-                        notify(Event::Warning {
-                            text: format!("running in real time, without the virtual clock: {cause}"),
-                        });
-                    }
-                }
-                // Another process can take the port between our choosing it and the server's binding it.
-                Err(StartError::Other(error)) if lost_its_port(&error) && attempt < PORT_ATTEMPTS => attempt += 1,
-                Err(StartError::Other(error)) => return Err(error),
-            }
-        }
+        self.binaries(notify, stop)?;
+        self.pool.launch(spec, &|| self.boot(spec, notify, stop), notify, stop)
     }
 }

@@ -26,8 +26,7 @@ impl Prepared {
     /// The archive for the binaries in this cache folder. Its name hashes the flags, since they affect what etcd holds.
     pub fn beside(binaries: &Path) -> Self {
         let mut flags = DefaultHasher::new();
-        components::list(&ClusterSpec::default(), &Network { address: "", port: 0, etcd_scheme: "" }, None)
-            .hash(&mut flags);
+        components::list(&ClusterSpec::default(), &Network::default(), None).hash(&mut flags);
         Self { archive: binaries.join(format!("prepared-{:016x}.tar.gz", flags.finish())) }
     }
 

@@ -65,6 +65,9 @@ pub struct Arguments {
     /// Write a scenario for each finding into this folder
     #[arg(long, value_name = "DIR")]
     emit: Option<PathBuf>,
+    /// Try faults on this many clusters at once
+    #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=256))]
+    jobs: u16,
     #[command(flatten)]
     size: Size,
     #[command(flatten)]
@@ -136,6 +139,7 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
         accepted: &accept,
         emit: arguments.emit.as_deref(),
         launcher: Arc::new(Local::new(arguments.binaries.binary_source(), version, false)),
+        jobs: arguments.jobs.into(),
         stop: console.stop_on_signal()?,
         sink: Arc::new(move |at, event| own_console.show(at, event)),
         on_progress: &|step| console.tell(&progress(step)),

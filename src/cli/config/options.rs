@@ -15,11 +15,12 @@ use clap::{
 use super::{Config, SCENARIOS, SECTIONS, values, yaml::Setting};
 use crate::base::{Error, Result};
 
-const NEVER_IN_A_FILE: [(&str, &str); 5] = [
+const NEVER_IN_A_FILE: [(&str, &str); 6] = [
     ("context", "a file must not be able to send a run to a real cluster"),
     ("yes", "a file cannot consent for the person who runs the command"),
     ("allow-loss", "a file cannot consent to the loss of someone's data"),
     ("give-up", "a file cannot decide to leave a change in a cluster"),
+    ("watch", "a file must not make a run in CI wait for ever"),
     ("config", "one file cannot name another"),
 ];
 

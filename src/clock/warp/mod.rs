@@ -38,16 +38,14 @@ pub struct Warp {
 }
 
 impl Warp {
-    /// `own_thread` does the harness's I/O: it too must be asleep before time moves.
-    pub fn new(own_thread: u32) -> io::Result<Self> {
-        let watched = Mutex::new(vec![Threads::one_of_ours(own_thread)?]);
+    pub(super) fn new() -> io::Result<Self> {
         let page = File::from(memfd_create("kubedrill-clock", MemfdFlags::CLOEXEC)?);
         page.set_len(PAGE as u64)?;
         let protection = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: maps a file that we own, at an address of the kernel's choosing.
         let address = unsafe { libc::mmap(null_mut(), PAGE, protection, libc::MAP_SHARED, page.as_raw_fd(), 0) };
         checked(address as libc::c_long)?;
-        Ok(Self { page, address: address as usize, watched })
+        Ok(Self { page, address: address as usize, watched: Mutex::default() })
     }
 
     /// Starts a Go program that lives on this clock. ptrace ties the child to the calling thread
@@ -81,6 +79,13 @@ impl Warp {
     /// Includes a process that runs on real time in the check that everything is idle.
     pub fn observe(&self, pid: u32) -> io::Result<()> {
         self.watched.lock().push(Threads::of(pid, false)?);
+        Ok(())
+    }
+
+    /// Includes the thread that does the harness's I/O in that check, in place of any earlier one.
+    pub fn observe_own(&self, thread: u32) -> io::Result<()> {
+        self.forget(std::process::id());
+        self.watched.lock().push(Threads::one_of_ours(thread)?);
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::pin;
 use crate::{
     base::{Error, Result},
-    cluster::View,
+    cluster::{PodCounts, View},
     drill::{Handle, activity::Activity, changes::NOTICE_TIMEOUT, session::Session},
     k8s::{
         Json, Object, explain,
@@ -102,8 +102,8 @@ impl Handle {
             .map(|pods| self.led_to(pods))
     }
 
-    pub fn count_pods(&self, counts: fn(&Object) -> bool) -> Result<usize> {
-        self.look(|session, view, object| pods_behind(session, view, object).iter().filter(|pod| counts(pod)).count())
+    pub fn pod_counts(&self) -> Result<PodCounts> {
+        self.look(|_, view, workload| view.pod_counts(workload))
     }
 
     /// See [`Breakage::works`](crate::drill::Breakage::works).
@@ -139,8 +139,11 @@ impl Handle {
                 return Err(Error::usage(format!("{self} has no {resource}"))
                     .suggest(resource, allocatable.keys().map(String::as_str)));
             };
-            let requested =
-                pod::total_requests(&view.on_node(&POD, node.name())).get(resource).copied().unwrap_or_default();
+            let requested = pod::Occupancy::of(&view.on_node(&POD, node.name()))
+                .requests
+                .get(resource)
+                .copied()
+                .unwrap_or_default();
             Ok(requested as f64 / capacity as f64)
         })?
     }

@@ -9,7 +9,7 @@ use crate::{
     base::Result,
     drill::{Handle, Mention, http_get, logs},
     k8s::{
-        Json, Object, jsonpath, kind,
+        Json, jsonpath, kind,
         metadata::{self, ZONE_LABEL},
         pod, rollout,
         selector::Selector,
@@ -199,10 +199,10 @@ fn workloads(binder: &mut Binder) {
             }
         },
     );
-    binder.property(WORKLOAD, "ready_replicas", |workload| workload.count_pods(Object::is_serving));
+    binder.property(WORKLOAD, "ready_replicas", |workload| Ok(workload.pod_counts()?.serving));
     binder.property(WORKLOAD, "working_replicas", Handle::working_pods);
-    binder.property(WORKLOAD, "pending_replicas", |workload| workload.count_pods(Object::is_pending));
-    binder.property(WORKLOAD, "terminating_replicas", |workload| workload.count_pods(Object::is_terminating));
+    binder.property(WORKLOAD, "pending_replicas", |workload| Ok(workload.pod_counts()?.pending));
+    binder.property(WORKLOAD, "terminating_replicas", |workload| Ok(workload.pod_counts()?.terminating));
     binder.property(WORKLOAD, "rollout_state", |workload| Ok(workload.rollout()?.word()));
     binder.property(ROLLS_OUT, "updated_replicas", |workload| Ok(rollout::updated_replicas(&workload.object()?)));
     binder.property(ROLLS_OUT, "revision", Handle::revision);

@@ -11,7 +11,12 @@ use super::{
 };
 use crate::{
     cluster::{ApiError, PatchType, Request},
-    k8s::{Json, Object, kind::POD, node::Pressure, pod},
+    k8s::{
+        Json, Object,
+        kind::POD,
+        node::Pressure,
+        pod::{self, Occupancy},
+    },
     sim::{
         admission,
         container::Note,
@@ -36,6 +41,8 @@ pub struct Tracked {
     /// `None` until the kubelet has taken the pod on.
     run: Option<PodRun>,
     needs_admission: bool,
+    /// As of its last sync. Kept so that admitting a pod does not parse all its neighbours.
+    occupancy: Occupancy,
     mounts: Mounts,
     is_mounted: bool,
     /// It waits for room or for a volume, which any news may bring.
@@ -103,12 +110,13 @@ impl Kubelet {
         let tracked = self.pods.entry(pod.uid().into()).or_insert_with(|| {
             // A captured pod was admitted long ago, perhaps to a node that has changed since.
             let is_captured = capture::state(&pod).is_some();
-            let (run, mounts, is_waiting, events, reported, finished) = Default::default();
+            let (run, occupancy, mounts, is_waiting, events, reported, finished) = Default::default();
             let (needs_admission, is_mounted, due) = (!is_captured, is_captured, Some(Duration::ZERO));
             Tracked {
                 pod: pod.clone(),
                 run,
                 needs_admission,
+                occupancy,
                 mounts,
                 is_mounted,
                 is_waiting,
@@ -196,7 +204,7 @@ impl Kubelet {
     }
 
     pub(super) fn pack_pods(&mut self) {
-        self.pods.values_mut().for_each(|tracked| tracked.pod = tracked.pod.packed());
+        self.pods.values_mut().for_each(|tracked| tracked.pod.pack());
     }
 
     /// Returns when a pod next needs attention.
@@ -223,22 +231,32 @@ impl Kubelet {
         self.pods.values().filter_map(|tracked| tracked.due).min()
     }
 
-    /// The admitted pods that `counts`, with the resources that they really have.
-    fn neighbours(&self, counts: impl Fn(&Tracked) -> bool) -> Vec<Object> {
-        let admitted = self.pods.values().filter(|other| other.is_active() && !other.needs_admission && counts(other));
-        admitted.filter_map(|other| Some(resize::allocated(other.run.as_ref()?, &other.pod))).collect()
+    fn admitted(&self) -> impl Iterator<Item = &Tracked> {
+        self.pods.values().filter(|other| other.is_active() && !other.needs_admission && !other.pod.is_finished())
+    }
+
+    fn occupancy(&self) -> Occupancy {
+        let mut total = Occupancy::default();
+        self.admitted().for_each(|other| total.add(&other.occupancy));
+        total
+    }
+
+    /// The pods that could be preempted, with the resources that they really have.
+    fn staying(&self) -> Vec<Object> {
+        let staying = self.admitted().filter(|other| !other.is_stopping());
+        staying.filter_map(|other| Some(resize::allocated(other.run.as_ref()?, &other.pod))).collect()
     }
 
     /// Admits or rejects the pod. Returns false while it waits for the pods that it preempts.
     fn admit(&mut self, run: &mut PodRun, pod: &Object, health: &Health, now: Duration) -> bool {
         let pod = &resize::allocated(run, pod);
-        let Some(failure) = admission::refusal(pod, &self.node, &self.neighbours(|_| true), health) else {
+        let Some(failure) = admission::refusal(pod, &self.node, &self.occupancy(), health) else {
             return true;
         };
-        let lacks_only_room =
-            failure.reason.starts_with("OutOf") && admission::refusal(pod, &self.node, &[], health).is_none();
-        let victims = (pod::is_critical(pod) && lacks_only_room)
-            .then(|| preemption::victims(pod, &self.node, &self.neighbours(|other| !other.is_stopping())));
+        let lacks_only_room = failure.reason.starts_with("OutOf")
+            && admission::refusal(pod, &self.node, &Occupancy::default(), health).is_none();
+        let victims =
+            (pod::is_critical(pod) && lacks_only_room).then(|| preemption::victims(pod, &self.node, &self.staying()));
         let Some(victims) = victims.flatten() else {
             run.fail(failure, now, pressure::GRACE);
             return true;
@@ -265,7 +283,7 @@ impl Kubelet {
         tracked.is_waiting = tracked.needs_admission;
         let mut retry = None;
         if !run.is_stopping() && !tracked.needs_admission {
-            resize::follow(run, pod, &self.node, || self.neighbours(|_| true), now);
+            resize::follow(run, pod, &self.node, || self.occupancy(), now);
             tracked.is_waiting = matches!(run.pending_resize, Some(("Deferred", _)));
             if !tracked.is_mounted {
                 match tracked.mounts.progress(pod, &self.node, &self.losses, &mut tracked.events, now) {
@@ -276,6 +294,7 @@ impl Kubelet {
             }
             run.may_start |= tracked.is_mounted && (!health.not_ready || on_host_network);
         }
+        tracked.occupancy = Occupancy::of([&resize::allocated(run, pod)]);
         run.follow(pod, &self.rules, &self.losses, now);
         run.advance(now);
         if run.address.is_none() && run.has_sandbox() {

@@ -68,6 +68,8 @@ pub fn listen(fleet: &Fleet, socket: &Path) -> Result<()> {
 
     let bind = || {
         std::fs::create_dir_all(files::folder_of(socket))?;
+        // An earlier scenario on this control plane has left one.
+        let _ = std::fs::remove_file(socket);
         // A socket's path may have only about a hundred bytes, and that of TMPDIR alone can have more.
         let folder = std::fs::File::open(files::folder_of(socket))?;
         let _in_runtime = fleet.api.runtime.enter();

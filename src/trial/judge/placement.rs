@@ -88,7 +88,8 @@ impl Pool<'_> {
         let pod = workload.sample();
         let is_inside = |name: &str| self.nodes.iter().any(|node| node.name() == name);
         let takes = |node: &Object| {
-            selector::unmet_node_choice(&pod, node).is_empty() && pod::shortages(&pod, node, &[]).is_empty()
+            selector::unmet_node_choice(&pod, node).is_empty()
+                && pod::shortages(&pod, node, &pod::Occupancy::default()).is_empty()
         };
         let is_ordinary = |node: &Object| Taint::own_on(node).iter().all(|taint| taint.effect == PREFER_NO_SCHEDULE);
         let preferences =
