@@ -38,7 +38,16 @@ fn objects(census: &str) -> BTreeMap<String, Value> {
         object["metadata"]["resourceVersion"] = json!("");
         (format!("{} {} {}", object["kind"], object["metadata"]["namespace"], object["metadata"]["name"]), object)
     };
-    list["items"].as_array().unwrap().iter().cloned().map(entry).collect()
+    let is_api_servers_lease =
+        |object: &Value| object["metadata"]["labels"]["apiserver.kubernetes.io/identity"].is_string();
+    list["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|object| !is_api_servers_lease(object))
+        .cloned()
+        .map(entry)
+        .collect()
 }
 
 #[track_caller]

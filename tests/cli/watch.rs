@@ -57,6 +57,10 @@ fn a_control_plane_that_dies_while_idle_is_replaced() {
     let project = Project::with(script);
     let mut watch = Background::start(project.command(&["run", "drill.rhai", "--watch"]));
     next_run(&mut watch);
+    // The controllers start again once the reset is over.
+    while watch.children().len() < 4 {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
     let etcd = watch.children().into_iter().find(|(name, _)| name == "etcd").unwrap().1;
     kill_process(Pid::from_raw(etcd).unwrap(), Signal::KILL).unwrap();
     project.write("drill.rhai", format!("{script}\n"));

@@ -19,7 +19,7 @@ use crate::{
 };
 
 const PROBE: &str = "kubedrill-probe";
-/// The API server goes on renewing its own Lease.
+/// The API server renews its own Lease, and deletes and makes it anew if it has expired.
 const OWN_LEASE: &str = "/registry/leases/kube-system/apiserver-";
 /// The API server reloads its admission policies and its OpenAPI index once a second.
 const RELOAD: Duration = Duration::from_millis(1200);
@@ -82,10 +82,8 @@ fn verify_released(api: &Api, service: &Object) -> Result<()> {
 }
 
 fn first_difference<'a>(found: &'a Keys, wanted: &'a Keys) -> Option<&'a String> {
-    found.keys().chain(wanted.keys()).find(|key| match (found.get(*key), wanted.get(*key)) {
-        (Some(_), Some(_)) if key.starts_with(OWN_LEASE) => false,
-        (found, wanted) => found != wanted,
-    })
+    let mut keys = found.keys().chain(wanted.keys()).filter(|key| !key.starts_with(OWN_LEASE));
+    keys.find(|key| found.get(*key) != wanted.get(*key))
 }
 
 impl InitialState {
@@ -123,7 +121,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_key_that_is_new_missing_or_changed_is_a_difference_except_a_renewal_of_the_lease() {
+    fn any_key_that_is_new_missing_or_changed_is_a_difference_except_the_api_servers_lease() {
         let lease = format!("{OWN_LEASE}x");
         let keys = |pairs: &[(&str, &str)]| -> Keys {
             pairs.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect()
@@ -134,6 +132,6 @@ mod tests {
         assert_eq!(difference(&[("a", "2"), (&lease, "1")]).unwrap(), "a");
         assert_eq!(difference(&[("a", "1"), ("b", "1"), (&lease, "1")]).unwrap(), "b");
         assert_eq!(difference(&[(&lease, "1")]).unwrap(), "a");
-        assert_eq!(difference(&[("a", "1")]).unwrap(), lease);
+        assert_eq!(difference(&[("a", "1")]), None);
     }
 }
