@@ -7,14 +7,19 @@ use std::{
 
 use backon::Retryable;
 use http::header::RETRY_AFTER;
+use hyper_util::{
+    client::legacy::{self, connect::HttpConnector},
+    rt::TokioExecutor,
+};
 use k8s_openapi::jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use kube::{
-    client::Body,
+    client::{Body, ConfigExt},
     config::{KubeConfigOptions, Kubeconfig},
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{runtime::Handle, sync::Semaphore};
+use tower::{BoxError, ServiceBuilder};
 
 use super::{Request, retry::backoff, session::Session};
 use crate::{
@@ -32,6 +37,18 @@ pub fn install_cryptography() {
     #[allow(deprecated, reason = "ring is the provider that kube is built with")]
     // An error only means that one is installed already.
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// kube's own client leaves Nagle's algorithm on, which delays the first request of each connection by 40 ms.
+/// This one also has no proxy, no compression, and no silent retry of the 429 with which a PDB refuses an eviction.
+fn loopback_client(config: &kube::Config) -> kube::Result<kube::Client> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    let https = legacy::Client::builder(TokioExecutor::new()).build(config.rustls_https_connector_with_connector(tcp)?);
+    let layers = ServiceBuilder::new().layer(config.base_uri_layer()).option_layer(config.auth_layer()?);
+    let layers = layers.layer(config.extra_headers_layer()?).map_err(BoxError::from);
+    Ok(kube::Client::new(layers.service(https), "default"))
 }
 
 /// One cluster's I/O, on a single thread, so that the virtual clock can tell when it is idle.
@@ -179,12 +196,7 @@ impl Api {
         let kubeconfig: Kubeconfig = serde_json::from_value(kubeconfig.clone()).map_err(|error| unusable(&error))?;
         let client = runtime.block_on(async {
             let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-            let mut config = config.map_err(|error| unusable(&error))?;
-            config.proxy_url = None;
-            // A PDB refuses an eviction with 429, which kube would otherwise retry silently.
-            config.default_retry = false;
-            config.disable_compression = true;
-            kube::Client::try_from(config).map_err(|error| unusable(&error))
+            loopback_client(&config.map_err(|error| unusable(&error))?).map_err(|error| unusable(&error))
         })?;
         Ok(Self::new(Session::new(client, None), clock, runtime))
     }
