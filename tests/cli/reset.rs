@@ -52,7 +52,7 @@ fn objects(census: &str) -> BTreeMap<String, Value> {
 
 #[track_caller]
 pub fn assert_isolated(project: &Project, run: Run) {
-    let run = run.exits(0).says("3 passed");
+    let run = run.exits(0).says("3 passed").never_says("a reset failed");
     assert_eq!(servers(&run), [0, 0, 0]);
     let censuses: Vec<_> = project.read("census.jsonl").lines().map(objects).collect();
     let [fresh, reset] = &censuses[..] else { panic!("{} censuses", censuses.len()) };

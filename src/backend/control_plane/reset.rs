@@ -93,9 +93,15 @@ impl InitialState {
 
     /// The controllers must have been stopped. After an error the control plane may not be used again.
     pub fn restore(&self, connected: &Connected, stop: &Stop) -> Result<()> {
-        let (api, etcd) = (&connected.api, Etcd::of(connected)?);
-        let mut services = api.list(&SERVICE, "")?;
+        let mut services = connected.api.list(&SERVICE, "")?;
         services.retain(|service| (service.namespace(), service.name()) != ("default", "kubernetes"));
+        // The API server can react to the first attempt, as when it sees a Service return before its IPAddress.
+        self.attempt(connected, &services, stop).or_else(|_| self.attempt(connected, &services, stop))
+    }
+
+    /// `services` are those that the scenario left.
+    fn attempt(&self, connected: &Connected, services: &[Object], stop: &Stop) -> Result<()> {
+        let (api, etcd) = (&connected.api, Etcd::of(connected)?);
         etcd.restore(&self.keys)?;
         if api.clock.is_virtual() {
             connected.pass(EXPIRY, LONGEST_STEP, stop)?;
