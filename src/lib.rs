@@ -21,6 +21,7 @@ mod clock;
 mod cluster;
 mod drill;
 mod event;
+mod explore;
 mod k8s;
 #[cfg(any(test, fuzzing))]
 pub mod properties;

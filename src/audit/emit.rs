@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Auditor, Input, input::Source};
+use super::{Input, Workbench, input::Source};
 use crate::{
     action::{
         Action, Role,
@@ -22,13 +22,19 @@ use crate::{
     cluster::manifest,
     k8s::Json,
     spec::Pool,
-    trial::{Observation, judge},
+    trial::Observation,
 };
 
-/// A file without this comment belongs to the user, and is never replaced.
-const MARK: &str = "Written by `kubedrill audit`, which replaces this file until you remove this line.";
 const COPY: &str = "audited-input";
 const COMMENT_WIDTH: usize = 110;
+
+/// What a scenario proves, and its statements after those that build the cluster.
+pub type Claim = (String, String);
+
+/// A file without this comment belongs to the user, or to the other command, and is never replaced.
+fn mark(command: &str) -> String {
+    format!("Written by `kubedrill {command}`, which replaces this file until you remove this line.")
+}
 
 /// No line break in the text can end the comment.
 fn comment(text: &str) -> String {
@@ -71,9 +77,9 @@ fn seen_from(folder: &Path, path: &Path) -> Result<String> {
 }
 
 /// `STEM.EXTENSION`, or the first `STEM-N.EXTENSION` that is neither a user's file nor in `taken`.
-fn free_path(folder: &Path, stem: &str, extension: &str, taken: &[PathBuf]) -> PathBuf {
+fn free_path(folder: &Path, stem: &str, extension: &str, mark: &str, taken: &[PathBuf]) -> PathBuf {
     let is_free = |path: &PathBuf| {
-        let is_ours = || fs::read_to_string(path).is_ok_and(|text| text.contains(MARK));
+        let is_ours = || fs::read_to_string(path).is_ok_and(|text| text.contains(mark));
         !taken.contains(path) && (path.symlink_metadata().is_err() || is_ours())
     };
     let name =
@@ -82,16 +88,17 @@ fn free_path(folder: &Path, stem: &str, extension: &str, taken: &[PathBuf]) -> P
 }
 
 /// Keeps an input that cannot be read again. Simulated pods need no Secrets, so none is kept.
-fn copy(folder: &Path, input: &Input) -> Result<PathBuf> {
+fn copy(folder: &Path, input: &Input, mark: &str) -> Result<PathBuf> {
     if let Some(capture) = &input.capture {
         let path = folder.join(COPY).with_extension("json");
         return capture.write(&path).map(|()| path);
     }
-    let path = free_path(folder, COPY, "yaml", &[]);
-    let kept = input.manifests.iter().filter(|manifest| manifest.kind() != "Secret");
+    let path = free_path(folder, COPY, "yaml", mark, &[]);
+    let kept =
+        (0..input.manifests.len()).map(|index| input.as_written(index)).filter(|manifest| manifest.kind() != "Secret");
     let documents: String =
         kept.map(|manifest| format!("---\n{}\n", manifest::to_text(&manifest.object).trim_end_matches('\n'))).collect();
-    files::write_whole(&path, &format!("# {MARK}\n# It is what was applied, less any Secrets.\n{documents}"))
+    files::write_whole(&path, &format!("# {mark}\n# It is what was applied, less any Secrets.\n{documents}"))
         .map(|()| path)
 }
 
@@ -140,7 +147,7 @@ fn adjustments(input: &Input) -> String {
     if input.manifests.iter().any(|manifest| manifest.kind() == "CronJob") {
         lines += "for job in applied.filter(|it| it.kind == \"CronJob\") {\n    job.patch(#{ spec: #{ suspend: true } });\n}\n";
     }
-    for object in input.scaled.iter().map(|index| &input.manifests[*index].object) {
+    for object in input.scaled.keys().map(|index| &input.manifests[*index].object) {
         let [namespace, name] = ["namespace", "name"].map(|field| object["metadata"][field].text());
         let reference = quoted(format!("{namespace}/{name}").trim_start_matches('/'));
         let (kind, replicas) = (quoted(object["kind"].text()), &object["spec"]["replicas"]);
@@ -150,18 +157,22 @@ fn adjustments(input: &Input) -> String {
 }
 
 /// The lines that build the audited cluster. They leave the handles of the manifests in `applied`.
-fn setting(folder: &Path, auditor @ Auditor { input, cluster, .. }: &Auditor) -> Result<String> {
+fn setting(
+    folder: &Path,
+    workbench @ Workbench { input, spec: cluster, .. }: &Workbench,
+    mark: &str,
+) -> Result<String> {
     let calls = input.sources.iter().map(|source| call(folder, input, source)).collect::<Result<Option<Vec<_>>>>()?;
     let calls = calls.filter(|calls| !calls.is_empty());
     let (path, about) = match (&calls, input.sources.first()) {
         (Some(_), Some(source)) => (source.path().to_owned(), ""),
         _ => (
-            copy(folder, input)?,
+            copy(folder, input, mark)?,
             "// This is a copy of the audit's input: fix it there, or name your own file here.\n",
         ),
     };
     let path = quoted(&seen_from(folder, &path)?);
-    let slow_start: String = auditor.slow_start().iter().map(|action| action.rhai() + ";\n").collect();
+    let slow_start: String = workbench.slow_start().iter().map(|action| action.rhai() + ";\n").collect();
     if input.capture.is_some() {
         return Ok(format!("{about}cluster(#{{ capture: {path} }});\n{slow_start}"));
     }
@@ -174,45 +185,45 @@ fn setting(folder: &Path, auditor @ Auditor { input, cluster, .. }: &Auditor) ->
     if !stubs.is_empty() {
         stubs.insert_str(0, "// What the manifests expect to find.\n");
     }
-    let applies = calls.map_or_else(
-        || format!("apply({path});\n"),
-        |calls| format!("{};\n{}", calls.join(";\napplied += "), adjustments(input)),
-    );
+    let calls = calls.unwrap_or_else(|| vec![format!("apply({path})")]);
+    let applies = format!("{};\n{}", calls.join(";\napplied += "), adjustments(input));
     Ok(format!(
         "cluster(#{{\n{provider}    pools: #{{\n{pools}    }},\n}});\n{slow_start}{stubs}{about}let applied = {applies}"
     ))
 }
 
-fn script(observation: &Observation, setting: &str, is_capture: bool) -> String {
+fn script(observation: &Observation, (claim, checks): &Claim, setting: &str, command: &str) -> String {
     let finding = &observation.finding;
-    let (claim, checks) = judge::check(observation, is_capture);
-    let luck = finding.depends_on_placement.then_some("It may pass by luck: run it with --repeat 5.");
+    // The scenario of a story repeats it by itself.
+    let luck = (finding.depends_on_placement && finding.story.is_none())
+        .then_some("It may pass by luck: run it with --repeat 5.");
     let about =
         [format!("Found: {}.", finding.effect), format!("Cause: {}", finding.cause), format!("Fix: {}", finding.fix)];
     let about: Vec<String> = about.iter().map(|text| comment(text)).chain(luck.map(comment)).collect();
     let title = format!("{} {claim}", finding.object).replace(char::is_control, " ");
     format!(
-        "//! {title}\n//! tags: audit, {}\n\n// {MARK}\n//\n{}\n\n{setting}\n{checks}",
+        "//! {title}\n//! tags: {command}, {}\n\n// {}\n//\n{}\n\n{setting}\n{checks}",
         finding.kind,
+        mark(command),
         about.join("\n")
     )
 }
 
 /// Gives each finding that is not accepted the path of its script.
-pub fn write(folder: &Path, auditor: &Auditor, found: &mut [Observation]) -> Result<()> {
-    let mut open: Vec<&mut Observation> =
-        found.iter_mut().filter(|observation| observation.finding.accepted.is_none()).collect();
+pub fn write(folder: &Path, workbench: &Workbench, command: &str, found: &mut [(Observation, Claim)]) -> Result<()> {
+    let mut open: Vec<_> = found.iter_mut().filter(|(observation, _)| observation.finding.accepted.is_none()).collect();
     if open.is_empty() {
         return Ok(());
     }
-    let (setting, mut taken) = (setting(folder, auditor)?, vec![]);
+    let mark = mark(command);
+    let (setting, mut taken) = (setting(folder, workbench, &mark)?, vec![]);
     // In an order that no measurement changes, so that a cause keeps its file from run to run.
-    open.sort_by(|a, b| a.finding.cause_id.cmp(&b.finding.cause_id));
-    for observation in open {
+    open.sort_by(|(a, _), (b, _)| a.finding.cause_id.cmp(&b.finding.cause_id));
+    for (observation, claim) in open {
         let stem = format!("{}-{}", observation.finding.kind, shorten(&observation.finding.object, 200));
         let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        let path = free_path(folder, &stem, "rhai", &taken);
-        files::write_whole(&path, &script(observation, &setting, auditor.input.capture.is_some()))?;
+        let path = free_path(folder, &stem, "rhai", &mark, &taken);
+        files::write_whole(&path, &script(observation, claim, &setting, command))?;
         observation.finding.script = Some(path.display().to_string());
         taken.push(path);
     }

@@ -5,30 +5,10 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use serde::Deserialize;
-use wildmatch::WildMatch;
-
 use crate::{
-    event::finding::{Finding, Problem, Stage},
+    event::finding::{Problem, Stage},
     trial::{Observation, Trial, state::State},
 };
-
-/// An entry of `audit.accept` in kubedrill.yaml.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Acceptance {
-    pub kind: Problem,
-    /// It may have `*` and `?`.
-    pub object: String,
-    #[serde(default)]
-    pub reason: String,
-}
-
-impl Acceptance {
-    pub fn covers(&self, finding: &Finding) -> bool {
-        self.kind == finding.kind && WildMatch::new(&self.object).matches(&finding.object)
-    }
-}
 
 /// `2 downtime`, for each kind.
 pub fn tally(seen: &[Observation]) -> Vec<String> {
@@ -67,7 +47,7 @@ impl Observations {
     }
 
     /// Worst first.
-    pub fn merge(self, accepted: &[Acceptance]) -> Vec<Observation> {
+    pub fn merge(self) -> Vec<Observation> {
         let mut merged = vec![];
         for mut same in self.by_cause.into_values() {
             let mut faults: Vec<String> =
@@ -83,18 +63,11 @@ impl Observations {
             let marks = same.iter().rev().flat_map(|observation| observation.finding.marks.clone()).collect();
             let mut worst = same.swap_remove(0).unlucky(is_luck);
             (worst.finding.faults, worst.finding.marks) = (faults, marks);
-            worst.finding.accepted =
-                accepted.iter().find(|entry| entry.covers(&worst.finding)).map(|entry| entry.reason.clone());
             merged.push(worst);
         }
         merged.sort_by_key(|observation| {
             let is_downtime = matches!(observation.finding.kind, Problem::Downtime | Problem::QuorumLost);
-            (
-                observation.finding.accepted.is_some(),
-                observation.finding.severity,
-                observation.finding.kind,
-                is_downtime.then(|| Reverse(observation.tenths())),
-            )
+            (observation.finding.severity, observation.finding.kind, is_downtime.then(|| Reverse(observation.tenths())))
         });
         merged
     }

@@ -6,6 +6,7 @@ pub mod files;
 pub mod inputs;
 pub mod matching;
 pub mod process;
+mod shard;
 mod stop;
 pub mod suspend;
 pub mod text;
@@ -13,5 +14,6 @@ pub mod tokens;
 pub mod workspace;
 
 pub use error::{Error, ErrorKind, Location, Result};
+pub use shard::Shard;
 pub use stop::Stop;
 pub use suspend::Stopwatch;

@@ -10,6 +10,7 @@ mod config;
 mod consent;
 mod console;
 mod doctor;
+mod explore;
 mod fetch;
 mod init;
 mod list;
@@ -57,6 +58,9 @@ enum Command {
     /// Find out what node failures do to manifests or a capture, without a script
     #[command(after_help = audit::EXIT_STATUSES)]
     Audit(Box<audit::Arguments>),
+    /// Search for the sequence of faults that breaks a workload, and shrink it to a scenario
+    #[command(after_help = audit::EXIT_STATUSES)]
+    Explore(Box<explore::Arguments>),
     /// List scenarios with their titles and tags
     List(selection::Selection),
 
@@ -89,6 +93,7 @@ fn execute() -> Result<Exit> {
     match Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Run(arguments) => run::execute(*arguments, &config),
         Command::Audit(arguments) => audit::execute(*arguments, &config),
+        Command::Explore(arguments) => explore::execute(*arguments, &config),
         Command::List(selection) => list::execute(&selection),
 
         Command::Init(arguments) => init::execute(arguments),

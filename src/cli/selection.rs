@@ -5,8 +5,8 @@ use std::{collections::BTreeSet, path::PathBuf};
 use clap::Args;
 
 use crate::{
-    base::{Error, Result, inputs::Inputs, text::count},
-    suite::{self, Scenario, Shard},
+    base::{Error, Result, Shard, inputs::Inputs, text::count},
+    suite::{self, Scenario},
 };
 
 #[derive(Args)]
@@ -57,7 +57,7 @@ impl Selection {
             super::console::complain(&format!("warning: no scenario has the tag {unknown:?}"));
         }
         let Some(shard) = self.shard else { return Ok(scenarios) };
-        let (all, chosen) = (scenarios.len(), shard.of(scenarios));
+        let (all, chosen) = (scenarios.len(), shard.of(scenarios, Scenario::real_path));
         if chosen.is_empty() {
             let error = Error::usage(format!("shard {shard} is empty: the selection has {}", count(all, "scenario")));
             return Err(error.help("use fewer shards"));

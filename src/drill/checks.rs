@@ -58,9 +58,22 @@ impl<C: Condition> Repeated<C> {
     }
 }
 
-struct Invariant {
-    name: String,
+pub struct Invariant {
+    pub name: String,
     check: Repeated<Box<dyn Condition + Send + Sync>>,
+    /// Someone else judges it, so that it can break without ending the scenario.
+    is_handed_over: AtomicBool,
+}
+
+impl Invariant {
+    /// The reason why it does not hold, if it does not.
+    pub fn objection(&self, drill: &Drill) -> Result<Option<Error>> {
+        // A `throw` or a refused read is a violation too; otherwise an enclosing `assert_fails` would catch it.
+        match drill.waiter().evaluate(|| self.check.objection(drill)) {
+            Err(error) if error.kind.is_catchable() => Ok(Some(error)),
+            result => result,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -195,20 +208,23 @@ impl Checks<'_> {
         self.drill.waiter().forbid_in_condition("declare an invariant")?;
         self.drill.waiter().refresh()?;
         self.state.lock().count += 1;
-        let invariant = Invariant { name: name.into(), check: Repeated::new(Box::new(condition), place) };
+        let check = Repeated::<Box<dyn Condition + Send + Sync>>::new(Box::new(condition), place);
+        let invariant = Invariant { name: name.into(), check, is_handed_over: false.into() };
         self.state.lock().invariants.push(Arc::new(invariant));
         self.check_invariants().map(|()| self.announce(Timing::Always(name.into())))
     }
 
+    /// The invariants that are in force. From now on only the caller judges them.
+    pub fn hand_over_invariants(&self) -> Vec<Arc<Invariant>> {
+        let invariants = self.state.lock().invariants.clone();
+        invariants.iter().for_each(|invariant| invariant.is_handed_over.store(true, SeqCst));
+        invariants
+    }
+
     pub(super) fn check_invariants(&self) -> Result<()> {
         let invariants = self.state.lock().invariants.clone();
-        for invariant in invariants {
-            // A `throw` or a refused read is a violation too; otherwise an enclosing `assert_fails` would catch it.
-            let error = match self.drill.waiter().evaluate(|| invariant.check.objection(self.drill)) {
-                Ok(None) => continue,
-                Err(error) if !error.kind.is_catchable() => return Err(error),
-                Ok(Some(error)) | Err(error) => error,
-            };
+        for invariant in invariants.iter().filter(|invariant| !invariant.is_handed_over.load(SeqCst)) {
+            let Some(error) = invariant.objection(self.drill)? else { continue };
             let context = format!("the invariant {:?} broke at {}", invariant.name, duration::format(self.drill.now()));
             return Err(error.context(context).into_kind(ErrorKind::Violation));
         }
@@ -216,7 +232,7 @@ impl Checks<'_> {
     }
 
     /// Runs `body`. Invariants that it declares end with it, after being checked against all pending events.
-    pub(super) fn scoped(&self, body: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub fn scoped<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
         let outer = self.state.lock().invariants.len();
         let mut result = body();
         // A failure that `assert_fails` will catch must not hide a broken invariant.

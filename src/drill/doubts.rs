@@ -176,7 +176,7 @@ impl Doubts<'_> {
         }
     }
 
-    pub(super) fn raise(&self, text: String, place: Option<Location>) {
+    pub fn raise(&self, text: String, place: Option<Location>) {
         let (doubt, mut doubts) = ((text, place), self.state.lock());
         if !doubts.raised.contains(&doubt) {
             doubts.raised.push(doubt);

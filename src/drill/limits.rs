@@ -27,8 +27,12 @@ impl Limits {
     /// The time that `work` takes does not count towards the timeout.
     pub fn excuse<T>(&self, work: impl FnOnce() -> T) -> T {
         let (start, result) = (Stopwatch::start(), work());
-        *self.excused.lock() += start.elapsed();
+        self.extend(start.elapsed());
         result
+    }
+
+    pub fn extend(&self, time: Duration) {
+        *self.excused.lock() += time;
     }
 
     pub fn check(&self, session: Option<&Session>) -> Result<()> {

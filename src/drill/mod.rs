@@ -3,6 +3,7 @@
 //! A [`Drill`] only holds the parts together. Each part keeps its own state to itself.
 
 mod activity;
+mod aside;
 mod assumptions;
 mod breakage;
 mod changes;
@@ -38,6 +39,7 @@ use std::{
 use parking_lot::Mutex;
 
 use activity::Audience;
+use aside::Aside;
 use assumptions::Assumptions;
 use changes::Changes;
 use checks::Checks;
@@ -66,6 +68,7 @@ pub use activity::{Activity, Evidence, HelmCall, Listener, Reading};
 pub use breakage::Breakage;
 pub use changes::NOTICE_TIMEOUT;
 pub use checkpoints::{Mark, changes_since, checkpoint};
+pub use checks::Invariant;
 pub use doubts::Mention;
 pub use failure::{Announce, Held, Hold, OnFailure};
 pub use handle::{Handle, Origin, Source, await_ready, http_get, logs, wait_ready};
@@ -105,6 +108,7 @@ struct Parts {
     doubts: Mutex<doubts::State>,
     assumptions: Mutex<assumptions::State>,
     snapshots: Mutex<snapshots::State>,
+    aside: Mutex<aside::State>,
 }
 
 /// A scenario in progress. Its calls block, and belong on the thread that called [`Drill::run`].
@@ -120,7 +124,8 @@ impl Drill {
     ) -> Outcome {
         let started = Stopwatch::start();
         let mut failure = FailureHandler::new(&settings.on_failure);
-        let (session, redactor, is_finishing, waits, checks, doubts, assumptions, snapshots) = Default::default();
+        let (session, redactor, is_finishing, waits, checks, doubts, assumptions, snapshots, aside) =
+            Default::default();
         let drill = Self(Arc::new(Parts {
             limits: Limits::new(settings.stop.clone(), settings.timeout),
             audience: Audience::new(listener),
@@ -134,6 +139,7 @@ impl Drill {
             doubts,
             assumptions,
             snapshots,
+            aside,
         }));
         let result = catch_unwind(AssertUnwindSafe(|| drill.checks().scoped(|| scenario(&drill))));
         let result = result.unwrap_or_else(|_| Err(Error::cluster("kubedrill itself crashed; please report this")));
@@ -233,6 +239,10 @@ impl Drill {
         Snapshots { drill: self, state: &self.0.snapshots }
     }
 
+    pub fn aside(&self) -> Aside<'_> {
+        Aside { drill: self, state: &self.0.aside }
+    }
+
     pub fn changes(&self) -> Changes<'_> {
         Changes { drill: self }
     }
@@ -269,7 +279,10 @@ impl Drill {
     pub fn emit(&self, mut event: Event) {
         self.announce(Activity::Event(&event));
         self.redactor().hide_in_event(&mut event);
-        (self.0.settings.sink)(self.now(), &event);
+        let now = self.now();
+        if self.aside().passes(now, &event) {
+            (self.0.settings.sink)(now, &event);
+        }
     }
 
     pub fn warn(&self, text: impl Into<String>) {
@@ -277,7 +290,9 @@ impl Drill {
     }
 
     pub fn announce(&self, activity: Activity) {
-        self.0.audience.announce(self, activity);
+        if !self.aside().is_muted() {
+            self.0.audience.announce(self, activity);
+        }
     }
 
     /// The number of activities announced so far: a logical clock for ordering calls against activities.

@@ -1,11 +1,12 @@
 //! Which namespaces and objects belong to the scenario.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::OnceLock,
 };
 
 use parking_lot::Mutex;
+use serde_json::Value;
 
 use crate::{
     change::Change,
@@ -21,6 +22,8 @@ struct Written {
     namespaces: BTreeSet<String>,
     kinds: HashSet<Kind>,
     is_dirty: bool,
+    /// The manifest that was last applied for each workload.
+    manifests: HashMap<Target, Value>,
 }
 
 pub struct Scope {
@@ -71,6 +74,14 @@ impl Scope {
         // Pods are replaced by their controllers, and the scenario's namespace is deleted anyway.
         let leaves_no_trace = |target: Target| target.kind == POD || target.namespace == self.home;
         written.is_dirty |= !change.is_reversible() && !change.object().is_some_and(leaves_no_trace);
+    }
+
+    pub fn note_manifest(&self, workload: Target, manifest: Value) {
+        self.written.lock().manifests.insert(workload, manifest);
+    }
+
+    pub fn manifest_of(&self, workload: &Target) -> Option<Value> {
+        self.written.lock().manifests.get(workload).cloned()
     }
 
     /// Call it once, before the scenario has changed anything.

@@ -86,14 +86,22 @@ pub fn fault_event(fault: &Fault, active: bool) -> Event {
     }
 }
 
+fn describe_node(session: &Session, node: &Object) -> NodeAtStart {
+    let (ready, cordoned, taints) = node_summary(node);
+    let alias = session.names().alias_of(node.name()).map(Into::into);
+    NodeAtStart { name: node.name().into(), alias, zone: zone_of(node), ready, cordoned, taints }
+}
+
 /// Call this at the end of the run, when the nodes' aliases are known.
 pub fn nodes_at_start(session: &Session) -> Vec<NodeAtStart> {
-    let describe = |node: &Object| {
-        let (ready, cordoned, taints) = node_summary(node);
-        let alias = session.names().alias_of(node.name()).map(Into::into);
-        let zone = zone_of(node);
-        NodeAtStart { name: node.name().into(), alias, zone, ready, cordoned, taints }
-    };
     let start = session.checkpoints.get(Mark::START).ok();
-    start.iter().flat_map(|start| start.objects.get(&NODE)).flatten().map(describe).collect()
+    start.iter().flat_map(|start| start.objects.get(&NODE)).flatten().map(|node| describe_node(session, node)).collect()
+}
+
+/// The first events of a timeline that starts now.
+pub fn present_state(session: &Session) -> Vec<Event> {
+    let nodes = session.view().all(&NODE);
+    let mut events = vec![Event::Inventory(nodes.iter().map(|node| describe_node(session, node)).collect())];
+    events.extend(Timeline::default().catch_up_with_scope(session));
+    events
 }

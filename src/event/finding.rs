@@ -8,6 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use super::exploration::{Exploration, Story};
 use crate::base::text::count;
 
 /// Worst first.
@@ -110,12 +111,21 @@ pub struct Finding {
     /// Only with `--baseline`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Novelty>,
+    /// Only from an exploration.
+    #[serde(flatten)]
+    pub story: Option<Story>,
     /// A few words for each cell of the table in which it stands.
     #[serde(skip)]
     pub marks: BTreeMap<Stage, String>,
 }
 
 impl Finding {
+    /// The story, the cause and the fix, as lines.
+    pub fn explanation(&self) -> String {
+        let story: String = self.story.iter().flat_map(Story::numbered).map(|line| line + "\n").collect();
+        format!("{story}Cause: {}\nFix: {}", self.cause, self.fix)
+    }
+
     /// Whether it is neither accepted nor in the baseline.
     pub fn is_open(&self) -> bool {
         self.accepted.is_none() && self.baseline != Some(Novelty::Known)
@@ -169,12 +179,22 @@ pub struct Audit {
     pub assumptions: BTreeSet<(String, String)>,
     /// The mildest severity that fails the audit, if any does.
     pub fail_on: Option<Severity>,
+    /// Set if this is the report of `kubedrill explore`.
+    pub exploration: Option<Exploration>,
     pub is_complete: bool,
     pub cluster_time: Duration,
     pub wall_time: Duration,
 }
 
 impl Audit {
+    pub fn command(&self) -> &'static str {
+        if self.exploration.is_some() { "explore" } else { "audit" }
+    }
+
+    pub fn noun(&self) -> &'static str {
+        if self.exploration.is_some() { "exploration" } else { "audit" }
+    }
+
     /// Those that are neither accepted nor in the baseline.
     pub fn open_findings(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.is_open())
@@ -208,7 +228,10 @@ impl Audit {
         let known = self.findings.len() - self.open_findings().count() - accepted;
         parts.extend((known > 0).then(|| format!("{known} in the baseline")));
         parts.extend((accepted > 0).then(|| format!("{accepted} accepted")));
-        let tally = if parts.is_empty() { "no findings".into() } else { parts.join(", ") };
+        let mut tally = if parts.is_empty() { "no findings".into() } else { parts.join(", ") };
+        if let Some(others @ 1..) = self.exploration.as_ref().map(|it| it.single_actions.len()) {
+            tally += &format!(", apart from {} that no sequence is needed for", count(others, "problem"));
+        }
         match self.not_audited.len() {
             1.. if self.workloads.is_empty() => "nothing was audited".into(),
             _ if !self.is_complete => format!("not finished, with {tally} so far"),

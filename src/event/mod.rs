@@ -1,6 +1,7 @@
 //! What happens during a run. Every report is a function of this stream.
 
 pub mod availability;
+pub mod exploration;
 pub mod finding;
 pub mod procedure;
 mod reach;
@@ -157,7 +158,17 @@ pub enum Event {
     /// The whole run as a person would do it, for runbooks.
     #[serde(skip)]
     Procedure(Arc<Procedure>),
+    /// The episode in which `explore()` saw an invariant break. Reports draw its timeline in place of the script's.
+    #[serde(skip)]
+    Episode(Arc<Recording>),
     Finished(Outcome),
+}
+
+/// The events of a part of a run, timed from the start of that part.
+#[derive(Clone, Debug, Default)]
+pub struct Recording {
+    pub events: Vec<(Duration, Event)>,
+    pub length: Duration,
 }
 
 /// How a fault shows once Kubernetes has noticed it.

@@ -108,6 +108,11 @@ impl Taint {
     }
 
     /// The first that matches, which is the only one that Kubernetes heeds.
+    /// For how long `pod` tolerates it, if there is a limit.
+    pub fn tolerated_for(&self, pod: &Object) -> Option<std::time::Duration> {
+        self.toleration_in(pod)?["tolerationSeconds"].as_u64().map(std::time::Duration::from_secs)
+    }
+
     fn toleration_in<'a>(&self, pod: &'a Object) -> Option<&'a Value> {
         pod["spec"]["tolerations"].items().iter().find(|toleration| {
             let matches = |field, wanted: &str| [wanted, ""].contains(&toleration[field].text());

@@ -48,7 +48,7 @@ fn scenario(run: &Run) -> Scenario<'_> {
     for (at, event) in &run.events {
         match event {
             Event::Saved { name, value } => drop(saved.insert(name.as_str(), value)),
-            Event::Script { .. } | Event::Inventory(_) => {}
+            Event::Script { .. } | Event::Inventory(_) | Event::Episode(_) => {}
             _ => timeline.push(Entry { at: *at, event }),
         }
     }

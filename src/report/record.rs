@@ -10,7 +10,7 @@ use crate::{
         duration,
         text::{count, first_few},
     },
-    event::{Event, Outcome, Status, as_seconds},
+    event::{Event, Outcome, Recording, Status, as_seconds},
 };
 
 #[derive(Default)]
@@ -29,7 +29,7 @@ pub(super) struct Ending {
 }
 
 /// What ran.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(super) struct Heading {
     pub path: String,
     pub title: String,
@@ -132,6 +132,20 @@ impl Record {
 }
 
 impl Run {
+    /// A failed episode, for its timeline.
+    pub fn of_episode(recording: &Recording) -> Self {
+        let outcome = Outcome { status: Status::Failed, ..Outcome::new(vec![], Duration::ZERO, recording.length) };
+        Self { heading: Heading::default(), events: recording.events.clone(), outcome }
+    }
+
+    /// The episode in which `explore()` saw it fail.
+    pub fn episode(&self) -> Option<Self> {
+        self.events.iter().find_map(|(_, event)| match event {
+            Event::Episode(recording) => Some(Self::of_episode(recording)),
+            _ => None,
+        })
+    }
+
     pub fn went_wrong(&self) -> bool {
         matches!(self.outcome.status, Status::Failed | Status::Error)
     }

@@ -122,6 +122,8 @@ fn draw(row: &Row, label_width: usize) -> String {
 
 /// Nothing for a run that changed no node and had no workload.
 pub fn render(run: &Run) -> Option<String> {
+    let episode = run.episode();
+    let run = episode.as_ref().unwrap_or(run);
     let timeline = Timeline::of(run);
     let changed = |lane: &&Lane| lane.has_changed();
     let (front, back) = timeline.foreground(MOST_NODES);

@@ -8,7 +8,7 @@ use std::{
     path::Path,
     sync::{
         OnceLock, Weak,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
 };
 
@@ -21,7 +21,7 @@ use super::{
     catalogue::Catalogue,
     discarded, errors,
     evidence::{self, Reads, Seen},
-    values,
+    last_statement, values,
 };
 use crate::{
     base::{Error, ErrorKind, Location, Result},
@@ -52,6 +52,7 @@ pub struct Host {
     reads: Mutex<Vec<Read>>,
     evidence_reads: Mutex<Reads>,
     assertions: AtomicUsize,
+    has_explored: AtomicBool,
 }
 
 impl Host {
@@ -67,6 +68,7 @@ impl Host {
             reads: Mutex::default(),
             evidence_reads: Mutex::default(),
             assertions: AtomicUsize::new(0),
+            has_explored: false.into(),
         }
     }
 
@@ -77,7 +79,7 @@ impl Host {
         self.drill.emit(Event::Script { path: name.clone(), text: text.into() });
         let mut ast =
             engine.compile(text).map_err(|error| self.place(errors::from_syntax(&error), &name, error.position()))?;
-        if let Some((error, position)) = discarded::find(&ast).into_iter().next() {
+        if let Some((error, position)) = discarded::find(&ast).into_iter().chain(last_statement::find(&ast)).next() {
             return Err(self.place(error, &name, position));
         }
         ast.set_source(name);
@@ -100,6 +102,11 @@ impl Host {
     pub fn raise(&self, error: Error) -> Box<EvalAltResult> {
         self.latch.lock().get_or_insert(error);
         EvalAltResult::ErrorTerminated(Dynamic::UNIT, Position::NONE).into()
+    }
+
+    /// From now on the script may call nothing.
+    pub fn note_exploration(&self) {
+        self.has_explored.store(true, Relaxed);
     }
 
     pub fn has_failed(&self) -> bool {
@@ -167,7 +174,8 @@ impl Call<'_> {
     }
 
     pub fn finish<T: values::IntoScript>(&self, body: impl FnOnce(&Self) -> Result<T>) -> Raw<Dynamic> {
-        self.latched(body(self).map(T::into_script))
+        let is_late = self.host.has_explored.load(Relaxed) && !self.drill().waiter().is_in_condition();
+        self.latched(if is_late { Err(last_statement::error()) } else { body(self).map(T::into_script) })
     }
 
     fn latched(&self, result: Result<Dynamic>) -> Raw<Dynamic> {

@@ -16,8 +16,8 @@ mod evidence;
 mod fields;
 mod header;
 mod host;
+mod last_statement;
 mod memory;
-
 mod parameters;
 pub mod reference;
 mod required_faults;

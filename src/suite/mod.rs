@@ -7,7 +7,6 @@ mod exit;
 mod flaky;
 pub mod prune;
 mod sequencer;
-mod shard;
 pub mod signals;
 mod snapshot_names;
 
@@ -32,7 +31,6 @@ pub use discovery::{Scenario, discover, scenarios_at};
 pub use embedded::{assert_scenario, run_scenario};
 pub use exit::Exit;
 pub use flaky::{Flaky, flaky};
-pub use shard::Shard;
 
 /// How to run scenarios.
 pub struct Suite {

@@ -38,10 +38,12 @@ pub struct Experiment {
     pub without: Vec<Named>,
     /// The nodes or zones that are interchangeable with it.
     pub stands_for: Vec<String>,
+    /// Replaces the clause of [`Self::occasion`], for a fault that has no stage of its own.
+    pub occasion: Option<String>,
 }
 
 /// What an experiment of this stage does to `target`. A drain or an upgrade gets these options.
-pub(super) fn action(stage: Stage, target: Role, mut drain_options: Value) -> Action {
+pub fn action(stage: Stage, target: Role, mut drain_options: Value) -> Action {
     match stage {
         Stage::Drain => {
             (drain_options["force"], drain_options["delete_emptydir_data"]) = (true.into(), true.into());
@@ -102,6 +104,7 @@ impl Experiment {
             closed: None,
             without: vec![],
             stands_for: vec![],
+            occasion: None,
         }
     }
 
@@ -129,6 +132,9 @@ impl Experiment {
 
     /// A clause such as "when worker-1 was drained", to end a sentence about the experiment's effect.
     pub fn occasion(&self) -> String {
+        if let Some(occasion) = &self.occasion {
+            return occasion.clone();
+        }
         match self.stage {
             Stage::AtRest => "before any fault".into(),
             Stage::Drain => format!("when {} was drained", self.subject),

@@ -31,6 +31,7 @@ impl Effect {
     }
 }
 
+#[derive(Clone)]
 pub struct Measurement {
     state: Arc<State>,
     experiment: Experiment,
@@ -65,6 +66,11 @@ impl Measurement {
             experiment,
             start,
         }
+    }
+
+    /// From now on this is what is being done to the cluster.
+    pub fn follow(&mut self, experiment: Experiment) {
+        (self.is_noticed, self.experiment) = (!experiment.cuts_off(), experiment);
     }
 
     /// `moves` comes from `Pacer::moves`.

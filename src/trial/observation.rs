@@ -32,6 +32,7 @@ impl Cause {
 }
 
 /// One problem of one object under one fault.
+#[derive(Clone)]
 pub struct Observation {
     pub finding: Finding,
     pub about: Named,
@@ -74,6 +75,7 @@ impl Observation {
             line: None,
             script: None,
             accepted: None,
+            story: None,
             marks: [(experiment.stage, mark.to_owned())].into(),
         };
         Self {
@@ -102,6 +104,11 @@ impl Observation {
             self.finding.cause = format!("{} {UNLUCKY}", self.finding.cause);
         }
         self
+    }
+
+    /// The cause, without the remark about luck.
+    pub fn plain_cause(&self) -> &str {
+        self.finding.cause.trim_end_matches(UNLUCKY).trim_end()
     }
 
     pub fn hitting(mut self, workload: &Workload) -> Self {

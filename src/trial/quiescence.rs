@@ -41,6 +41,7 @@ pub fn is_kept_by_finalizer(pod: &Object) -> bool {
     pod.is_terminating() && pod.is_finished() && pod.finalizers().next().is_some()
 }
 
+#[derive(Clone)]
 pub struct Quiescence {
     /// The count from `Pacer::moves` at the last call of `look`.
     moves: Option<u64>,
@@ -61,12 +62,20 @@ impl Quiescence {
         self.moves.replace(moves) != Some(moves)
     }
 
+    pub fn stir(&mut self, now: Duration) {
+        self.moved_at = now;
+    }
+
     /// For how long nothing has changed, beyond any pause that a workload asks for.
     pub fn still_for(&self, now: Duration) -> Duration {
         now.saturating_sub(self.moved_at + self.pause)
     }
 
     pub fn is_at_rest(&self, view: &View, now: Duration) -> bool {
-        self.still_for(now) >= REST && !view.all(&POD).iter().any(|pod| is_moving(view, pod))
+        self.still_for(now) >= REST && !Self::has_moving_pod(view)
+    }
+
+    pub fn has_moving_pod(view: &View) -> bool {
+        view.all(&POD).iter().any(|pod| is_moving(view, pod))
     }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{
+    experiment::Experiment,
     quiescence::is_kept_by_finalizer,
     run::{HORIZON, LONGEST_PROGRESS, Trial},
     sandbox::Sandbox,
@@ -27,7 +28,7 @@ use crate::{
     k8s::{
         Object,
         kind::{JOB, NODE, POD, STATEFUL_SET},
-        pod,
+        pod, rollout,
         taint::Taint,
     },
 };
@@ -111,13 +112,34 @@ fn restore(sandbox: &Sandbox, state: &State, trial: &Trial) -> Result<bool> {
         if experiment.stage == Stage::Reclaim || !trial.has_ended_well() || !experiment.without.is_empty() {
             return Ok(false);
         }
-    } else {
-        let mut steered = workloads.clone();
-        steered.retain(|workload| workload.is_movable() && !ignores_cordons(workload));
-        if !put_back(sandbox, state, trial, &steered)? {
-            return Ok(false);
-        }
+    } else if !put_back(sandbox, state, experiment, &workloads)? {
+        return Ok(false);
     }
+    await_health(sandbox, state, &workloads)
+}
+
+/// Gives a cluster whose nodes are all well the replicas and the placement of `state`, which it had before.
+/// Returns whether that worked.
+pub fn arrange(sandbox: &Sandbox, state: &State) -> Result<bool> {
+    sandbox.set_precision(Precision::Loose)?;
+    let workloads: Vec<&Workload> = state.workloads.iter().collect();
+    sandbox.without_webhooks(|| {
+        for workload in workloads.iter().filter(|workload| workload.is_movable() && !workload.is_a(&POD)) {
+            let (target, replicas) = (&workload.is.target, workload.desired());
+            let Some(now) = sandbox.inspect(|view| view.get(target))? else { return Ok(false) };
+            if rollout::desired_replicas(&now) != replicas as i64 {
+                Action::new(&scale::ACTION, Role::named(target)).with(replicas.into()).perform(sandbox)?;
+                // The controller chooses which pods go, so ours can be moved only afterwards.
+                sandbox.await_view(HORIZON, |view| {
+                    workload.pods_in(view).iter().filter(|pod| is_live(pod)).count() <= replicas
+                })?;
+            }
+        }
+        Ok(put_back(sandbox, state, &Experiment::none(), &workloads)? && await_health(sandbox, state, &workloads)?)
+    })
+}
+
+fn await_health(sandbox: &Sandbox, state: &State, workloads: &[&Workload]) -> Result<bool> {
     let longest_stop = workloads.iter().map(|workload| pod::grace_period(&workload.sample())).max();
     let timeout = HORIZON + longest_stop.unwrap_or_default().min(LONGEST_PROGRESS);
     // Nothing else here removes a finalizer.
@@ -125,7 +147,7 @@ fn restore(sandbox: &Sandbox, state: &State, trial: &Trial) -> Result<bool> {
         let mut kept = None;
         let is_over = sandbox.await_view(timeout, |view| {
             kept = view.all(&POD).into_iter().find(is_kept_by_finalizer);
-            kept.is_some() || is_healthy(view, state, &workloads)
+            kept.is_some() || is_healthy(view, state, workloads)
         })?;
         let Some(pod) = kept else { return Ok(is_over) };
         sandbox.release(&pod)?;
@@ -149,9 +171,10 @@ fn is_healthy(view: &View, state: &State, workloads: &[&Workload]) -> bool {
     workloads.iter().filter(|workload| !workload.is_a(&JOB)).all(is_whole)
 }
 
-fn put_back(sandbox: &Sandbox, state: &State, trial: &Trial, workloads: &[&Workload]) -> Result<bool> {
-    let experiment = &trial.experiment;
-    let mut drifted = workloads.to_vec();
+fn put_back(sandbox: &Sandbox, state: &State, experiment: &Experiment, workloads: &[&Workload]) -> Result<bool> {
+    let mut workloads = workloads.to_vec();
+    workloads.retain(|workload| workload.is_movable() && !ignores_cordons(workload));
+    let mut drifted = workloads.clone();
     sandbox.inspect(|view| drifted.retain(|workload| !Drift::of(workload, view).vacancies.is_empty()))?;
     // Cordon every node that the new pods could go to, so that they stay Pending until we bind them.
     let is_closed =
@@ -178,7 +201,7 @@ fn put_back(sandbox: &Sandbox, state: &State, trial: &Trial, workloads: &[&Workl
             |view: &View, node: &Object| view.get(&NODE.target(node)).is_some_and(|now| marks(&now) == marks(node));
         sandbox.await_view(NODE_TIMEOUT, |view| state.nodes.iter().all(|node| is_back(view, node)))
     };
-    if !are_nodes_back(false)? || !move_pods(sandbox, workloads)? {
+    if !are_nodes_back(false)? || !move_pods(sandbox, &workloads)? {
         return Ok(false);
     }
     closed.iter().try_for_each(|node| sandbox.set_cordon(node.name(), false))?;

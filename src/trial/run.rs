@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 
 use super::{
@@ -27,7 +27,7 @@ use crate::{
 /// What has not come back after this long has not recovered.
 pub const HORIZON: Duration = Duration::from_secs(15 * 60);
 /// The time limit for a drain or a rollout that is slow but still making progress.
-pub(super) const LONGEST_PROGRESS: Duration = Duration::from_secs(6 * 3600);
+pub const LONGEST_PROGRESS: Duration = Duration::from_secs(6 * 3600);
 /// The timeout of the first attempt at a drain, which is repeated until the cluster stops changing.
 const FIRST_ROUND: Duration = Duration::from_secs(20);
 /// A node is drained again while its pods come back, as Cluster Autoscaler would, up to this many times in all.
@@ -68,10 +68,10 @@ impl Trial {
     }
 }
 
-struct Run<'a> {
+/// A measurement in progress.
+pub struct Run<'a> {
     sandbox: &'a Sandbox,
     state: &'a State,
-    experiment: &'a Experiment,
     measurement: Arc<Mutex<Measurement>>,
 }
 
@@ -97,50 +97,72 @@ pub fn run(sandbox: &Sandbox, state: &Arc<State>, experiment: Experiment) -> Res
 
 fn measure(sandbox: &Sandbox, state: &Arc<State>, experiment: Experiment) -> Result<Trial> {
     sandbox.set_precision(Precision::Outages)?;
-    let fresh = || Measurement::new(state.clone(), experiment.clone(), sandbox.now());
-    let run = Run { sandbox, state, experiment: &experiment, measurement: Arc::new(Mutex::new(fresh())) };
-    let (mut held, mut stall, mut effort) = (vec![], None, Duration::ZERO);
-    let (mut is_blocked, mut is_short) = (false, false);
-    sandbox.checks().step(&experiment.to_string(), || {
+    Run::measure(sandbox, state, experiment.clone(), |run| {
+        if let Some(workload) = &experiment.workload {
+            let is_short = !run.scale(&workload.target, experiment.replicas)?;
+            let stall = if is_short { None } else { run.restart(&workload.target, &experiment)? };
+            return Ok(Trial { is_short, stall, ..run.trial(experiment.clone()) });
+        }
+        let (held, is_blocked) = match experiment.stage {
+            Stage::Drain => (run.drain(&experiment.subject)?, false),
+            Stage::Upgrade => run.upgrade(&experiment.actions[0])?,
+            _ => run.perform(&experiment).map(|()| (vec![], false))?,
+        };
+        let effort = sandbox.now() - run.measurement().start;
+        if !is_blocked {
+            // The horizon counts from when the nodes were cut off, or from the end of the drain.
+            run.wait(HORIZON, |_, measurement| measurement.is_noticed && measurement.has_recovered())?;
+        }
+        Ok(Trial { held, is_blocked, effort, ..run.trial(experiment.clone()) })
+    })
+}
+
+impl Run<'_> {
+    /// Follows the workloads of `state` while `body` runs.
+    pub fn measure<T>(
+        sandbox: &Sandbox,
+        state: &Arc<State>,
+        experiment: Experiment,
+        body: impl FnOnce(&Run) -> Result<T>,
+    ) -> Result<T> {
+        let measurement = Arc::new(Mutex::new(Measurement::new(state.clone(), experiment, sandbox.now())));
+        let run = Run { sandbox, state, measurement: measurement.clone() };
         // Invariants run after every event, even during a drain. This one never fails; it only updates the measurement.
-        let (watcher, measurement) = (sandbox.clone(), run.measurement.clone());
+        let watcher = sandbox.clone();
         let look = move || {
             let session = watcher.session()?;
             watcher.inspect(|view| measurement.lock().look(view, &session.breakage(), watcher.moves(), watcher.now()))
         };
-        sandbox.checks().invariant("the trial is watching", look, None)?;
-        match &experiment.workload {
-            Some(workload) => {
-                is_short = !run.scale(&workload.target)?;
-                return if is_short { Ok(()) } else { run.restart(&workload.target).map(|waiting| stall = waiting) };
-            }
-            None if experiment.stage == Stage::Drain => held = run.drain()?,
-            None if experiment.stage == Stage::Upgrade => (held, is_blocked) = run.upgrade()?,
-            None => run.perform()?,
-        }
-        effort = sandbox.now() - run.measurement.lock().start;
-        if is_blocked { Ok(()) } else { run.await_recovery() }
-    })?;
-    let measurement = std::mem::replace(&mut *run.measurement.lock(), fresh());
-    Ok(Trial { measurement, end: sandbox.now(), held, is_blocked, is_short, effort, stall, experiment })
-}
+        sandbox.checks().scoped(|| {
+            sandbox.checks().invariant("the trial is watching", look, None)?;
+            body(&run)
+        })
+    }
 
-impl Run<'_> {
-    fn perform(&self) -> Result<()> {
-        self.experiment.actions.iter().try_for_each(|action| action.perform(self.sandbox).map(drop))
+    pub fn measurement(&self) -> MutexGuard<'_, Measurement> {
+        self.measurement.lock()
+    }
+
+    /// What has been measured until now, with nothing held up.
+    pub fn trial(&self, experiment: Experiment) -> Trial {
+        let (measurement, end) = (self.measurement().clone(), self.sandbox.now());
+        let (held, is_blocked, is_short, effort, stall) = Default::default();
+        Trial { experiment, measurement, end, held, is_blocked, is_short, effort, stall }
+    }
+
+    fn perform(&self, experiment: &Experiment) -> Result<()> {
+        experiment.actions.iter().try_for_each(|action| action.perform(self.sandbox).map(drop))
     }
 
     /// Returns the pods that stay for good.
-    fn drain(&self) -> Result<Vec<Object>> {
+    pub fn drain(&self, node: &str) -> Result<Vec<Object>> {
         let (start, mut drains, mut round) = (self.sandbox.now(), 0, FIRST_ROUND);
         let is_at_rest = |view: &View| self.measurement.lock().quiescence.is_at_rest(view, self.sandbox.now());
         // The pods that the last attempt left, if the cluster came to rest after it.
         let mut held_at_rest: Option<Vec<Object>> = None;
         loop {
             let (options, round_end) = (json!({ "timeout": duration::format(round) }), self.sandbox.now() + round);
-            let refusal = match experiment::action(Stage::Drain, Role::node(&self.experiment.subject), options)
-                .perform(self.sandbox)
-            {
+            let refusal = match experiment::action(Stage::Drain, Role::node(node), options).perform(self.sandbox) {
                 Err(error) if error.kind == ErrorKind::Refused => Some(error.message),
                 result => result.map(|_| None)?,
             };
@@ -150,7 +172,7 @@ impl Run<'_> {
             drains += usize::from(is_done);
             // Give replacements time to be scheduled.
             self.sandbox.waiter().sleep(Duration::from_secs(if is_done { 2 } else { 5 }))?;
-            let mut left = self.sandbox.inspect(|view| view.on_node(&POD, &self.experiment.subject))?;
+            let mut left = self.sandbox.inspect(|view| view.on_node(&POD, node))?;
             left.retain(|pod| match &refusal {
                 Some(message) => message.contains(&format!("pod/{}: ", pod.name())),
                 None => is_live(pod) && !pod.belongs_to_its_node(),
@@ -176,8 +198,8 @@ impl Run<'_> {
     }
 
     /// Returns the pods that no drain could evict, and whether they stopped the upgrade.
-    fn upgrade(&self) -> Result<(Vec<Object>, bool)> {
-        match self.experiment.actions[0].perform(self.sandbox) {
+    pub fn upgrade(&self, upgrade: &Action) -> Result<(Vec<Object>, bool)> {
+        match upgrade.perform(self.sandbox) {
             Ok(Returned::Data(result)) => {
                 let seen = &self.measurement.lock().pods;
                 Ok((result["forced"].items().iter().filter_map(|name| seen.get(name.text()).cloned()).collect(), false))
@@ -192,8 +214,8 @@ impl Run<'_> {
     }
 
     /// Returns whether the workload has got all its replicas, if the experiment scales it.
-    fn scale(&self, target: &Target) -> Result<bool> {
-        let Some(replicas) = self.experiment.replicas else { return Ok(true) };
+    fn scale(&self, target: &Target, replicas: Option<usize>) -> Result<bool> {
+        let Some(replicas) = replicas else { return Ok(true) };
         Action::new(&scale::ACTION, Role::named(target)).with(replicas.into()).perform(self.sandbox)?;
         let is_whole = |view: &View| view.get(target).is_some_and(|now| view.ready_replicas(&now) >= replicas as i64);
         self.sandbox.await_view(LONGEST_PROGRESS, |view| {
@@ -209,26 +231,26 @@ impl Run<'_> {
         })
     }
 
-    /// The horizon counts from when the nodes were cut off, or from the end of the drain.
-    fn await_recovery(&self) -> Result<()> {
-        let deadline = self.sandbox.now() + HORIZON;
+    /// Waits until `done` (true) or `timeout` (false). A workload that floods the cluster meanwhile is deleted.
+    pub fn wait(&self, timeout: Duration, mut done: impl FnMut(&View, &Measurement) -> bool) -> Result<bool> {
+        let deadline = self.sandbox.now() + timeout;
         loop {
-            self.sandbox.await_view(deadline.saturating_sub(self.sandbox.now()), |_| {
+            let is_done = self.sandbox.await_view(deadline.saturating_sub(self.sandbox.now()), |view| {
                 let measurement = self.measurement.lock();
-                (measurement.is_noticed && measurement.has_recovered()) || self.runaway(&measurement).is_some()
+                done(view, &measurement) || self.runaway(&measurement).is_some()
             })?;
-            let Some(index) = self.runaway(&self.measurement.lock()) else { return Ok(()) };
+            let Some(index) = self.runaway(&self.measurement.lock()) else { return Ok(is_done) };
             self.measurement.lock().effects[index].is_removed = true;
             self.sandbox.act_on(&delete::ACTION, &self.state.workloads[index].is.target)?;
         }
     }
 
     /// A rollout may still finish after its progress deadline, so a stall is defined as a long time without change.
-    fn restart(&self, target: &Target) -> Result<Option<String>> {
-        if let Some(node) = &self.experiment.closed {
+    fn restart(&self, target: &Target, experiment: &Experiment) -> Result<Option<String>> {
+        if let Some(node) = &experiment.closed {
             self.sandbox.act_on(&cordon::ACTION, &NODE.named("", node))?;
         }
-        self.perform()?;
+        self.perform(experiment)?;
         let mut waiting = None;
         self.sandbox.await_view(LONGEST_PROGRESS, |view| {
             let measurement = self.measurement.lock();

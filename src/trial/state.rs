@@ -57,6 +57,7 @@ pub struct Workload {
     pub max_replicas: Option<usize>,
 }
 
+#[derive(Clone)]
 pub struct Service {
     pub is: Named,
     /// The workloads whose pods it selects, by their places in [`State::workloads`].
@@ -74,6 +75,7 @@ pub trait Subjects {
     fn identify(&self, target: &Target, home: &str) -> (String, Option<usize>);
 }
 
+#[derive(Clone)]
 pub struct State {
     /// The namespace of the objects that name none.
     pub home: String,
@@ -202,6 +204,13 @@ impl Workload {
         self.is_audited && self.is_movable() && self.working > 0
     }
 
+    pub fn can_restart(&self) -> bool {
+        self.is.target.kind.rolls_out()
+            && !rollout::updates_on_delete(&self.is.object)
+            && !self.spec()["paused"].is_true()
+            && (1..=self.working).contains(&self.desired())
+    }
+
     pub fn desired(&self) -> usize {
         if self.is_a(&POD) { 1 } else { rollout::desired_replicas(&self.is.object).unsigned_abs() as usize }
     }
@@ -293,6 +302,21 @@ impl State {
 
     pub fn workers(&self) -> impl Iterator<Item = &Object> {
         self.nodes.iter().filter(|node| !node.is_control_plane())
+    }
+
+    pub fn followed(&self) -> impl Iterator<Item = &Workload> {
+        self.workloads.iter().filter(|workload| workload.is_followed())
+    }
+
+    /// By its name in reports.
+    pub fn workload(&self, name: &str) -> Option<&Workload> {
+        self.workloads.iter().find(|workload| workload.is.name == name)
+    }
+
+    pub fn is_spot_pool(&self, pool: &str) -> bool {
+        let has_label =
+            |node: &String| self.node(node).is_some_and(|node| Provider::of_spot_node(node.labels()).is_some());
+        pool.split('-').any(|word| word == "spot") || self.pools[pool].iter().all(has_label)
     }
 
     pub fn node(&self, name: &str) -> Option<&Object> {

@@ -12,6 +12,7 @@ use crate::{
 };
 
 /// A webhook that is asked about new pods, and whose failure refuses them.
+#[derive(Clone)]
 pub struct Gate {
     pub name: String,
     pub service: Target,

@@ -18,7 +18,7 @@ use crate::{
     drill::{Drill, Handle, Mention, Session},
     event::Reach,
     k8s::{
-        Json,
+        Json, Target,
         kind::{CRD, MUTATING_WEBHOOKS, NAMESPACE, VALIDATING_WEBHOOKS},
     },
     sim,
@@ -116,7 +116,8 @@ pub fn apply(drill: &Drill, mut manifests: Vec<Manifest>) -> Result<Vec<Handle>>
     Ok(handles)
 }
 
-fn apply_one(drill: &Drill, session: &Session, manifest: &Manifest) -> Result<Handle> {
+/// The object that a manifest describes, and the manifest without its namespace.
+pub fn target_of(session: &Session, manifest: &Manifest) -> Result<(Target, Value)> {
     let mut object = manifest.object.clone();
     let kind = session.discovery.exact(object["apiVersion"].text(), manifest.kind())?;
     let namespace = object["metadata"].remove_key("namespace").unwrap_or_default();
@@ -128,10 +129,18 @@ fn apply_one(drill: &Drill, session: &Session, manifest: &Manifest) -> Result<Ha
                 .locate(Error::usage(format!("the namespace {other} in .metadata.namespace: must be a string"))));
         }
     };
-    let target = kind.named(namespace, object["metadata"]["name"].text());
+    Ok((kind.named(namespace, object["metadata"]["name"].text()), object))
+}
+
+fn apply_one(drill: &Drill, session: &Session, manifest: &Manifest) -> Result<Handle> {
+    let (target, object) = target_of(session, manifest)?;
     // Count the name as matched: a script may check that an object the server refused does not exist.
     drill.doubts().mention(Mention::Name(target.clone()), true, || None);
+    let kept = target.kind.is_workload().then(|| object.clone());
     drill.changes().perform(&Change::apply(target.clone(), object, manifest.file().map(Into::into)))?;
+    if let Some(manifest) = kept {
+        session.scope.note_manifest(target.clone(), manifest);
+    }
     drill.assumptions().note_applied(&target);
     Ok(Handle::new(drill, target))
 }

@@ -5,6 +5,7 @@ super::actions! {
     scale,
     set_image,
     restart,
+    reapply,
     rollout_undo,
     load,
 }

@@ -68,8 +68,8 @@ pub struct Input {
     pub charts: ChartOptions,
     /// Whether the objects that name no namespace are in `default`.
     pub joins_default: bool,
-    /// The manifests whose replicas were set to the minimum of their HPA.
-    pub scaled: Vec<usize>,
+    /// The manifests whose replicas were set to the minimum of their HPA, each with the `replicas` that it had.
+    pub scaled: BTreeMap<usize, Value>,
     /// The workloads that `audit.quorum` names.
     pub quorum: Vec<String>,
     pub remarks: Vec<String>,
@@ -274,12 +274,23 @@ impl Input {
             // Zero turns an HPA off, and any other value is for the API server to reject.
             let replicas = &target.object["spec"]["replicas"];
             if target.object["spec"].is_object() && (replicas.is_null() || replicas.as_u64() > Some(0)) {
-                target.object["spec"]["replicas"] = minimum.into();
+                let written = std::mem::replace(&mut target.object["spec"]["replicas"], minimum.into());
                 names.push(format!("{} ({minimum})", name_in_reports(target)));
-                self.scaled.push(index);
+                self.scaled.entry(index).or_insert(written);
             }
         }
         self.remark("tried with the fewest replicas that their HPAs allow", names);
+    }
+
+    /// A manifest with the `replicas` that the user gave it.
+    pub(super) fn as_written(&self, index: usize) -> Manifest {
+        let mut manifest = self.manifests[index].clone();
+        match self.scaled.get(&index) {
+            Some(Value::Null) => drop(manifest.object["spec"].remove_key("replicas")),
+            Some(replicas) => manifest.object["spec"]["replicas"] = replicas.clone(),
+            None => {}
+        }
+        manifest
     }
 
     fn remark(&mut self, text: &str, about: Vec<String>) {

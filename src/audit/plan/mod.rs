@@ -9,7 +9,6 @@ use pools::Pools;
 
 use crate::{
     event::finding::{Fewest, Stage},
-    k8s::{Json, rollout},
     trial::{
         Experiment, Observation, Trial,
         state::{State, Workload},
@@ -20,15 +19,8 @@ use crate::{
 /// A higher maximum is tried with this many replicas.
 const MOST_REPLICAS: usize = 200;
 
-fn can_restart(workload: &Workload) -> bool {
-    workload.is.target.kind.rolls_out()
-        && !rollout::updates_on_delete(&workload.is.object)
-        && !workload.spec()["paused"].is_true()
-        && (1..=workload.working).contains(&workload.desired())
-}
-
 fn workload_faults(state: &State) -> Vec<Experiment> {
-    let restartable = || state.audited().filter(|workload| can_restart(workload));
+    let restartable = || state.audited().filter(|workload| workload.can_restart());
     let at_maximum = |workload: &Workload| {
         let replicas = workload.max_replicas?.min(MOST_REPLICAS);
         (replicas > workload.desired()).then(|| Experiment::at_maximum(&workload.is, replicas))

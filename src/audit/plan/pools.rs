@@ -96,12 +96,6 @@ fn slowest_drain(state: &State) -> Duration {
         .min(LONGEST_DRAIN)
 }
 
-fn is_spot(state: &State, pool: &str, nodes: &[String]) -> bool {
-    let has_label =
-        |node: &String| state.node(node).is_some_and(|node| Provider::of_spot_node(node.labels()).is_some());
-    pool.split('-').any(|word| word == "spot") || nodes.iter().all(has_label)
-}
-
 impl Pools {
     /// Slowest first, after those that earlier orders have spared.
     fn by_urgency<'a>(&self, state: &'a State, pool: &str) -> Vec<&'a Workload> {
@@ -129,7 +123,7 @@ impl Pools {
 
     pub fn faults(&self, state: &State) -> Vec<Experiment> {
         let upgrades = state.pools.keys().filter_map(|pool| self.upgrade(state, pool));
-        let spot = state.pools.iter().filter(|(pool, nodes)| is_spot(state, pool, nodes));
+        let spot = state.pools.iter().filter(|(pool, _)| state.is_spot_pool(pool));
         upgrades.chain(spot.map(|(pool, nodes)| Experiment::reclaim(pool, nodes.clone()))).collect()
     }
 

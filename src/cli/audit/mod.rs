@@ -1,4 +1,4 @@
-//! `kubedrill audit`.
+//! `kubedrill audit`, and all that `kubedrill explore` shares with it.
 
 mod cluster;
 
@@ -7,7 +7,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use clap::{Args, ValueEnum};
@@ -22,7 +22,7 @@ use super::{
     reports::{self, ReportOptions},
 };
 use crate::{
-    audit::{Acceptance, Auditor, Baseline, ChartOptions, Input, Progress},
+    audit::{Acceptance, Auditor, Baseline, ChartOptions, Draft, Input, Progress, Review, Workbench},
     backend::local::Local,
     base::{
         Error, Result, duration, files,
@@ -139,7 +139,22 @@ fn next_step(audit: &Audit, emit: Option<&Path>) -> Option<String> {
     Some(report::printable(&format!("wrote {}, to run with: {command}", count(written, "scenario"))))
 }
 
+/// What a command needs to do its work on the input.
+pub struct Job<'a> {
+    pub workbench: &'a Workbench<'a>,
+    pub review: &'a Review<'a>,
+    pub is_size_known: bool,
+    pub console: &'a Console,
+}
+
 pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
+    run(arguments, config, |Job { workbench, review, is_size_known, console }| {
+        Auditor { workbench, is_size_known, on_progress: &|step| console.tell(&progress(step)) }.run(review)
+    })
+}
+
+/// Reads the input, has `work` try it, and writes the reports.
+pub fn run(arguments: Arguments, config: &Config, work: impl FnOnce(Job) -> Draft) -> Result<Exit> {
     let Section { pools, accept, quorum } = config.section(SECTION)?.unwrap_or_default();
     let has_pools = !pools.is_empty();
     let place = |error: Error| if has_pools { error.at(config.place_of(SECTION)) } else { error };
@@ -160,7 +175,7 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
         input.remarks.push(format!("an audit uses one version of Kubernetes: the newest given, {version}"));
     }
     if !cfg!(target_os = "linux") {
-        return Err(Error::cluster("an audit needs Linux: it covers an hour or more, which takes the virtual clock"));
+        return Err(Error::cluster("this needs Linux: it covers an hour or more, which takes the virtual clock"));
     }
     if let Some(folder) = &arguments.emit {
         files::check_writable(folder, "scenarios")?;
@@ -174,21 +189,25 @@ pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
 
     let console = Console::new(false, console::complain);
     let own_console = console.clone();
-    let auditor = Auditor {
+    let workbench = Workbench {
         input: &input,
-        cluster,
-        is_size_known: is_size_given || input.capture.is_some(),
+        spec: cluster,
         start_time: arguments.start_time,
-        accepted: &accept,
-        baseline: baseline.as_ref(),
-        emit: arguments.emit.as_deref(),
         launcher: Arc::new(Local::new(arguments.binaries.binary_source(), version, false)),
         jobs: arguments.jobs.into(),
         stop: console.stop_on_signal()?,
         sink: Arc::new(move |at, event| own_console.show(at, event)),
-        on_progress: &|step| console.tell(&progress(step)),
+        assumed: Arc::default(),
     };
-    let (mut audit, mut errors) = auditor.run();
+    let review = Review {
+        accepted: &accept,
+        baseline: baseline.as_ref(),
+        emit: arguments.emit.as_deref(),
+        started: Instant::now(),
+    };
+    let is_size_known = is_size_given || input.capture.is_some();
+    let Draft { mut audit, mut errors } =
+        work(Job { workbench: &workbench, review: &review, is_size_known, console: &console });
     console.close();
     audit.fail_on = match arguments.fail_on {
         FailOn::Error => Some(Severity::Error),

@@ -185,6 +185,7 @@ impl Secrets {
             | Event::Fault { .. }
             | Event::SnapshotWritten { .. }
             | Event::Inventory(_)
+            | Event::Episode(_)
             | Event::Secrets(_) => {}
         }
     }

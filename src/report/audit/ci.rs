@@ -3,7 +3,7 @@
 use anstream::adapter::strip_str;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus};
 
-use super::{assumptions, effort, groups, table, terminal, upgrades};
+use super::{assumptions, coverage, effort, groups, table, terminal, upgrades};
 use crate::{
     base::Result,
     event::finding::{Audit, Finding, Severity, Stage},
@@ -17,10 +17,10 @@ fn plain(group: &[&Finding]) -> String {
     strip_str(&terminal::describe(group)).to_string()
 }
 
-fn case(object: &str, name: &str, status: TestCaseStatus) -> TestCase {
+fn case(audit: &Audit, object: &str, name: &str, status: TestCaseStatus) -> TestCase {
     let mut case = TestCase::new(legal(name), status);
     // JUnit viewers treat dots as package separators.
-    case.set_classname(legal(&format!("audit.{}", object.replace('.', "_"))));
+    case.set_classname(legal(&format!("{}.{}", audit.command(), object.replace('.', "_"))));
     case
 }
 
@@ -45,6 +45,7 @@ pub fn junit(audit: &Audit) -> Result<String> {
             .filter(|other| (other.kind, &other.object) == (finding.kind, &finding.object));
         let number = Some(earlier.count() + 1).filter(|number| *number > 1).map(|number| format!(" #{number}"));
         let mut test_case = case(
+            audit,
             &finding.object,
             &format!("{}: {}{}", finding.object, finding.kind, number.unwrap_or_default()),
             status,
@@ -57,22 +58,23 @@ pub fn junit(audit: &Audit) -> Result<String> {
     for (object, reason) in &audit.not_audited {
         let mut status = TestCaseStatus::skipped();
         status.set_message(legal(&format!("not audited: {reason}")));
-        cases.push(case(object, &format!("{object}: not audited"), status));
+        cases.push(case(audit, object, &format!("{object}: not audited"), status));
     }
     if audit.is_complete {
         let sound = audit.workloads.keys().filter(|name| audit.findings.iter().all(|finding| finding.object != **name));
-        cases.extend(sound.map(|name| case(name, name, TestCaseStatus::success())));
+        cases.extend(sound.map(|name| case(audit, name, name, TestCaseStatus::success())));
     } else {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_message(legal(&audit.tally()));
-        cases.push(case("kubedrill", "the rest of the audit", status));
+        cases.push(case(audit, "kubedrill", &format!("the rest of the {}", audit.noun()), status));
     }
     // They belong to no case, and viewers show only the output of cases.
-    if let Some(first) = cases.first_mut().filter(|_| !audit.assumptions.is_empty()) {
+    let asides: Vec<String> = coverage(audit).into_iter().chain(assumptions(audit)).collect();
+    if let Some(first) = cases.first_mut().filter(|_| !asides.is_empty()) {
         let own = first.system_out.as_deref().map(String::from);
-        first.set_system_out(legal(&own.into_iter().chain(assumptions(audit)).collect::<Vec<_>>().join("\n")));
+        first.set_system_out(legal(&own.into_iter().chain(asides).collect::<Vec<_>>().join("\n")));
     }
-    document([("kubedrill audit".into(), cases)].into(), Some(audit.wall_time))
+    document([(format!("kubedrill {}", audit.command()), cases)].into(), Some(audit.wall_time))
 }
 
 pub fn annotation(finding: &Finding, locate: Locate) -> String {
@@ -80,7 +82,7 @@ pub fn annotation(finding: &Finding, locate: Locate) -> String {
     let place = finding.file.as_deref().and_then(locate).zip(finding.line);
     let place = place.map(|(file, line)| format!("file={},line={line},", command_property(&file))).unwrap_or_default();
     let title = command_property(&format!("{}: {}", finding.object, finding.kind));
-    let message = command_data(&format!("{}\nCause: {}\nFix: {}", finding.effect, finding.cause, finding.fix));
+    let message = command_data(&format!("{}\n{}", finding.effect, finding.explanation()));
     format!("::{level} {place}title={title}::{message}")
 }
 
@@ -89,7 +91,7 @@ fn plain_gaps(audit: &Audit) -> Option<String> {
 }
 
 pub fn gaps_notice(audit: &Audit) -> Option<String> {
-    plain_gaps(audit).map(|text| format!("::notice title=kubedrill audit::{}", command_data(&text)))
+    plain_gaps(audit).map(|text| format!("::notice title=kubedrill {}::{}", audit.command(), command_data(&text)))
 }
 
 fn row(row: &table::Row) -> String {
@@ -101,15 +103,26 @@ fn row(row: &table::Row) -> String {
     format!("| {} |{}\n", inline(row.name), row.cells.iter().map(cell).collect::<String>())
 }
 
-pub fn summary(audit: &Audit) -> String {
-    let (rows, groups) = (table::rows(audit), groups(audit.open_findings()));
+fn overview(audit: &Audit) -> String {
+    if audit.exploration.is_some() {
+        return coverage(audit).iter().map(|line| format!("- {}\n", inline(line))).collect();
+    }
     format!(
-        "\n## kubedrill audit: {}\n\n{}\n\n| workload | {} |\n|---|{}\n{}{}{}",
-        audit.tally(),
-        [effort(audit)].into_iter().chain(upgrades(audit).map(|text| inline(&text))).collect::<Vec<_>>().join("; "),
+        "| workload | {} |\n|---|{}\n{}",
         audit.stages().into_iter().map(Stage::heading).collect::<Vec<_>>().join(" | "),
         "---|".repeat(audit.stages().len()),
-        as_many_as_fit(&rows.iter().collect::<Vec<_>>(), row),
+        as_many_as_fit(&table::rows(audit).iter().collect::<Vec<_>>(), row),
+    )
+}
+
+pub fn summary(audit: &Audit) -> String {
+    let groups = groups(audit.open_findings());
+    format!(
+        "\n## kubedrill {}: {}\n\n{}\n\n{}{}{}",
+        audit.command(),
+        audit.tally(),
+        [effort(audit)].into_iter().chain(upgrades(audit).map(|text| inline(&text))).collect::<Vec<_>>().join("; "),
+        overview(audit),
         as_many_as_fit(&groups.iter().collect::<Vec<_>>(), |group| format!("\n{}\n", fenced(&plain(group)))),
         plain_gaps(audit).map(|text| format!("\n{}\n", fenced(&text))).unwrap_or_default(),
     )

@@ -1,4 +1,4 @@
-//! The reports of an audit.
+//! The reports of an audit or an exploration.
 
 mod ci;
 mod sarif;
@@ -11,8 +11,12 @@ use serde_json::{Value, json};
 
 use super::{Reportable, github::Locate, html};
 use crate::{
-    base::{Result, duration, text::count},
+    base::{
+        Result, duration,
+        text::{count, first_few},
+    },
     event::finding::{Audit, Fewest, Finding, Severity, Stage},
+    k8s::Json,
 };
 
 pub use sarif::render as sarif;
@@ -31,6 +35,7 @@ fn groups<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<Vec<&'a Findin
             &finding.evidence,
             &finding.accepted,
             finding.baseline,
+            finding.story.as_ref().map(|_| &finding.object),
         )
     };
     let mut groups: Vec<Vec<&Finding>> = vec![];
@@ -45,7 +50,25 @@ fn groups<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<Vec<&'a Findin
 
 fn effort(audit: &Audit) -> String {
     let [cluster, wall] = [audit.cluster_time, audit.wall_time].map(duration::format);
-    format!("{} tried, {cluster} of cluster time in {wall}", count(audit.attempts.len(), "fault"))
+    let work = match &audit.exploration {
+        Some(exploration) => count(exploration.episodes, "episode"),
+        None => format!("{} tried", count(audit.attempts.len(), "fault")),
+    };
+    format!("{work}, {cluster} of cluster time in {wall}")
+}
+
+/// What an exploration covered, and what it saw without making it a finding. A sentence each.
+fn coverage(audit: &Audit) -> Vec<String> {
+    let Some(exploration) = &audit.exploration else { return vec![] };
+    let single = |(problem, actions): (&String, &Vec<String>)| match &actions[..] {
+        [] => format!("no finding, as it needs no action at all: {problem}"),
+        _ => format!("no finding, as one action shows it: {problem} ({})", first_few(actions, 3)),
+    };
+    let limits = format!("with one {} out at a time, and the seed {}", exploration.tolerate, exploration.seed);
+    let mut lines = vec![format!("{}, {limits}", exploration.coverage()), exploration.effects()];
+    lines.extend(exploration.single_actions.iter().map(single).chain(exploration.unconfirmed()));
+    lines.retain(|line| !line.is_empty());
+    lines
 }
 
 /// The class of the page's style sheet.
@@ -96,7 +119,10 @@ impl Reportable for Audit {
             |row: &table::Row| json!({ "name": row.name, "cells": row.cells.iter().map(cell).collect::<Value>() });
         let group = |group: &Vec<&Finding>| {
             let severity = Some(group[0].severity).filter(|_| group[0].is_open());
-            json!({ "tone": tone(severity), "first": group[0], "members": group })
+            let story = group[0].story.as_ref().map(|story| {
+                json!({ "footnote": story.footnote(), "episode": html::episode(&story.recording, &group[0].effect) })
+            });
+            json!({ "tone": tone(severity), "first": group[0], "members": group, "story": story })
         };
         let status = if self.has_failed() {
             "failed"
@@ -106,6 +132,9 @@ impl Reportable for Audit {
             "error"
         };
         let context = json!({
+            "command": self.command(),
+            "exploration": self.exploration,
+            "coverage": coverage(self),
             "status": status,
             "verdict": self.tally(),
             "cluster": self.cluster,
@@ -114,7 +143,7 @@ impl Reportable for Audit {
             "cluster_time": duration::format(self.cluster_time),
             "wall_time": duration::format(self.wall_time),
             "headings": self.stages().into_iter().map(Stage::heading).collect::<Value>(),
-        "gaps": gaps(self).iter().map(|(reason, objects)| json!({ "reason": reason, "objects": objects })).collect::<Value>(),
+            "gaps": gaps(self).iter().map(|(reason, objects)| json!({ "reason": reason, "objects": objects })).collect::<Value>(),
             "rows": table::rows(self).iter().map(row).collect::<Value>(),
             "groups": groups.iter().map(group).collect::<Value>(),
             "attempts": self.attempts,
@@ -133,7 +162,7 @@ impl Reportable for Audit {
         let by_heading = |stages: &BTreeMap<Stage, Fewest>| -> Value {
             stages.iter().map(|(stage, fewest)| (stage.heading(), json!(fewest))).collect()
         };
-        let report = json!({
+        let mut report = json!({
             "format": FORMAT,
             "findings": open,
             "accepted": accepted,
@@ -149,6 +178,11 @@ impl Reportable for Audit {
             "cluster_seconds": cluster,
             "wall_seconds": wall,
         });
+        if let (Some(fields), Some(exploration)) = (report.as_object_mut(), &self.exploration) {
+            fields.retain(|key, _| !["fewest_working", "upgrades", "tried"].contains(&key.as_str()));
+            fields.extend(json!(exploration).entries().map(|(key, value)| (key.clone(), value.clone())));
+            fields["remarks"] = self.remarks.iter().cloned().chain(exploration.unconfirmed()).collect();
+        }
         Ok(format!("{report:#}\n"))
     }
 

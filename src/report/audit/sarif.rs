@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
-use super::{assumptions, not_audited};
+use super::{assumptions, coverage, not_audited};
 use crate::{
     base::text::hex,
     event::finding::{Audit, Finding, Novelty, Problem},
@@ -51,7 +51,7 @@ fn result(audit: &Audit, finding: &Finding, locate: Locate) -> Value {
     let mut result = json!({
         "ruleId": finding.kind,
         "level": finding.severity,
-        "message": message(&format!("{}: {}.\nCause: {}\nFix: {}", finding.object, finding.effect, finding.cause, finding.fix)),
+        "message": message(&format!("{}: {}.\n{}", finding.object, finding.effect, finding.explanation())),
         "locations": [location],
         "partialFingerprints": { "kubedrill/v1": fingerprint, "primaryLocationLineHash": fingerprint },
     });
@@ -74,7 +74,11 @@ pub fn render(audit: &Audit, locate: Locate) -> String {
         kinds.iter().map(|kind| json!({ "id": kind, "shortDescription": message(meaning(*kind)) })).collect();
     let notification = |level: &str, text: String| json!({ "level": level, "message": message(&text) });
     let gaps = not_audited(audit).map(|text| notification("warning", text));
-    let remarks = audit.remarks.iter().cloned().chain(assumptions(audit)).map(|text| notification("note", text));
+    let remarks = coverage(audit)
+        .into_iter()
+        .chain(audit.remarks.iter().cloned())
+        .chain(assumptions(audit))
+        .map(|text| notification("note", text));
     let run = json!({
         "tool": { "driver": { "name": "kubedrill", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
         "invocations": [{

@@ -2,11 +2,15 @@
 
 use anstyle::Style;
 
-use super::{effort, gaps, groups, table, upgrades};
+use super::{coverage, effort, gaps, groups, table, upgrades};
 use crate::{
-    base::text::{first_few, wrap},
+    base::text::{first_few, indent, wrap},
     event::finding::{Audit, Finding, Novelty, Severity, Stage},
-    report::style::{BAD, FAINT, GOOD, NOTICE, STRONG, paint, printable},
+    report::{
+        record::Run,
+        sketch,
+        style::{BAD, FAINT, GOOD, NOTICE, STRONG, paint, printable},
+    },
 };
 
 const WIDTH: usize = 118;
@@ -62,9 +66,15 @@ pub(super) fn describe(group: &[&Finding]) -> String {
         lines.push(hanging(&label, width + 4, &finding.effect));
     }
     let field = |name: &str, text: &str| hanging(&format!("  {} ", paint(FAINT, format_args!("{name:6}"))), 9, text);
+    if let Some(story) = &first.story {
+        lines.extend(story.lines.iter().zip(1..).map(|(line, number)| hanging(&format!("  {number}. "), 5, line)));
+        lines.push(paint(FAINT, hanging("  ", 2, &format!("This {}.", story.footnote()))));
+    }
     lines.push(field("cause:", &first.cause));
     lines.extend(first.evidence.iter().map(|line| paint(FAINT, hanging(&format!("{:9}- ", ""), 11, line))));
     lines.push(field("fix:", &first.fix));
+    let timeline = first.story.as_ref().and_then(|story| sketch::render(&Run::of_episode(&story.recording)));
+    lines.extend(timeline.map(|timeline| indent(&timeline, 2)));
     lines.join("\n")
 }
 
@@ -80,7 +90,7 @@ pub fn render(audit: &Audit) -> String {
     if audit.workloads.is_empty() {
         return describe_gaps(audit).unwrap_or_default();
     }
-    let mut parts = vec![overview(audit)];
+    let mut parts = Vec::from_iter(audit.exploration.is_none().then(|| overview(audit)));
     parts.extend(groups(audit.open_findings()).iter().map(|group| describe(group)));
     parts.extend(describe_gaps(audit));
     let known = audit.findings.iter().filter(|finding| finding.accepted.is_none() && !finding.is_open());
@@ -92,7 +102,8 @@ pub fn render(audit: &Audit) -> String {
             .map(|reason| if reason.is_empty() { String::new() } else { format!(": {reason}") })?;
         Some(format!("accepted {} of {}{reason}", finding.kind, finding.object))
     });
-    let asides = known.chain(accepted).chain(upgrades(audit)).chain(audit.remarks.iter().cloned());
+    let asides =
+        known.chain(accepted).chain(coverage(audit)).chain(upgrades(audit)).chain(audit.remarks.iter().cloned());
     let asides: Vec<String> = asides.map(|text| paint(FAINT, hanging("· ", 2, &text))).collect();
     parts.extend((!asides.is_empty()).then(|| asides.join("\n")));
     let (style, word) = match (audit.is_complete, audit.has_failed()) {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     base::{Error, Result, duration::format, error::Detail},
-    event::{Event, Status},
+    event::{Event, Recording, Status},
 };
 
 /// Those whose names end in `.html` escape every value.
@@ -80,7 +80,9 @@ struct Scenario {
 }
 
 fn scenario(record: &Record, run: &Run, unfolded: bool) -> Scenario {
-    let timeline = Timeline::of(run);
+    let episode = run.episode();
+    let drawn = episode.as_ref().unwrap_or(run);
+    let timeline = Timeline::of(drawn);
     let disruptions: Vec<Value> = timeline.disruptions().iter().map(disruption).collect();
     let mut facts = json!({
         "heading": run.heading,
@@ -100,7 +102,13 @@ fn scenario(record: &Record, run: &Run, unfolded: bool) -> Scenario {
             facts["cluster"] = json!(event);
         }
     }
-    Scenario { facts, chart: chart::Chart::of(run, &timeline), listings: listing::listings(run) }
+    Scenario { facts, chart: chart::Chart::of(drawn, &timeline), listings: listing::listings(run) }
+}
+
+/// What `chart.html` needs to draw an episode that ended with `problem`.
+pub(super) fn episode(recording: &Recording, problem: &str) -> Value {
+    let run = Run::of_episode(recording);
+    json!({ "chart": chart::Chart::of(&run, &Timeline::of(&run)), "cluster": null, "problems": [{ "message": problem }] })
 }
 
 #[derive(Serialize)]

@@ -11,6 +11,7 @@ use crate::{
     base::{Error, Result, error::Detail, matching},
     drill::{Handle, wait_ready},
     event::{Event, secrets::without_secrets},
+    explore::{self, Options},
     k8s::{Kind, schema::Step},
     script::{
         binder::Binder,
@@ -33,6 +34,8 @@ pub fn bind(binder: &mut Binder) {
         call.drill().checks().consistently(duration, &|| call.judge(&condition), call.location())
     });
     function!(binder, "invariant", |call, name: String, condition: FnPtr| invariant(call, &name, condition));
+    function!(binder, "explore", |call| explore(call, Options::default()));
+    function!(binder, "explore", |call, options: Options| explore(call, options));
     let becomes_ready = |kind: &Kind| WORKLOAD(kind) || POD(kind) || NODE(kind);
     let wait = |handles: &[Handle], timeout| handles.iter().try_for_each(|handle| wait_ready(handle, timeout));
     bind!(binder.for_handles(becomes_ready, "wait_ready"), |(_, handles)| wait(handles, READY_TIMEOUT));
@@ -63,6 +66,10 @@ pub fn bind(binder: &mut Binder) {
     native!(binder, "sleep", |call, duration: i64| call.drill().waiter().sleep(arguments::duration(&duration.into())?));
     native!(binder, "sleep", |call, duration: f64| call.drill().waiter().sleep(arguments::duration(&duration.into())?));
     function!(binder, "sleep", |call, duration: Duration| call.drill().waiter().sleep(duration));
+}
+
+fn explore(call: &Call, options: Options) -> Result<()> {
+    explore::from_script(call.drill(), options, call.location()).map(|()| call.host.note_exploration())
 }
 
 fn run_block(call: &Call, body: &FnPtr) -> Result<()> {

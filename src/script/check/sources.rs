@@ -14,6 +14,7 @@ use crate::{
         self, discarded,
         engine::module_file,
         errors::{self, or_help},
+        last_statement,
     },
 };
 
@@ -70,7 +71,7 @@ impl Loader<'_> {
         let mut script = Script { path: path.into(), text: script::read(path)?, ..Script::default() };
         match self.engine.compile(&script.text) {
             Ok(ast) => {
-                let discarded = discarded::find(&ast).into_iter();
+                let discarded = discarded::find(&ast).into_iter().chain(last_statement::find(&ast));
                 script.findings = discarded.map(|(error, position)| script.place(error, position)).collect();
                 (script.facts, script.ast) = (Facts::of(&ast), Some(ast));
             }

@@ -57,6 +57,14 @@
         invariant("two replicas keep serving", || service("web").ready_endpoints >= 2);
         web.restart();
         web.wait_ready();
+    - name: explore()
+      text: |
+        [Searches](explore.md#in-a-script) for a sequence of actions that breaks one of the script's invariants, starting
+        from the cluster as it is. It must be the last statement. The options are `depth` (default 3), `budget` (real time,
+        default 2 minutes), `actions` and `tolerate` (`"node"` or `"zone"`). Without the virtual clock the scenario is skipped.
+      example: |
+        invariant("a replica keeps working", || web.working_replicas > 0);
+        explore(#{ depth: 1, budget: "2s", actions: ["kill"] });
     - name: .wait_ready()
       text: |
         Waits, by default for up to 5 minutes. For a workload: until its rollout is complete and its Services and

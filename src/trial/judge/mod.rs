@@ -7,6 +7,7 @@ mod advice;
 mod before;
 mod downtime;
 mod drains;
+mod lasting;
 mod loops;
 mod obstacle;
 mod placement;
@@ -23,6 +24,9 @@ use super::{
     state::{State, Workload},
 };
 use crate::{cluster::View, event::finding::Problem, k8s::Object};
+
+pub use advice::spread_rules;
+pub use lasting::shortfall;
 
 /// The cluster at the moment of judging.
 pub struct Scene<'a> {
@@ -75,6 +79,11 @@ pub fn after(scene: &Scene, state: &State, trial: &Trial) -> Vec<Observation> {
     seen.extend(recovery::stalled_rollout(scene, state, trial));
     seen.extend(drains::judge(scene, state, trial));
     without_home(seen, state)
+}
+
+/// For a cluster that has had time to recover from faults that are over. `state` is from before all of them.
+pub fn after_healing(scene: &Scene, state: &State) -> Vec<Observation> {
+    without_home(lasting::judge(scene, state), state)
 }
 
 /// Removes the temporary namespace, used for manifests that name none, from messages: the reader does not know it.

@@ -1,8 +1,6 @@
-//! Splitting scenarios among machines.
+//! Splitting work among machines.
 
 use std::{fmt, str::FromStr};
-
-use super::Scenario;
 
 /// `2/4` is the second of four.
 #[derive(Clone, Copy)]
@@ -30,12 +28,17 @@ impl fmt::Display for Shard {
 }
 
 impl Shard {
-    /// Assigns round-robin by canonical path, so that the spelling and order of the given paths do not matter.
-    pub fn of(self, scenarios: Vec<Scenario>) -> Vec<Scenario> {
-        let mut numbered: Vec<(usize, Scenario)> = scenarios.into_iter().enumerate().collect();
-        numbered.sort_by_cached_key(|(_, scenario)| scenario.real_path());
+    /// Whether the item with this index is ours, when items are assigned round-robin.
+    pub fn has(self, index: usize) -> bool {
+        index % self.total == self.number - 1
+    }
+
+    /// Assigns the items in the order of their keys, so that the order in which they are given does not matter.
+    pub fn of<T, K: Ord>(self, items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<T> {
+        let mut numbered: Vec<(usize, T)> = items.into_iter().enumerate().collect();
+        numbered.sort_by_cached_key(|(_, item)| key(item));
         let mut chosen: Vec<_> = numbered.into_iter().skip(self.number - 1).step_by(self.total).collect();
         chosen.sort_by_key(|(given, _)| *given);
-        chosen.into_iter().map(|(_, scenario)| scenario).collect()
+        chosen.into_iter().map(|(_, item)| item).collect()
     }
 }

@@ -1,0 +1,192 @@
+//! The throwaway clusters of an audit or an exploration: starting one, applying the input, and letting it settle.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::{Input, scope};
+use crate::{
+    action::{
+        Action, Role,
+        cluster::{
+            apply::{apply, target_of},
+            simulate,
+        },
+    },
+    backend::Launcher,
+    base::{Error, ErrorKind, Result, Stop, duration},
+    cluster::manifest::{self, Manifest},
+    drill::{Drill, Handle, OnFailure, Settings},
+    event::{Event, Outcome, Sink, finding::Audit},
+    k8s::{
+        Kind,
+        kind::{CRON_JOB, MUTATING_WEBHOOKS, QUOTA, VALIDATING_WEBHOOKS},
+    },
+    snapshot::Store,
+    spec::ClusterSpec,
+    suite,
+    trial::{self, Observation, Sandbox, judge, state::State},
+};
+
+/// Every wait of an audit has a limit in cluster time, and a large capture may take its time.
+const NO_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
+
+const QUOTA_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Workbench<'a> {
+    pub input: &'a Input,
+    /// Unless the input is a capture.
+    pub spec: ClusterSpec,
+    /// How long every program takes to start.
+    pub start_time: Option<Duration>,
+    pub launcher: Arc<dyn Launcher>,
+    /// How many clusters run at once.
+    pub jobs: usize,
+    pub stop: Stop,
+    /// Gets the drills' progress events and warnings, timed by the cluster time of all clusters together.
+    pub sink: Sink,
+    /// What the clusters have assumed so far, which the next would say again.
+    pub assumed: Arc<Mutex<BTreeSet<(String, String)>>>,
+}
+
+/// What the input amounts to before any fault.
+pub struct Stock {
+    /// Only the cluster, the workloads and the remarks are filled in.
+    pub audit: Audit,
+    pub seen: Vec<Observation>,
+}
+
+impl Stock {
+    /// Returns what was seen, and fails if no workload can be tried.
+    pub fn add_to(self, audit: &mut Audit, input: &Input) -> Result<Vec<Observation>> {
+        let Audit { cluster, kubernetes, workloads, not_audited, remarks, .. } = self.audit;
+        (audit.cluster, audit.kubernetes, audit.workloads) = (cluster, kubernetes, workloads);
+        audit.not_audited.extend(not_audited);
+        audit.remarks.extend(remarks);
+        if audit.workloads.is_empty() {
+            let reason = if input.capture.is_some() { " outside the kube-* namespaces" } else { "" };
+            return Err(Error::usage(format!("nothing was audited: no workload{reason} has a pod that keeps running")));
+        }
+        Ok(self.seen)
+    }
+}
+
+impl Workbench<'_> {
+    /// Has each job do `work`, which gets the job's number.
+    pub fn in_parallel(&self, work: impl Fn(usize) + Sync) {
+        self.launcher.set_reuse(true);
+        suite::in_parallel(self.jobs, work);
+        self.launcher.set_reuse(false);
+    }
+
+    /// Does `work` on a new cluster. `earlier` is the cluster time of the clusters before it.
+    pub fn on_new_cluster(&self, earlier: Duration, work: impl FnOnce(&Sandbox) -> Result<()> + Send) -> Outcome {
+        let settings = self.settings(earlier);
+        suite::on_own_thread(|| {
+            Drill::run(settings, None, |drill| {
+                drill.start(self.cluster_spec())?;
+                let sandbox = Sandbox::new(drill)?;
+                let result = work(&sandbox);
+                drill.checks().checked(|| "the audit ran".into(), sandbox.forget_changes().and(result))
+            })
+        })
+    }
+
+    /// Applies the input, and waits for the cluster to come to rest. Stock is taken only if `is_first`.
+    pub fn settle(&self, drill: &Sandbox, is_first: bool) -> Result<(State, Option<Stock>)> {
+        self.build(drill)?;
+        drill.emit(Event::Progress { activity: "waiting for the workloads".into() });
+        let applied = State::take(drill, self.input)?;
+        let loops = trial::settle(drill, &applied)?;
+        drill.without_webhooks(|| drill.forget_field_managers())?;
+        let state = State::take(drill, self.input)?;
+        if !is_first {
+            return Ok((state, None));
+        }
+        let cron_jobs = drill.session()?.api.list(&CRON_JOB, "")?;
+        let seen = drill.judge(true, |scene| judge::at_rest(scene, &applied, &state, &cron_jobs, &loops))?;
+        let mut audit = Audit { kubernetes: drill.session()?.version.to_string(), ..Audit::default() };
+        scope::take_stock(self, [&applied, &state], &cron_jobs, &seen, &mut audit);
+        Ok((state, Some(Stock { audit, seen })))
+    }
+
+    fn cluster_spec(&self) -> ClusterSpec {
+        let spec = self.input.capture.clone().map_or_else(|| self.spec.clone(), ClusterSpec::twin_of);
+        let is_in_input = |kind: &&Kind| self.input.manifests.iter().any(|manifest| manifest.kind() == kind.name);
+        // Services are judged by their selectors. Only a call to a webhook reads endpoints, and it reads EndpointSlices.
+        let needed_for: [(_, &[&Kind]); 3] = [
+            ("endpoints-controller", &[]),
+            ("endpointslice-controller", &[&MUTATING_WEBHOOKS, &VALIDATING_WEBHOOKS]),
+            ("resourcequota-controller", &[&QUOTA]),
+        ];
+        let unused = needed_for.iter().filter(|(_, kinds)| spec.capture.is_none() && !kinds.iter().any(is_in_input));
+        ClusterSpec { unused_controllers: unused.map(|(name, _)| *name).collect(), ..spec }
+    }
+
+    fn settings(&self, earlier: Duration) -> Settings {
+        let (sink, assumed) = (self.sink.clone(), self.assumed.clone());
+        Settings {
+            launcher: self.launcher.clone(),
+            name: "audit".into(),
+            folder: ".".into(),
+            snapshots: Store::for_script("audit".as_ref(), None, false),
+            seed: 0,
+            strict: false,
+            inputs: None,
+            stop: self.stop.clone(),
+            timeout: Some(NO_TIMEOUT),
+            sink: Arc::new(move |at, event| {
+                let is_news = match event {
+                    Event::Assumption { object, text } => assumed.lock().insert((object.clone(), text.clone())),
+                    _ => matches!(event, Event::Progress { .. } | Event::Warning { .. }),
+                };
+                if is_news {
+                    sink(earlier + at, event);
+                }
+            }),
+            on_failure: OnFailure::default(),
+        }
+    }
+
+    /// What makes programs as slow to start as the user has said.
+    pub(super) fn slow_start(&self) -> Option<Action> {
+        let options = json!({ "image": "*", "state": "ready", "after": duration::format(self.start_time?) });
+        Some(Action::new(&simulate::ACTION, Role::Cluster).with(options))
+    }
+
+    fn build(&self, drill: &Drill) -> Result<()> {
+        self.slow_start().map(|action| action.perform(drill)).transpose()?;
+        if self.input.capture.is_some() {
+            return Ok(());
+        }
+        drill.emit(Event::Progress { activity: "applying the manifests".into() });
+        let stubs = self.input.stubs.iter().map(|object| manifest::from_value(object.clone()));
+        let stubs = stubs.collect::<Result<Vec<_>>>()?.concat();
+        // Ignore a rejected stub: its name is invalid, and applying the manifest that uses it gives a better error.
+        for stub in stubs {
+            apply(drill, vec![stub])
+                .map(drop)
+                .or_else(|error| if error.kind.is_catchable() { Ok(()) } else { Err(error) })?;
+        }
+        // A quota or a limit that came after a workload would miss its first pods, which a real cluster's would not.
+        let is_earlier = |manifest: &Manifest| matches!(manifest.kind(), "Namespace" | "ResourceQuota" | "LimitRange");
+        let (earlier, later) = self.input.manifests.iter().cloned().partition(is_earlier);
+        let applied = apply(drill, earlier).and_then(|handles| {
+            let is_in_force = |it: &Handle| {
+                it.kind().name != "ResourceQuota"
+                    || it.object().is_ok_and(|it| it["status"]["hard"] == it["spec"]["hard"])
+            };
+            drill.waiter().until(QUOTA_TIMEOUT, &mut || Ok(handles.iter().all(is_in_force)))?;
+            apply(drill, later)
+        });
+        applied.map_err(|error| if error.kind.is_catchable() { error.into_kind(ErrorKind::Usage) } else { error })?;
+        // `reapply()` must bring the `replicas` that the user wrote, and not the HPA's minimum.
+        let session = drill.session()?;
+        for index in self.input.scaled.keys() {
+            let (target, manifest) = target_of(session, &self.input.as_written(*index))?;
+            session.scope.note_manifest(target, manifest);
+        }
+        Ok(())
+    }
+}

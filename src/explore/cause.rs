@@ -1,0 +1,126 @@
+//! The causes that only a sequence shows. The audit's judges see the last fault, and these rules what led up to it.
+
+use std::collections::BTreeSet;
+
+use super::step::{Step, Subject, Verb, bursts};
+use crate::{
+    event::finding::Problem,
+    k8s::{Json, kind::DEPLOYMENT},
+    trial::{
+        Cause, Observation,
+        judge::spread_rules,
+        state::{State, Workload},
+    },
+};
+
+const KEEP_APART: &str = "a topology spread constraint with `maxSkew: 1` and `whenUnsatisfiable: DoNotSchedule`";
+
+fn hard_rules(workload: &Workload) -> Vec<serde_json::Value> {
+    spread_rules(&workload.sample()).filter(|rule| rule["whenUnsatisfiable"] == "DoNotSchedule").cloned().collect()
+}
+
+/// Whether its rolling update takes an old pod away before a new one is ready.
+fn rolls_without_surge(workload: &Workload) -> bool {
+    let limit = &workload.spec()["strategy"]["rollingUpdate"]["maxUnavailable"];
+    let percent = limit.text().trim_end_matches('%').parse::<usize>().unwrap_or_default();
+    !workload.is_a(&DEPLOYMENT) || limit.int() > 0 || percent * workload.desired() >= 100 || {
+        let surge = &workload.spec()["strategy"]["rollingUpdate"]["maxSurge"];
+        *surge == 0 || *surge == "0%"
+    }
+}
+
+fn of_rollout(workload: &Workload) -> Cause {
+    if !rolls_without_surge(workload) {
+        let text = "During a rollout its old and new pods end up together, where one fault takes too many of them.";
+        let fix = format!("Keep the pods of all revisions apart with {KEEP_APART}, or run one more replica.");
+        return Cause::new("rollout-overlap", text, fix);
+    }
+    let text =
+        "Its rolling update takes old pods away before new ones are ready, and leaves none to spare for a fault.";
+    let fix = match workload.is_a(&DEPLOYMENT) {
+        true => "Set `maxUnavailable: 0` and `maxSurge: 1`, or run more replicas.",
+        false => "Run more replicas: a StatefulSet always takes the old pod away first.",
+    };
+    Cause::new("mid-rollout", text, fix)
+}
+
+/// For an outage while actions overlapped.
+fn of_overlap(workload: &Workload, burst: &[Step]) -> Option<Cause> {
+    let has = |verb| burst.iter().any(|step| step.is(verb, &workload.is.name));
+    if has(Verb::Apply) && workload.max_replicas.is_some() {
+        let text = "Its manifest sets `replicas`, so applying it again undoes the scaling of its HPA. It is short of pods until the HPA has scaled it up again and the new ones are ready.";
+        return Some(Cause::new(
+            "replicas-in-manifest",
+            text,
+            "Remove `replicas` from the manifest, and leave that to the HPA.",
+        ));
+    }
+    (burst.len() > 1 && has(Verb::Restart)).then(|| of_rollout(workload))
+}
+
+/// For pods that were together at the last fault, and had been apart before the `earlier` steps.
+fn of_crowding(workload: &Workload, earlier: &[Step], seen: &str) -> Cause {
+    let (name, rules) = (&workload.is.name, hard_rules(workload));
+    let counts_old_pods = rules.iter().any(|rule| rule["matchLabelKeys"].items().is_empty());
+    if workload.is_a(&DEPLOYMENT) && counts_old_pods && earlier.iter().any(|step| step.is(Verb::Restart, name)) {
+        let text = format!(
+            "{seen} During the rollout its spread constraint counted the old pods too, so the new ones ended up skewed."
+        );
+        return Cause::new("rollout-skew", text, "Add `matchLabelKeys: [pod-template-hash]` to the constraint.");
+    }
+    let is_scaled_down = |step: &Step| {
+        step.is(Verb::Apply, name)
+            || matches!(&step.subject, Subject::Replicas(who, to) if who.name == *name && *to == workload.desired())
+    };
+    if earlier.last().is_some_and(is_scaled_down) {
+        let text = format!("{seen} A scale-down chooses its pods without regard to spread constraints.");
+        return Cause::new("scale-down-skew", text, "Run one more replica, or have the descheduler spread them again.");
+    }
+    let fix = if rules.iter().any(|rule| rule["nodeTaintsPolicy"] == "Honor") {
+        "With `nodeTaintsPolicy: Honor`, its spread constraint lets pods gather while nodes are out. Restart it after such an outage, or run the descheduler. Or remove that policy, so that a replacement waits for the node.".into()
+    } else {
+        format!(
+            "Keep its pods apart with {KEEP_APART}, and have a spare node or zone for them to move to. Or restart it after maintenance."
+        )
+    };
+    Cause::new("piled-up", format!("{seen} They had moved there before, and Kubernetes never moves a pod back."), fix)
+}
+
+/// For a pod that two hard spread constraints leave no place for, though every node is well.
+fn of_conflict(workload: &Workload) -> Option<Cause> {
+    let rules = hard_rules(workload);
+    let keys: Vec<&str> =
+        rules.iter().map(|rule| rule["topologyKey"].text()).collect::<BTreeSet<_>>().into_iter().collect();
+    let text = format!(
+        "Its hard spread constraints over {} leave no node for its next pod: where one allows it, the other does not.",
+        keys.join(" and ")
+    );
+    let fix = "Set `whenUnsatisfiable: ScheduleAnyway` on one of them, usually the one over hosts.";
+    (keys.len() > 1).then(|| Cause::new("conflicting-spreads", text, fix))
+}
+
+/// `rest` is the cluster before the last burst of `steps`, and `first` before any of them.
+pub fn refine(mut observation: Observation, steps: &[Step], rest: &State, first: &State) -> Observation {
+    let name = &observation.about.name;
+    let (Some(workload), Some(burst)) = (rest.workload(name).and(first.workload(name)), bursts(steps).next_back())
+    else {
+        return observation;
+    };
+    let (earlier, finding) = (&steps[..steps.len() - burst.len()], &observation.finding);
+    let cause = match (observation.symptom, &*finding.cause_id) {
+        (Problem::Downtime | Problem::QuorumLost, "single" | "recreate" | "disk" | "too-few") => None,
+        (Problem::Downtime | Problem::QuorumLost, key) => of_overlap(workload, burst).or_else(|| {
+            let is_crowded = ["one-node", "one-zone"].contains(&key) && !earlier.is_empty();
+            is_crowded.then(|| of_crowding(workload, earlier, observation.plain_cause()))
+        }),
+        (Problem::Unschedulable | Problem::RolloutStalled, "spread") => of_conflict(workload),
+        _ => None,
+    };
+    if let Some(Cause { key, text, fix, .. }) = cause {
+        let finding = &mut observation.finding;
+        (finding.cause_id, finding.cause, finding.fix) = (key, text, fix);
+    } else {
+        observation.finding.cause = observation.plain_cause().into();
+    }
+    observation
+}

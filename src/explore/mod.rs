@@ -1,0 +1,27 @@
+//! Searching for sequences of faults that break a workload, and shrinking them. docs/explore.md describes it.
+//!
+//! An [`Explorer`] decides which episodes to run, and needs no cluster. A [`Player`] runs them on one.
+
+mod burst;
+mod cause;
+mod choices;
+mod episode;
+mod explorer;
+mod in_script;
+mod options;
+mod player;
+mod replays;
+pub mod scenario;
+mod search;
+mod shrink;
+mod step;
+mod story;
+#[cfg(test)]
+mod tests;
+
+pub use episode::{Episode, Order, Played};
+pub use explorer::{Explorer, Find};
+pub use in_script::from_script;
+pub use options::{Options, Tolerance};
+pub use player::{Judge, Player};
+pub use step::Verb;

@@ -1,0 +1,2 @@
+workers: 3
+zones: 2

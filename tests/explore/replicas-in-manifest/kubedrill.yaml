@@ -1,0 +1,2 @@
+workers: 4
+zones: 0

@@ -1,0 +1,4 @@
+workers: 3
+tolerate: zone
+audit:
+  quorum: [web]
