@@ -38,6 +38,10 @@ differential count="200" seed="1":
 advice:
     cargo test --test cli -- --ignored audit::advice::
 
+# Check that `explore` finds each case in tests/explore, and nothing in its fixed twin (about a quarter of an hour)
+explorations:
+    cargo test --test cli -- --ignored --test-threads 1 explore::cases::
+
 # Kill a rehearsal at this many seeded moments, and check that `recover` restores the cluster each time
 crashes moments="200" seed="1":
     KUBEDRILL_CRASHES="$1" KUBEDRILL_SEED="$2" cargo test --test cli staging::crashes -- --nocapture

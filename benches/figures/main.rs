@@ -2,6 +2,7 @@
 
 mod audit;
 mod clock;
+mod explore;
 mod measure;
 mod peer;
 mod scale;
@@ -25,12 +26,13 @@ impl Figure {
 
 type Part = (&'static str, fn() -> Vec<Figure>);
 
-const PARTS: [Part; 11] = [
+const PARTS: [Part; 12] = [
     ("idle", clock::idle),
     ("suite", suite::overhead),
     ("release", suite::against_release),
     ("audit", audit::speed),
     ("workloads", audit::growth),
+    ("explore", explore::speed),
     ("density", scale::density),
     ("peer", peer::drains),
     ("day", clock::day),

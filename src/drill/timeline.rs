@@ -103,5 +103,7 @@ pub fn present_state(session: &Session) -> Vec<Event> {
     let nodes = session.view().all(&NODE);
     let mut events = vec![Event::Inventory(nodes.iter().map(|node| describe_node(session, node)).collect())];
     events.extend(Timeline::default().catch_up_with_scope(session));
+    // Pods first, or each workload would seem to start with none.
+    events.sort_by_key(|event| matches!(event, Event::Workload { .. }));
     events
 }

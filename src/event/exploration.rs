@@ -91,7 +91,7 @@ impl Exploration {
             _ => format!("every sequence of up to {depth} actions ran"),
         };
         let rest = if depth > 0 && untried > 0 {
-            format!(", and {untried} or more of {} did not", depth + 1)
+            format!("; {untried} or more sequences of {} did not", depth + 1)
         } else {
             String::new()
         };

@@ -228,15 +228,16 @@ impl Audit {
         let known = self.findings.len() - self.open_findings().count() - accepted;
         parts.extend((known > 0).then(|| format!("{known} in the baseline")));
         parts.extend((accepted > 0).then(|| format!("{accepted} accepted")));
-        let mut tally = if parts.is_empty() { "no findings".into() } else { parts.join(", ") };
-        if let Some(others @ 1..) = self.exploration.as_ref().map(|it| it.single_actions.len()) {
-            tally += &format!(", apart from {} that no sequence is needed for", count(others, "problem"));
-        }
-        match self.not_audited.len() {
+        let tally = if parts.is_empty() { "no findings".into() } else { parts.join(", ") };
+        let tally = match self.not_audited.len() {
             1.. if self.workloads.is_empty() => "nothing was audited".into(),
             _ if !self.is_complete => format!("not finished, with {tally} so far"),
             0 => tally,
             left_out => format!("{tally}; {left_out} not audited"),
+        };
+        match self.exploration.as_ref().map_or(0, |exploration| exploration.single_actions.len()) {
+            0 => tally,
+            others => format!("{tally}; not counted: {} that no sequence is needed for", count(others, "problem")),
         }
     }
 }

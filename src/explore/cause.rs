@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::step::{Step, Subject, Verb, bursts};
 use crate::{
-    event::finding::Problem,
-    k8s::{Json, kind::DEPLOYMENT},
+    event::finding::{Problem, Severity},
+    k8s::{Json, kind::DEPLOYMENT, metadata::ZONE_LABEL},
     trial::{
         Cause, Observation,
         judge::spread_rules,
@@ -13,7 +13,8 @@ use crate::{
     },
 };
 
-const KEEP_APART: &str = "a topology spread constraint with `maxSkew: 1` and `whenUnsatisfiable: DoNotSchedule`";
+/// A spread constraint over hosts would not do: pods gather while a node is out, and in a rollout.
+const KEEP_HOSTS_APART: &str = "Give it required pod anti-affinity over kubernetes.io/hostname, and keep two nodes more than it has replicas: one to be out, and one for a rollout's extra pod.";
 
 fn hard_rules(workload: &Workload) -> Vec<serde_json::Value> {
     spread_rules(&workload.sample()).filter(|rule| rule["whenUnsatisfiable"] == "DoNotSchedule").cloned().collect()
@@ -29,10 +30,14 @@ fn rolls_without_surge(workload: &Workload) -> bool {
     }
 }
 
-fn of_rollout(workload: &Workload) -> Cause {
+fn of_rollout(workload: &Workload, is_zone: bool) -> Cause {
     if !rolls_without_surge(workload) {
         let text = "During a rollout its old and new pods end up together, where one fault takes too many of them.";
-        let fix = format!("Keep the pods of all revisions apart with {KEEP_APART}, or run one more replica.");
+        let fix = if is_zone || workload.majority.is_some() {
+            "Run more replicas, or spread it over more zones."
+        } else {
+            KEEP_HOSTS_APART
+        };
         return Cause::new("rollout-overlap", text, fix);
     }
     let text =
@@ -55,11 +60,11 @@ fn of_overlap(workload: &Workload, burst: &[Step]) -> Option<Cause> {
             "Remove `replicas` from the manifest, and leave that to the HPA.",
         ));
     }
-    (burst.len() > 1 && has(Verb::Restart)).then(|| of_rollout(workload))
+    (burst.len() > 1 && has(Verb::Restart)).then(|| of_rollout(workload, burst.iter().any(Step::is_on_zone)))
 }
 
 /// For pods that were together at the last fault, and had been apart before the `earlier` steps.
-fn of_crowding(workload: &Workload, earlier: &[Step], seen: &str) -> Cause {
+fn of_crowding(workload: &Workload, earlier: &[Step], seen: &str, is_zone: bool) -> Cause {
     let (name, rules) = (&workload.is.name, hard_rules(workload));
     let counts_old_pods = rules.iter().any(|rule| rule["matchLabelKeys"].items().is_empty());
     if workload.is_a(&DEPLOYMENT) && counts_old_pods && earlier.iter().any(|step| step.is(Verb::Restart, name)) {
@@ -76,12 +81,15 @@ fn of_crowding(workload: &Workload, earlier: &[Step], seen: &str) -> Cause {
         let text = format!("{seen} A scale-down chooses its pods without regard to spread constraints.");
         return Cause::new("scale-down-skew", text, "Run one more replica, or have the descheduler spread them again.");
     }
-    let fix = if rules.iter().any(|rule| rule["nodeTaintsPolicy"] == "Honor") {
-        "With `nodeTaintsPolicy: Honor`, its spread constraint lets pods gather while nodes are out. Restart it after such an outage, or run the descheduler. Or remove that policy, so that a replacement waits for the node.".into()
-    } else {
-        format!(
-            "Keep its pods apart with {KEEP_APART}, and have a spare node or zone for them to move to. Or restart it after maintenance."
-        )
+    let is_over_zones = |rule: &&serde_json::Value| rule["topologyKey"] == ZONE_LABEL;
+    let fix = match rules.iter().find(is_over_zones) {
+        _ if !is_zone && workload.majority.is_none() => KEEP_HOSTS_APART,
+        Some(rule) if rule["nodeTaintsPolicy"] == "Honor" => {
+            "With `nodeTaintsPolicy: Honor`, its spread constraint lets pods gather while a zone is out. Restart it after such an outage, or run the descheduler. Or remove that policy, so that a replacement waits for its zone."
+        }
+        _ => {
+            "Give it a topology spread constraint over topology.kubernetes.io/zone with `maxSkew: 1` and `whenUnsatisfiable: DoNotSchedule`, and a spare zone to move to. Or restart it after maintenance."
+        }
     };
     Cause::new("piled-up", format!("{seen} They had moved there before, and Kubernetes never moves a pod back."), fix)
 }
@@ -111,11 +119,18 @@ pub fn refine(mut observation: Observation, steps: &[Step], rest: &State, first:
         (Problem::Downtime | Problem::QuorumLost, "single" | "recreate" | "disk" | "too-few") => None,
         (Problem::Downtime | Problem::QuorumLost, key) => of_overlap(workload, burst).or_else(|| {
             let is_crowded = ["one-node", "one-zone"].contains(&key) && !earlier.is_empty();
-            is_crowded.then(|| of_crowding(workload, earlier, observation.plain_cause()))
+            is_crowded
+                .then(|| of_crowding(workload, earlier, observation.plain_cause(), burst.iter().any(Step::is_on_zone)))
         }),
         (Problem::Unschedulable | Problem::RolloutStalled, "spread") => of_conflict(workload),
         _ => None,
     };
+    // The replays, and not a guess, say how much luck there is in it.
+    let is_served =
+        rest.services.iter().flat_map(|it| &it.backers).any(|index| rest.workloads[*index].is.name == *name);
+    if observation.finding.kind == Problem::Downtime && is_served {
+        observation.finding.severity = Severity::Error;
+    }
     if let Some(Cause { key, text, fix, .. }) = cause {
         let finding = &mut observation.finding;
         (finding.cause_id, finding.cause, finding.fix) = (key, text, fix);

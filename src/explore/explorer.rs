@@ -174,6 +174,15 @@ impl<'a> Explorer<'a> {
         Ok(Some(episode))
     }
 
+    /// Whether more episodes could not change the result.
+    fn is_decided(&self) -> bool {
+        if self.is_for_script {
+            return !self.notes.lock().finds.is_empty();
+        }
+        // A single action is never a finding.
+        self.options.depth == 1 && self.notes.lock().episodes > 0 && self.search.lock().exhausted_depth() == 1
+    }
+
     /// Runs episodes until the budget ends. Several workers can do this at once, each with a cluster of its own.
     pub fn work(&self, play: Play) -> Result<()> {
         let look =
@@ -182,7 +191,7 @@ impl<'a> Explorer<'a> {
         let deadline = *self.deadline.get_or_init(|| Instant::now() + self.options.budget);
         self.search.lock().begin(&first);
         self.notes.lock().removable = first.removable;
-        while Instant::now() < deadline && (!self.is_for_script || self.notes.lock().finds.is_empty()) {
+        while Instant::now() < deadline && !self.is_decided() {
             let candidate = self.search.lock().next().ok_or_else(|| {
                 Error::usage("nothing was explored: none of the actions applies to these workloads")
                     .help("it takes a working pod of a Deployment, StatefulSet, ReplicaSet or Pod; `reclaim` also needs a spot pool, and `apply` a manifest whose `replicas` an HPA has changed")

@@ -21,7 +21,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(600);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Tier {
     Single,
-    /// The loss of a node or a zone that has more of a workload's pods than any had before.
+    /// A node or a zone has more of a workload's pods than any had before. It is lost, or the workload gets more pods.
     Crowded,
     Repeat,
     Longer,
@@ -60,7 +60,8 @@ pub struct Search {
 
 /// Lower for the sequences that most often break something, which matters if the budget ends within a depth.
 fn unlikelihood(steps: &[Step]) -> u8 {
-    let [.., before, last] = steps else { return 0 };
+    // A state keeps the first action that led to it, and a drain is the most ordinary one.
+    let [.., before, last] = steps else { return steps.iter().any(|step| step.verb != Verb::Drain).into() };
     match (before.verb, last.moment, last.verb) {
         (Verb::Restart | Verb::Apply, Moment::MidRollout | Moment::AtOnce, Verb::Partition) => 0,
         (_, Moment::AtRest, Verb::Partition | Verb::Scale | Verb::Restart) => 1,
@@ -134,12 +135,15 @@ impl Search {
             }
         }
         for step in &rest.next {
-            let is_record = step
-                .aim()
-                .is_some_and(|aim| aim.rank == 0 && records.contains(&(&aim.workload.name, step.is_on_zone())));
+            let is_record = |is_zone| step.workload().is_some_and(|who| records.contains(&(&who.name, is_zone)));
+            let is_telling = match (step.verb, step.aim()) {
+                (Verb::Partition, Some(aim)) => aim.rank == 0 && is_record(step.is_on_zone()),
+                (Verb::Scale, _) => is_record(false) || is_record(true),
+                _ => false,
+            };
             let tier = match steps {
                 [] => Tier::Single,
-                _ if is_record && step.verb == Verb::Partition => Tier::Crowded,
+                _ if is_telling => Tier::Crowded,
                 _ => Tier::Longer,
             };
             self.extend(steps, step, (!steps.is_empty()).then_some((steps.len(), rest.fingerprint)), tier);

@@ -44,6 +44,8 @@ pub(super) struct Run {
     pub heading: Heading,
     pub events: Vec<(Duration, Event)>,
     pub outcome: Outcome,
+    /// It is an episode of an exploration, whose findings count working pods.
+    pub is_episode: bool,
 }
 
 #[derive(Serialize)]
@@ -65,7 +67,12 @@ impl Record {
                 *current = Some((Heading { path, title, tags, backend, kubernetes, seed }, vec![]));
             }
             (Event::Finished(outcome), current) => {
-                self.runs.extend(current.take().map(|(heading, events)| Run { heading, events, outcome }));
+                self.runs.extend(current.take().map(|(heading, events)| Run {
+                    heading,
+                    events,
+                    outcome,
+                    is_episode: false,
+                }));
             }
             (Event::Progress { .. } | Event::Procedure(_), _) | (_, None) => {}
             (Event::Secrets(secrets), Some((heading, events))) => {
@@ -135,7 +142,7 @@ impl Run {
     /// A failed episode, for its timeline.
     pub fn of_episode(recording: &Recording) -> Self {
         let outcome = Outcome { status: Status::Failed, ..Outcome::new(vec![], Duration::ZERO, recording.length) };
-        Self { heading: Heading::default(), events: recording.events.clone(), outcome }
+        Self { heading: Heading::default(), events: recording.events.clone(), outcome, is_episode: true }
     }
 
     /// The episode in which `explore()` saw it fail.

@@ -1,5 +1,5 @@
 //! What releases have stored. The files in `tests/formats` are never written again; a new format adds its own.
-//! The journal's sample is tried in `staging/journal.rs`, and the capture's in `capture.rs`.
+//! The journal's sample is tried in `staging/journal.rs`, the capture's in `capture.rs`, and an exploration's in `explore.rs`.
 
 use std::fs;
 
@@ -16,8 +16,12 @@ fn with_samples() -> Project {
     project
 }
 
+pub fn sample(name: &str) -> Value {
+    serde_json::from_slice(&fs::read(format!("{REPOSITORY}/tests/formats/{name}")).unwrap()).unwrap()
+}
+
 /// Whether a program written against `old` finds each field in `new`, with the same type.
-fn has_shape(new: &Value, old: &Value) -> bool {
+pub fn has_shape(new: &Value, old: &Value) -> bool {
     match (new, old) {
         (Value::Object(new), Value::Object(old)) => old.iter().all(|(key, old)| {
             let is_tag = ["format", "type", "kind", "status", "severity"].contains(&key.as_str());

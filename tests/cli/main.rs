@@ -14,6 +14,7 @@ mod ci_reports;
 mod configuration;
 mod docker;
 mod explain;
+mod explore;
 mod fetch;
 mod formats;
 mod hardship;

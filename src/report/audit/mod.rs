@@ -64,8 +64,8 @@ fn coverage(audit: &Audit) -> Vec<String> {
         [] => format!("no finding, as it needs no action at all: {problem}"),
         _ => format!("no finding, as one action shows it: {problem} ({})", first_few(actions, 3)),
     };
-    let limits = format!("with one {} out at a time, and the seed {}", exploration.tolerate, exploration.seed);
-    let mut lines = vec![format!("{}, {limits}", exploration.coverage()), exploration.effects()];
+    let limits = format!("seed {}, one {} out at a time", exploration.seed, exploration.tolerate);
+    let mut lines = vec![format!("{} ({limits})", exploration.coverage()), exploration.effects()];
     lines.extend(exploration.single_actions.iter().map(single).chain(exploration.unconfirmed()));
     lines.retain(|line| !line.is_empty());
     lines

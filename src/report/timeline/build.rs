@@ -1,14 +1,14 @@
 //! Converts events, which record changes, into spans, which record how long each state lasted.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     time::Duration,
 };
 
 use super::{Band, BandKind, Lane, Span, Stay, Timeline};
 use crate::{
     event::{
-        Event,
+        Event, Symptom,
         availability::{Availability, Sample},
     },
     report::record::Run,
@@ -30,6 +30,8 @@ struct Builder<'a> {
     present: HashMap<(&'a str, &'a str), (Option<&'a str>, Stay)>,
     past: Vec<(Option<&'a str>, Stay)>,
     replicas: BTreeMap<String, Availability>,
+    /// The nodes that have failed, if their pods stop counting as ready at once and not when Kubernetes notices.
+    silent: Option<HashSet<&'a str>>,
 }
 
 fn node_bands(ready: &str, cordoned: bool, taints: &[String]) -> Vec<(BandKind, String)> {
@@ -69,10 +71,6 @@ impl Stay {
             state.to = state.to.min(at);
         }
     }
-
-    fn ready_for(&self) -> Option<String> {
-        self.workload.clone().filter(|_| self.states.last().is_some_and(|state| state.what == "ready"))
-    }
 }
 
 impl<'a> Builder<'a> {
@@ -84,6 +82,27 @@ impl<'a> Builder<'a> {
 
     fn sample(&mut self, workload: String, at: Duration, change: impl FnOnce(&mut Sample)) {
         self.replicas.entry(workload).or_default().record(at, change);
+    }
+
+    /// The workload that this pod is a ready replica of.
+    fn ready_for(&self, node: Option<&str>, stay: &Stay) -> Option<String> {
+        let is_silent = self.silent.as_ref().zip(node).is_some_and(|(silent, node)| silent.contains(node));
+        stay.workload.clone().filter(|_| !is_silent && stay.states.last().is_some_and(|state| state.what == "ready"))
+    }
+
+    fn set_silent(&mut self, at: Duration, node: &'a str, is_silent: bool) {
+        let ready = |builder: &Self| -> Vec<String> {
+            let there = builder.present.values().filter(|(host, _)| *host == Some(node));
+            there.filter_map(|(host, stay)| builder.ready_for(*host, stay)).collect()
+        };
+        let before = ready(self);
+        let Some(silent) = &mut self.silent else { return };
+        let has_changed = if is_silent { silent.insert(node) } else { silent.remove(node) };
+        for workload in [before, ready(self)].concat().into_iter().filter(|_| has_changed) {
+            self.sample(workload, at, |sample| {
+                sample.ready = if is_silent { sample.ready - 1 } else { sample.ready + 1 }
+            });
+        }
     }
 
     fn add(&mut self, at: Duration, event: &'a Event) {
@@ -99,6 +118,9 @@ impl<'a> Builder<'a> {
             }
             Event::Fault { node, target, fault, active, symptom } => {
                 let name = node.as_deref().unwrap_or(CONTROL_PLANE);
+                if *symptom == Symptom::NodeNotReady {
+                    self.set_silent(at, name, *active);
+                }
                 let is_placeholder = node.is_none() && !self.lanes.contains_key(name);
                 let label = target.as_ref().map_or(fault.clone(), |target| format!("{fault} on {target}"));
                 let lane = self.lane(name);
@@ -128,7 +150,7 @@ impl<'a> Builder<'a> {
     ) {
         let fresh = || Stay { pod: key.1.into(), workload: None, states: vec![], deleted: false };
         let (old_node, mut stay) = self.present.remove(&key).unwrap_or_else(|| (node, fresh()));
-        if let Some(workload) = stay.ready_for() {
+        if let Some(workload) = self.ready_for(old_node, &stay) {
             self.sample(workload, at, |sample| sample.ready -= 1);
         }
         stay.end(at);
@@ -143,7 +165,7 @@ impl<'a> Builder<'a> {
         }
         stay.workload = workload;
         stay.states.push(Span { from: at, to: OPEN, what: state.into() });
-        if let Some(workload) = stay.ready_for() {
+        if let Some(workload) = self.ready_for(node, &stay) {
             self.sample(workload, at, |sample| sample.ready += 1);
         }
         self.present.insert(key, (node, stay));
@@ -175,7 +197,7 @@ impl<'a> Builder<'a> {
 
 impl Timeline {
     pub(in crate::report) fn of(run: &Run) -> Self {
-        let mut builder = Builder::default();
+        let mut builder = Builder { silent: run.is_episode.then(HashSet::new), ..Builder::default() };
         for (_, event) in &run.events {
             let Event::Inventory(nodes) = event else { continue };
             builder.knows_first_nodes = true;

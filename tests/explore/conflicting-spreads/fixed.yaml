@@ -3,7 +3,6 @@ kind: Deployment
 metadata: { name: web }
 spec:
   replicas: 3
-  strategy: { rollingUpdate: { maxUnavailable: 1, maxSurge: 0 } }
   selector: { matchLabels: { app: web } }
   template:
     metadata: { labels: { app: web } }

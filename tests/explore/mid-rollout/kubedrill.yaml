@@ -1,1 +1,2 @@
-workers: 3
+workers: 4
+zones: 0

@@ -1,4 +1,4 @@
-# Of the three workers it prefers the two big ones. Once one of those is drained, it fills the other.
+# It prefers the two big workers. Once one of those is drained, both its pods are on the other.
 apiVersion: apps/v1
 kind: Deployment
 metadata: { name: web }

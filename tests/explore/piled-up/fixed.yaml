@@ -12,11 +12,10 @@ spec:
           preferredDuringSchedulingIgnoredDuringExecution:
             - weight: 100
               preference: { matchExpressions: [{ key: size, operator: In, values: [big] }] }
-      topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: DoNotSchedule
-          labelSelector: { matchLabels: { app: web } }
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector: { matchLabels: { app: web } }
       containers:
         - name: web
           image: web:1

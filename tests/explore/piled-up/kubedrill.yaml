@@ -1,4 +1,4 @@
 audit:
   pools:
     big: { count: 2, labels: { size: big } }
-    small: { count: 1 }
+    small: { count: 2 }

@@ -1,2 +1,2 @@
-workers: 4
+workers: 5
 zones: 0

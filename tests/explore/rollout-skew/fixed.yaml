@@ -1,8 +1,10 @@
+# Three would still not do: two rollouts that overlap can put two pods in a zone, whatever the constraint says.
 apiVersion: apps/v1
 kind: Deployment
 metadata: { name: web }
 spec:
-  replicas: 3
+  replicas: 5
+  strategy: { rollingUpdate: { maxUnavailable: 0, maxSurge: 1 } }
   selector: { matchLabels: { app: web } }
   template:
     metadata: { labels: { app: web } }
