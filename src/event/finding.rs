@@ -228,7 +228,14 @@ impl Audit {
         let known = self.findings.len() - self.open_findings().count() - accepted;
         parts.extend((known > 0).then(|| format!("{known} in the baseline")));
         parts.extend((accepted > 0).then(|| format!("{accepted} accepted")));
-        let tally = if parts.is_empty() { "no findings".into() } else { parts.join(", ") };
+        let tally = match &self.exploration {
+            _ if !parts.is_empty() => parts.join(", "),
+            Some(exploration) if self.is_complete && exploration.exhausted_depth < exploration.depth.min(2) => {
+                format!("no findings, but the budget ended within depth {}", exploration.exhausted_depth + 1)
+            }
+            Some(exploration) if self.is_complete => format!("no findings to depth {}", exploration.exhausted_depth),
+            _ => "no findings".into(),
+        };
         let tally = match self.not_audited.len() {
             1.. if self.workloads.is_empty() => "nothing was audited".into(),
             _ if !self.is_complete => format!("not finished, with {tally} so far"),

@@ -168,9 +168,10 @@ impl<'a> Burst<'a> {
         let (mut moments, mut openings) = (moments_after(&self.steps), vec![]);
         moments.retain(|moment| *moment != Moment::AtRest);
         moments.sort_by_key(|moment| *moment == Moment::StillOut);
+        let focus = self.steps.last().and_then(Step::workload);
         for moment in moments {
             if self.reach(moment)? {
-                openings.extend(self.table.steps(&self.table.working_state()?, &self.out(), moment)?);
+                openings.extend(self.table.steps(&self.table.working_state()?, &self.out(), moment, focus)?);
             }
         }
         Ok(openings)

@@ -133,8 +133,14 @@ impl<'a> Choices<'a> {
         }
     }
 
-    /// The plainest aim that means this place, or one like it. `None` if no followed pod is there.
-    fn aim_at(&self, place: &Place, is_zone: bool, shapes: &BTreeMap<String, String>) -> Option<Aim> {
+    /// The plainest aim that means this place, or one like it, by the pods of `focus` if it has any there.
+    fn aim_at(
+        &self,
+        place: &Place,
+        is_zone: bool,
+        shapes: &BTreeMap<String, String>,
+        focus: Option<&Who>,
+    ) -> Option<Aim> {
         let node = &place.nodes[0];
         let mut zones: Vec<String> = shapes
             .iter()
@@ -145,22 +151,26 @@ impl<'a> Choices<'a> {
             zones.clear();
         }
         let aim_by = |workload: &Workload| {
-            let pool = self
-                .pool(node)
-                .filter(|pool| !is_zone && workload.pods.iter().any(|pod| self.pool(pod.node_name()) != Some(pool)));
+            let is_elsewhere_too = |pool| workload.pods.iter().any(|pod| self.pool(pod.node_name()) != Some(pool));
+            let pool =
+                self.pool(node).filter(|pool| !is_zone && (self.now.is_spot_pool(pool) || is_elsewhere_too(pool)));
             let aim = Aim { workload: (&workload.is).into(), rank: 0, zones: zones.clone(), pool: pool.cloned() };
+            if pods_on(workload, &place.nodes) == 0 {
+                return None;
+            }
             let rank = self.ranking(&aim, is_zone).iter().position(|other| other.likeness == place.likeness)?;
-            Some(((rank, Reverse(100 * pods_on(workload, &place.nodes) / workload.pods.len())), Aim { rank, ..aim }))
+            let share = 100 * pods_on(workload, &place.nodes) / workload.pods.len();
+            Some(((focus != Some(&aim.workload), rank, Reverse(share)), Aim { rank, ..aim }))
         };
         self.now.followed().filter_map(aim_by).min_by_key(|(plainness, _)| *plainness).map(|(_, aim)| aim)
     }
 
-    fn faults(&self) -> Vec<(Verb, Subject)> {
+    fn faults(&self, focus: Option<&Who>) -> Vec<(Verb, Subject)> {
         let shapes = Places::of(self.first, false).zones.into_iter().map(|zone| (zone.name, zone.likeness)).collect();
         let (mut seen, mut faults) = (HashSet::new(), vec![]);
         for is_zone in [false, true] {
             for place in self.open_places(is_zone).into_iter().filter(|place| seen.insert((is_zone, &place.likeness))) {
-                let Some(aim) = self.aim_at(place, is_zone, &shapes) else { continue };
+                let Some(aim) = self.aim_at(place, is_zone, &shapes, focus) else { continue };
                 if is_zone {
                     faults.push((Verb::Partition, Subject::Zone(aim)));
                     continue;
@@ -200,9 +210,14 @@ impl<'a> Choices<'a> {
         changes
     }
 
-    /// One step for each class of interchangeable targets.
-    pub fn steps(&self, moment: Moment, written: &dyn Fn(&Workload) -> Option<serde_json::Value>) -> Vec<Step> {
-        let all = self.faults().into_iter().chain(self.changes(written));
+    /// One step for each class of interchangeable targets. `focus` is the workload of the step before.
+    pub fn steps(
+        &self,
+        moment: Moment,
+        focus: Option<&Who>,
+        written: &dyn Fn(&Workload) -> Option<serde_json::Value>,
+    ) -> Vec<Step> {
+        let all = self.faults(focus).into_iter().chain(self.changes(written));
         all.filter(|(verb, _)| self.options.actions.contains(verb))
             .map(|(verb, subject)| Step { moment, verb, subject })
             .collect()

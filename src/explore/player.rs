@@ -70,10 +70,16 @@ impl Table<'_> {
         Ok(state)
     }
 
-    pub fn steps(&self, now: &State, out: &[(String, String)], moment: Moment) -> Result<Vec<Step>> {
+    pub fn steps(
+        &self,
+        now: &State,
+        out: &[(String, String)],
+        moment: Moment,
+        focus: Option<&Who>,
+    ) -> Result<Vec<Step>> {
         let scope = &self.sandbox.session()?.scope;
         let written = |workload: &Workload| Some(scope.manifest_of(&workload.is.target)?["spec"]["replicas"].clone());
-        let mut steps = Choices::new(self.options, &self.first, now, out).steps(moment, &written);
+        let mut steps = Choices::new(self.options, &self.first, now, out).steps(moment, focus, &written);
         steps.retain(|step| step.verb != Verb::Reclaim || self.may_replace_nodes());
         Ok(steps)
     }
@@ -101,7 +107,7 @@ impl Table<'_> {
         });
         Ok(Rest {
             fingerprint: fingerprint(state),
-            next: self.steps(state, &[], Moment::AtRest)?,
+            next: self.steps(state, &[], Moment::AtRest, None)?,
             crowding: choices::crowding(state),
             spread: state.followed().filter(|it| choices::has_hard_spread(it)).map(|it| it.is.name.clone()).collect(),
             removable: removable.map(|(_, workload)| (&workload.is).into()).collect(),

@@ -62,11 +62,13 @@ pub struct Search {
 fn unlikelihood(steps: &[Step]) -> u8 {
     // A state keeps the first action that led to it, and a drain is the most ordinary one.
     let [.., before, last] = steps else { return steps.iter().any(|step| step.verb != Verb::Drain).into() };
+    let is_same_workload = before.workload() == last.workload();
     match (before.verb, last.moment, last.verb) {
-        (Verb::Restart | Verb::Apply, Moment::MidRollout | Moment::AtOnce, Verb::Partition) => 0,
-        (_, Moment::AtRest, Verb::Partition | Verb::Scale | Verb::Restart) => 1,
+        (Verb::Restart | Verb::Apply, Moment::MidRollout | Moment::AtOnce, Verb::Partition) if is_same_workload => 0,
+        (_, Moment::AtRest, Verb::Partition | Verb::Scale | Verb::Restart) if is_same_workload => 1,
         (_, _, Verb::Upgrade) => 3,
-        _ => 2,
+        _ if is_same_workload => 2,
+        _ => 4,
     }
 }
 

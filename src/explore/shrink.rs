@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::step::{Aim, Case, Moment, Step, Subject, Who, moments_after};
+use super::step::{Aim, Case, Moment, Step, Subject, Verb, Who, moments_after};
 use crate::base::Result;
 
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
@@ -59,7 +59,9 @@ fn aimed_at(victim: &Who, steps: &[Step]) -> Vec<Vec<Step>> {
     for (index, step) in steps.iter().enumerate() {
         let Some(aim) = step.aim() else { continue };
         let within = Aim { workload: victim.clone(), rank: 0, ..aim.clone() };
-        let mut plainer = vec![Aim { zones: vec![], pool: None, ..within.clone() }, within];
+        // Only a spot node can be reclaimed.
+        let pool = aim.pool.clone().filter(|_| step.verb == Verb::Reclaim);
+        let mut plainer = vec![Aim { zones: vec![], pool, ..within.clone() }, within];
         plainer.dedup();
         plainer.truncate(plainer.iter().position(|other| other == aim).unwrap_or(plainer.len()));
         for aim in plainer {
