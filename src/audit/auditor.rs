@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{
-    Draft, Review, Workbench,
+    Draft, Review, Setup,
     findings::{self, Observations},
     plan::Plan,
 };
@@ -13,7 +13,7 @@ use crate::{
     base::Result,
     event::{
         Event,
-        finding::{Attempt, Severity, Stage, Upgrade},
+        finding::{Attempt, Audit, Severity, Stage, Upgrade},
     },
     trial::{self, Observation, Sandbox, Trial, judge, state::State, wording},
 };
@@ -34,7 +34,7 @@ pub enum Progress<'a> {
 }
 
 pub struct Auditor<'a> {
-    pub workbench: &'a Workbench<'a>,
+    pub setup: &'a Setup<'a>,
     /// Whether the user chose the nodes. If not, a lack of room says little about their cluster.
     pub is_size_known: bool,
     pub on_progress: &'a (dyn Fn(Progress) + Sync),
@@ -43,57 +43,41 @@ pub struct Auditor<'a> {
 /// The results so far, of all workers. They are kept when a cluster is replaced.
 #[derive(Default)]
 struct Notes {
-    draft: Draft,
     plan: Plan,
     observations: Observations,
 }
 
 impl Auditor<'_> {
     pub fn run(&self, review: &Review) -> Draft {
-        let notes = Mutex::new(Notes { draft: Draft::new(self.workbench), ..Notes::default() });
-        self.workbench.in_parallel(|worker| self.work(worker, &notes));
-        let Notes { mut draft, mut plan, observations } = notes.into_inner();
+        let (setup, notes, draft) = (self.setup, Mutex::default(), Mutex::new(Draft::new(self.setup)));
+        // A cluster is used until it cannot be made as it was. Each runs at least one fault, so this ends.
+        setup.in_parallel(|worker| setup.on_clusters(&draft, |drill| self.use_cluster(worker, drill, &notes, &draft)));
+        let (Notes { mut plan, observations }, mut draft) = (notes.into_inner(), draft.into_inner());
         for (name, stages) in &mut draft.audit.workloads {
             stages.extend(plan.take_results(name));
         }
         draft.audit.remarks.extend(plan.remarks());
         let with_claim = |observation: Observation| {
-            let (claim, statements) = judge::check(&observation, self.workbench.input.capture.is_some());
+            let (claim, statements) = judge::check(&observation, self.setup.input.capture.is_some());
             (observation, (claim.into(), statements))
         };
-        review.conclude(self.workbench, draft, observations.merge().into_iter().map(with_claim).collect())
-    }
-
-    fn work(&self, worker: usize, notes: &Mutex<Notes>) {
-        let mut is_done = false;
-        // A cluster is used until it cannot be made as it was. Each runs at least one fault, so this ends.
-        while !is_done && notes.lock().draft.errors.is_empty() {
-            let earlier = notes.lock().draft.audit.cluster_time;
-            let work = |sandbox: &Sandbox| self.use_cluster(worker, sandbox, notes).map(|done| is_done = done);
-            let outcome = self.workbench.on_new_cluster(earlier, work);
-            let draft = &mut notes.lock().draft;
-            draft.audit.cluster_time += outcome.cluster_time;
-            draft.note_errors(outcome.errors);
-        }
+        review.conclude(self.setup, draft, observations.merge().into_iter().map(with_claim).collect())
     }
 
     /// Returns whether the worker is done. If not, it needs a new cluster.
-    fn use_cluster(&self, worker: usize, drill: &Sandbox, notes: &Mutex<Notes>) -> Result<bool> {
+    fn use_cluster(&self, worker: usize, drill: &Sandbox, notes: &Mutex<Notes>, draft: &Mutex<Draft>) -> Result<bool> {
         let doing = |activity: String| drill.emit(Event::Progress { activity });
-        let is_first = notes.lock().draft.audit.cluster.is_empty();
-        let (state, stock) = self.workbench.settle(drill, is_first)?;
+        let (state, at_rest) = self.setup.settle(drill, draft)?;
         let mut state = Arc::new(state);
-        {
-            let Notes { draft: Draft { audit, .. }, observations, plan } = &mut *notes.lock();
-            plan.note_new_cluster(worker);
-            if let Some(stock) = stock.filter(|_| audit.cluster.is_empty()) {
-                observations.add(stock.add_to(audit, self.workbench.input)?);
-                (self.on_progress)(Progress::Settled { workloads: audit.workloads.len(), cluster: &audit.cluster });
-            }
+        notes.lock().plan.note_new_cluster(worker);
+        if let Some(seen) = at_rest {
+            notes.lock().observations.add(seen);
+            let audit = &draft.lock().audit;
+            (self.on_progress)(Progress::Settled { workloads: audit.workloads.len(), cluster: &audit.cluster });
         }
         loop {
             let (experiment, number, total) = {
-                let Notes { draft: Draft { audit, errors }, plan, .. } = &mut *notes.lock();
+                let (Notes { plan, .. }, Draft { audit, errors }) = (&mut *notes.lock(), &*draft.lock());
                 let (remaining, tried) = (plan.remaining(worker, &state), audit.attempts.len());
                 let open = remaining.iter().find(|experiment| plan.is_open_to(worker, experiment));
                 let Some(experiment) = open.filter(|_| errors.is_empty()) else { return Ok(true) };
@@ -111,7 +95,7 @@ impl Auditor<'_> {
                     .filter(|it| it.finding.cause_id == "room")
                     .for_each(|it| it.finding.severity = Severity::Note);
             }
-            if !self.record(worker, &mut notes.lock(), &state, &trial, seen) {
+            if !self.record(worker, &mut notes.lock(), &mut draft.lock().audit, &state, &trial, seen) {
                 return Ok(true);
             }
             if !trial::reset(drill, &state, &trial)? {
@@ -122,18 +106,24 @@ impl Auditor<'_> {
                 }
                 return Ok(false);
             }
-            state = Arc::new(State::take(drill, self.workbench.input)?);
+            state = Arc::new(State::take(drill, self.setup.input)?);
         }
     }
 
     /// Returns whether there is more for this worker to try.
-    fn record(&self, worker: usize, notes: &mut Notes, state: &State, trial: &Trial, seen: Vec<Observation>) -> bool {
+    fn record(
+        &self,
+        worker: usize,
+        notes: &mut Notes,
+        audit: &mut Audit,
+        state: &State,
+        trial: &Trial,
+        seen: Vec<Observation>,
+    ) -> bool {
         notes.plan.note(state, trial, &seen);
         let pool = &trial.experiment.subject;
-        if trial.experiment.stage == Stage::Upgrade
-            && notes.draft.audit.upgrades.iter().all(|earlier| earlier.pool != *pool)
-        {
-            notes.draft.audit.upgrades.push(Upgrade {
+        if trial.experiment.stage == Stage::Upgrade && audit.upgrades.iter().all(|earlier| earlier.pool != *pool) {
+            audit.upgrades.push(Upgrade {
                 pool: pool.clone(),
                 strategy: state.provider.map_or("in-place".into(), |provider| provider.to_string()),
                 nodes: trial.experiment.nodes.len(),
@@ -141,7 +131,7 @@ impl Auditor<'_> {
                 blocked: trial.is_blocked,
             });
         }
-        let (remaining, number) = (notes.plan.remaining(worker, state), notes.draft.audit.attempts.len() + 1);
+        let (remaining, number) = (notes.plan.remaining(worker, state), audit.attempts.len() + 1);
         let attempt = Attempt {
             fault: trial.experiment.to_string(),
             stands_for: trial.experiment.stands_for.clone(),
@@ -149,7 +139,7 @@ impl Auditor<'_> {
         };
         let (total, problems) = (number + remaining.len(), findings::tally(&seen));
         (self.on_progress)(Progress::Tried { number, total, attempt: &attempt, problems });
-        notes.draft.audit.attempts.push(attempt);
+        audit.attempts.push(attempt);
         notes.observations.add(seen);
         notes.observations.note_recoveries(state, trial);
         remaining.iter().any(|experiment| notes.plan.is_open_to(worker, experiment))

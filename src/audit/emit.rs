@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Input, Workbench, input::Source};
+use super::{Input, Setup, input::Source};
 use crate::{
     action::{
         Action, Role,
@@ -157,11 +157,7 @@ fn adjustments(input: &Input) -> String {
 }
 
 /// The lines that build the audited cluster. They leave the handles of the manifests in `applied`.
-fn setting(
-    folder: &Path,
-    workbench @ Workbench { input, spec: cluster, .. }: &Workbench,
-    mark: &str,
-) -> Result<String> {
+fn preamble(folder: &Path, setup @ Setup { input, spec: cluster, .. }: &Setup, mark: &str) -> Result<String> {
     let calls = input.sources.iter().map(|source| call(folder, input, source)).collect::<Result<Option<Vec<_>>>>()?;
     let calls = calls.filter(|calls| !calls.is_empty());
     let (path, about) = match (&calls, input.sources.first()) {
@@ -172,7 +168,7 @@ fn setting(
         ),
     };
     let path = quoted(&seen_from(folder, &path)?);
-    let slow_start: String = workbench.slow_start().iter().map(|action| action.rhai() + ";\n").collect();
+    let slow_start: String = setup.slow_start().iter().map(|action| action.rhai() + ";\n").collect();
     if input.capture.is_some() {
         return Ok(format!("{about}cluster(#{{ capture: {path} }});\n{slow_start}"));
     }
@@ -192,7 +188,7 @@ fn setting(
     ))
 }
 
-fn script(observation: &Observation, (claim, checks): &Claim, setting: &str, command: &str) -> String {
+fn script(observation: &Observation, (claim, checks): &Claim, preamble: &str, command: &str) -> String {
     let finding = &observation.finding;
     // The scenario of a story repeats it by itself.
     let luck = (finding.depends_on_placement && finding.story.is_none())
@@ -202,7 +198,7 @@ fn script(observation: &Observation, (claim, checks): &Claim, setting: &str, com
     let about: Vec<String> = about.iter().map(|text| comment(text)).chain(luck.map(comment)).collect();
     let title = format!("{} {claim}", finding.object).replace(char::is_control, " ");
     format!(
-        "//! {title}\n//! tags: {command}, {}\n\n// {}\n//\n{}\n\n{setting}\n{checks}",
+        "//! {title}\n//! tags: {command}, {}\n\n// {}\n//\n{}\n\n{preamble}\n{checks}",
         finding.kind,
         mark(command),
         about.join("\n")
@@ -210,20 +206,20 @@ fn script(observation: &Observation, (claim, checks): &Claim, setting: &str, com
 }
 
 /// Gives each finding that is not accepted the path of its script.
-pub fn write(folder: &Path, workbench: &Workbench, command: &str, found: &mut [(Observation, Claim)]) -> Result<()> {
+pub fn write(folder: &Path, setup: &Setup, command: &str, found: &mut [(Observation, Claim)]) -> Result<()> {
     let mut open: Vec<_> = found.iter_mut().filter(|(observation, _)| observation.finding.accepted.is_none()).collect();
     if open.is_empty() {
         return Ok(());
     }
     let mark = mark(command);
-    let (setting, mut taken) = (setting(folder, workbench, &mark)?, vec![]);
+    let (preamble, mut taken) = (preamble(folder, setup, &mark)?, vec![]);
     // In an order that no measurement changes, so that a cause keeps its file from run to run.
     open.sort_by(|(a, _), (b, _)| a.finding.cause_id.cmp(&b.finding.cause_id));
     for (observation, claim) in open {
         let stem = format!("{}-{}", observation.finding.kind, shorten(&observation.finding.object, 200));
         let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         let path = free_path(folder, &stem, "rhai", &mark, &taken);
-        files::write_whole(&path, &script(observation, claim, &setting, command))?;
+        files::write_whole(&path, &script(observation, claim, &preamble, command))?;
         observation.finding.script = Some(path.display().to_string());
         taken.push(path);
     }

@@ -4,17 +4,17 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 
 use parking_lot::Mutex;
 
-use super::{Draft, Review, Workbench};
+use super::{Draft, Review, Setup};
 use crate::{
     base::{Error, Result, text::count},
     event::Event,
-    explore::{Episode, Explorer, Find, Judge, Options, Order, Played, Player, scenario},
+    explore::{Episode, Explorer, Find, Judge, Options, Ran, Request, Runner, scenario},
     trial::{Observation, Sandbox},
 };
 
 /// Runs one job's episodes. It has a thread of its own, so that it can replace its cluster between any two.
-struct Host<'a> {
-    workbench: &'a Workbench<'a>,
+struct Worker<'a> {
+    setup: &'a Setup<'a>,
     options: &'a Options,
     explorer: &'a Explorer<'a>,
     draft: &'a Mutex<Draft>,
@@ -23,72 +23,59 @@ struct Host<'a> {
     tell: &'a (dyn Fn(&str) + Sync),
 }
 
-/// A host's end of its channels.
-struct Orders {
-    incoming: Receiver<Order>,
+/// A worker's end of its channels.
+struct Inbox {
+    incoming: Receiver<Request>,
     results: Sender<Option<Episode>>,
     /// One that the last cluster could not run.
-    waiting: Option<Order>,
+    waiting: Option<Request>,
 }
 
-impl Host<'_> {
-    fn serve(&self, mut orders: Orders) {
-        let mut is_done = false;
-        while !is_done && self.draft.lock().errors.is_empty() {
-            let earlier = self.draft.lock().audit.cluster_time;
-            let work = |sandbox: &Sandbox| self.use_cluster(sandbox, &mut orders).map(|done| is_done = done);
-            let outcome = self.workbench.on_new_cluster(earlier, work);
-            let mut draft = self.draft.lock();
-            draft.audit.cluster_time += outcome.cluster_time;
-            draft.note_errors(outcome.errors);
-        }
-    }
-
+impl Worker<'_> {
     /// Returns whether the job is done. If not, it needs a new cluster.
-    fn use_cluster(&self, sandbox: &Sandbox, orders: &mut Orders) -> Result<bool> {
-        let (input, is_first) = (self.workbench.input, self.draft.lock().audit.cluster.is_empty());
-        if let (_, Some(stock)) = self.workbench.settle(sandbox, is_first)?
-            && let Draft { audit, .. } = &mut *self.draft.lock()
-            && audit.cluster.is_empty()
-        {
-            *self.at_rest.lock() = stock.add_to(audit, input)?;
+    fn use_cluster(&self, sandbox: &Sandbox, inbox: &mut Inbox) -> Result<bool> {
+        let input = self.setup.input;
+        if let (_, Some(seen)) = self.setup.settle(sandbox, self.draft)? {
+            *self.at_rest.lock() = seen;
+            let audit = &self.draft.lock().audit;
             let (workloads, seed) = (count(audit.workloads.len(), "workload"), self.options.seed);
             (self.tell)(&format!("Exploring {workloads} on {} (seed {seed})", audit.cluster));
         }
         sandbox.aside().muted(Default::default(), || {
-            let (mut player, mut is_new) = (Player::new(sandbox, input, self.options, Judge::Findings)?, true);
-            while let Some(order) = orders.waiting.take().or_else(|| orders.incoming.recv().ok()) {
+            let (mut runner, mut is_new) = (Runner::new(sandbox, input, self.options, Judge::Findings)?, true);
+            while let Some(request) = inbox.waiting.take().or_else(|| inbox.incoming.recv().ok()) {
                 if !self.draft.lock().errors.is_empty() {
                     break;
                 }
                 sandbox.emit(Event::Progress { activity: self.explorer.status() });
-                let episode = match player.play(&order)? {
-                    Played::Whole(episode) => Some(*episode),
-                    Played::OutOfTime => None,
+                let episode = match runner.run(&request)? {
+                    Ran::Whole(episode) => Some(*episode),
+                    Ran::OutOfTime => None,
                     // The workloads that it does without are needed, so it shows nothing.
-                    Played::NeedsNewCluster if is_new => Some(Episode::default()),
-                    Played::NeedsNewCluster => {
-                        orders.waiting = Some(order);
+                    Ran::NeedsNewCluster if is_new => Some(Episode::default()),
+                    Ran::NeedsNewCluster => {
+                        inbox.waiting = Some(request);
                         return Ok(false);
                     }
                 };
                 is_new = false;
-                drop(orders.results.send(episode));
+                drop(inbox.results.send(episode));
             }
             Ok(true)
         })
     }
 
     fn work(&self) {
-        let ((order_sender, incoming), (results, episodes)) = (channel(), channel());
+        let ((requests, incoming), (results, episodes)) = (channel(), channel());
         std::thread::scope(|scope| {
-            scope.spawn(|| self.serve(Orders { incoming, results, waiting: None }));
-            // If the host has gone, it has noted why.
-            let mut play = move |order: &Order| {
-                let episode = order_sender.send(order.clone()).ok().and_then(|()| episodes.recv().ok());
+            let mut inbox = Inbox { incoming, results, waiting: None };
+            scope.spawn(move || self.setup.on_clusters(self.draft, |sandbox| self.use_cluster(sandbox, &mut inbox)));
+            // If that thread has ended, it has noted why.
+            let mut run_episode = move |request: &Request| {
+                let episode = requests.send(request.clone()).ok().and_then(|()| episodes.recv().ok());
                 episode.ok_or_else(|| Error::cluster("the cluster has gone"))
             };
-            if let Err(error) = self.explorer.work(&mut play) {
+            if let Err(error) = self.explorer.work(&mut run_episode) {
                 self.draft.lock().note_errors(vec![error]);
             }
         });
@@ -96,13 +83,12 @@ impl Host<'_> {
 }
 
 /// `tell` takes lines about the progress.
-pub fn explore(workbench: &Workbench, review: &Review, options: &Options, tell: &(dyn Fn(&str) + Sync)) -> Draft {
+pub fn explore(setup: &Setup, review: &Review, options: &Options, tell: &(dyn Fn(&str) + Sync)) -> Draft {
     let tell_indented = |text: &str| tell(&format!("  {text}"));
     let explorer = Explorer::new(options, false, &tell_indented);
-    let (draft, at_rest) = (Mutex::new(Draft::new(workbench)), Mutex::default());
-    workbench.in_parallel(|_| {
-        Host { workbench, options, explorer: &explorer, draft: &draft, at_rest: &at_rest, tell }.work()
-    });
+    let (draft, at_rest) = (Mutex::new(Draft::new(setup)), Mutex::default());
+    setup
+        .in_parallel(|_| Worker { setup, options, explorer: &explorer, draft: &draft, at_rest: &at_rest, tell }.work());
     let (mut draft, (finds, mut exploration)) = (draft.into_inner(), explorer.finish());
     if exploration.episodes == 0 {
         let error = Error::usage("nothing was explored: the budget ended before the first episode did");
@@ -118,10 +104,10 @@ pub fn explore(workbench: &Workbench, review: &Review, options: &Options, tell: 
         finding.depends_on_placement = story.replays.failed < story.replays.of;
         (finding.fault, finding.faults, finding.story) =
             (story.actions.join(", then "), story.actions.clone(), Some(story));
-        let claim = scenario::check(find, &observation, workbench.input.capture.is_some());
+        let claim = scenario::check(find, &observation, setup.input.capture.is_some());
         Some((observation, claim))
     };
     let mut found: Vec<_> = finds.iter().filter_map(with_claim).collect();
     found.sort_by_key(|(observation, _)| (observation.finding.severity, observation.finding.kind));
-    review.conclude(workbench, draft, found)
+    review.conclude(setup, draft, found)
 }

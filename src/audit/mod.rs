@@ -9,11 +9,11 @@ mod input;
 mod plan;
 mod review;
 mod scope;
-mod workbench;
+mod setup;
 
 pub use auditor::{Auditor, Progress};
 pub use baseline::Baseline;
 pub use exploration::explore;
 pub use input::{ChartOptions, Input};
 pub use review::{Acceptance, Draft, Review};
-pub use workbench::Workbench;
+pub use setup::Setup;

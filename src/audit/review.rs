@@ -6,7 +6,7 @@ use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use super::{
-    Baseline, Workbench,
+    Baseline, Setup,
     emit::{self, Claim},
 };
 use crate::{
@@ -49,7 +49,7 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn new(Workbench { input, .. }: &Workbench) -> Self {
+    pub fn new(Setup { input, .. }: &Setup) -> Self {
         let audit = Audit {
             remarks: input.remarks.clone(),
             not_audited: input.not_audited.clone(),
@@ -68,8 +68,8 @@ impl Draft {
 
 impl Review<'_> {
     /// `found` is worst first.
-    pub fn conclude(&self, workbench: &Workbench, mut draft: Draft, mut found: Vec<(Observation, Claim)>) -> Draft {
-        let (Draft { audit, errors }, input) = (&mut draft, workbench.input);
+    pub fn conclude(&self, setup: &Setup, mut draft: Draft, mut found: Vec<(Observation, Claim)>) -> Draft {
+        let (Draft { audit, errors }, input) = (&mut draft, setup.input);
         audit.is_complete = errors.is_empty();
         // Only a finding may end it with the status of a failed check.
         for error in errors.iter_mut().filter(|error| error.kind.is_catchable() || error.kind == ErrorKind::Violation) {
@@ -78,7 +78,7 @@ impl Review<'_> {
                 .context(format_args!("the {} could not go on", audit.noun()))
                 .into_kind(ErrorKind::Cluster);
         }
-        audit.assumptions = std::mem::take(&mut workbench.assumed.lock());
+        audit.assumptions = std::mem::take(&mut setup.assumed.lock());
         for (Observation { finding, .. }, _) in &mut found {
             finding.accepted =
                 self.accepted.iter().find(|entry| entry.covers(finding)).map(|entry| entry.reason.clone());
@@ -86,7 +86,7 @@ impl Review<'_> {
         }
         found.sort_by_key(|(observation, _)| observation.finding.accepted.is_some());
         if let Some(folder) = self.emit {
-            errors.extend(emit::write(folder, workbench, audit.command(), &mut found).err());
+            errors.extend(emit::write(folder, setup, audit.command(), &mut found).err());
             if input.sources.is_empty() && found.iter().any(|(observation, _)| observation.finding.script.is_some()) {
                 audit
                     .remarks

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{Workbench, input::is_named_by};
+use super::{Setup, input::is_named_by};
 use crate::{
     base::text::count,
     event::finding::{Audit, Fewest, Stage},
@@ -39,13 +39,13 @@ fn why_unreached(applied: &Workload, now: Option<&Workload>) -> Option<&'static 
 
 /// `applied` is the cluster before it settled, and `seen` what was found before any fault.
 pub fn take_stock(
-    workbench: &Workbench,
+    setup: &Setup,
     [applied, state]: [&State; 2],
     cron_jobs: &[Object],
     seen: &[Observation],
     audit: &mut Audit,
 ) {
-    let (input, is_started_slowly) = (workbench.input, workbench.start_time.is_some());
+    let (input, is_started_slowly) = (setup.input, setup.start_time.is_some());
     audit.cluster = describe(state);
     for workload in &applied.workloads {
         let (name, now) = (&workload.is.name, state.workloads.iter().find(|now| now.is.target == workload.is.target));

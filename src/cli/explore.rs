@@ -76,6 +76,6 @@ pub fn execute(Arguments { audit, search }: Arguments, config: &Config) -> Resul
     audit::run(audit, config, |job| {
         let tell =
             |text: &str| job.console.tell(&paint(if text.starts_with(' ') { FAINT } else { STRONG }, printable(text)));
-        crate::audit::explore(job.workbench, job.review, &options, &tell)
+        crate::audit::explore(job.setup, job.review, &options, &tell)
     })
 }

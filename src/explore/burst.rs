@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::{
     choices::{Choices, pods_on},
-    episode::Taken,
-    player::Table,
+    episode::StepResult,
+    runner::Context,
     step::{Moment, Step, Subject, Verb, moments_after},
     story,
 };
@@ -44,12 +44,12 @@ struct Outage {
 }
 
 pub struct Burst<'a> {
-    table: &'a Table<'a>,
+    context: &'a Context<'a>,
     run: &'a Run<'a>,
     /// At its start.
     state: &'a State,
     steps: Vec<Step>,
-    pub taken: Vec<Taken>,
+    pub taken: Vec<StepResult>,
     outages: Vec<Outage>,
     /// All the actions so far, as one of the audit's faults.
     experiment: Experiment,
@@ -66,9 +66,9 @@ fn is_pdb_at_zero(view: &View, state: &State) -> bool {
 }
 
 impl<'a> Burst<'a> {
-    pub fn new(table: &'a Table, run: &'a Run, state: &'a State) -> Self {
+    pub fn new(context: &'a Context, run: &'a Run, state: &'a State) -> Self {
         let (steps, taken, outages, held, last) = Default::default();
-        Self { table, run, state, steps, taken, outages, experiment: Experiment::none(), held, last }
+        Self { context, run, state, steps, taken, outages, experiment: Experiment::none(), held, last }
     }
 
     fn out(&self) -> Vec<(String, String)> {
@@ -95,7 +95,7 @@ impl<'a> Burst<'a> {
 
     /// Waits until `done`, or until the cluster is at rest and has had the time that an audit gives it.
     fn await_outcome(&self, done: impl Fn(&View, &Measurement) -> bool) -> Result<()> {
-        let (sandbox, start) = (self.table.sandbox, self.table.sandbox.now());
+        let (sandbox, start) = (self.context.sandbox, self.context.sandbox.now());
         let is_hopeless = |view: &View, measurement: &Measurement| {
             sandbox.now() >= start + HORIZON && measurement.quiescence.is_at_rest(view, sandbox.now())
         };
@@ -104,7 +104,7 @@ impl<'a> Burst<'a> {
 
     /// Until the cluster has done all that it can while the nodes stay out.
     fn await_rest(&self) -> Result<()> {
-        let (sandbox, session) = (self.table.sandbox, self.table.sandbox.session()?);
+        let (sandbox, session) = (self.context.sandbox, self.context.sandbox.session()?);
         self.await_outcome(|view, measurement| {
             let is_ready = |node: &str| view.get(&NODE.named("", node)).is_some_and(|node| node.is_ready());
             measurement.has_recovered()
@@ -116,7 +116,7 @@ impl<'a> Burst<'a> {
     }
 
     fn await_eve_of_eviction(&self) -> Result<bool> {
-        let sandbox = self.table.sandbox;
+        let sandbox = self.context.sandbox;
         self.run.wait(HORIZON, |_, measurement| !measurement.tainted_at.is_empty())?;
         let taint = Taint { effect: NO_EXECUTE.into(), ..Taint::for_condition("unreachable") };
         let shortest =
@@ -133,7 +133,7 @@ impl<'a> Burst<'a> {
 
     /// Waits for a moment after the last action. False if it does not come.
     pub fn reach(&self, moment: Moment) -> Result<bool> {
-        let (sandbox, (ended, old_pods)) = (self.table.sandbox, &self.last);
+        let (sandbox, (ended, old_pods)) = (self.context.sandbox, &self.last);
         let mut has_come = false;
         match moment {
             Moment::AtRest | Moment::StillOut => self.await_rest().map(|()| true),
@@ -171,7 +171,7 @@ impl<'a> Burst<'a> {
         let focus = self.steps.last().and_then(Step::workload);
         for moment in moments {
             if self.reach(moment)? {
-                openings.extend(self.table.steps(&self.table.working_state()?, &self.out(), moment, focus)?);
+                openings.extend(self.context.steps(&self.context.working_state()?, &self.out(), moment, focus)?);
             }
         }
         Ok(openings)
@@ -179,23 +179,23 @@ impl<'a> Burst<'a> {
 
     fn note_pause(&mut self) {
         if let Some(taken) = self.taken.last_mut() {
-            taken.pause = self.table.sandbox.now() - self.last.0;
+            taken.pause = self.context.sandbox.now() - self.last.0;
         }
     }
 
     /// `lead` starts its sentence, if it is the first of the burst.
     pub fn take(&mut self, step: &Step, lead: &str) -> Result<()> {
-        let (table, sandbox, mut lead) = (self.table, self.table.sandbox, lead.to_owned());
+        let (context, sandbox, mut lead) = (self.context, self.context.sandbox, lead.to_owned());
         if !self.steps.is_empty() {
             let has_come = self.reach(step.moment)?;
             let moment = if has_come { step.moment } else { Moment::After(sandbox.now() - self.last.0) };
             lead = story::lead(moment, &self.out_names(), sandbox.inspect(|view| is_pdb_at_zero(view, self.state))?);
             self.note_pause();
         }
-        let (now, out) = (table.working_state()?, self.out());
-        let choices = Choices::new(table.options, &table.first, &now, &out);
+        let (now, out) = (context.working_state()?, self.out());
+        let choices = Choices::new(context.options, &context.first, &now, &out);
         let workload = step.workload().and_then(|who| now.workload(&who.name));
-        let mut taken = Taken { at: sandbox.now(), ..Taken::default() };
+        let mut taken = StepResult { at: sandbox.now(), ..StepResult::default() };
         if let Some((name, nodes)) = choices.target(step) {
             let share = workload.filter(|_| step.aim().is_some());
             let share = share.map(|it| story::share(&it.is.name, pods_on(it, &nodes), it.pods.len()));
@@ -242,13 +242,13 @@ impl<'a> Burst<'a> {
 
     /// Returns whether it took effect.
     fn perform(&mut self, step: &Step, now: &State, name: &str, nodes: Vec<String>) -> Result<bool> {
-        let (sandbox, start) = (self.table.sandbox, self.table.sandbox.now());
+        let (sandbox, start) = (self.context.sandbox, self.context.sandbox.now());
         let workload = step.workload().and_then(|who| now.workload(&who.name));
         let (held, is_blocked) = match (step.verb, &step.subject, workload) {
             (Verb::Drain, ..) => (self.run.drain(name)?, false),
             (Verb::Upgrade, ..) => {
                 let mut options = json!({ "order": nodes });
-                if !self.table.may_replace_nodes() {
+                if !self.context.may_replace_nodes() {
                     options["strategy"] = "in-place".into();
                 }
                 self.run.upgrade(&step.action(Role::Nodes(nodes), options))?
@@ -274,18 +274,18 @@ impl<'a> Burst<'a> {
 
     /// False if the cluster refuses, as it does to kill a pod that has just gone.
     fn attempt(&self, action: &Action) -> Result<bool> {
-        match action.perform(self.table.sandbox) {
+        match action.perform(self.context.sandbox) {
             Err(error) if error.kind.is_catchable() => Ok(false),
             result => result.map(|_| true),
         }
     }
 
     fn heal(&mut self) -> Result<()> {
-        let sandbox = self.table.sandbox;
+        let sandbox = self.context.sandbox;
         // Pods may go back to these nodes now, and that is no loop.
         self.run.measurement().follow(Experiment::none());
         self.nodes_of(&[Verb::Partition]).try_for_each(|node| sandbox.act_on(&heal::ACTION, &NODE.named("", node)))?;
-        let now = self.table.working_state()?;
+        let now = self.context.working_state()?;
         // A blocked upgrade leaves a cordon too.
         let was_open = |node: &&Object| self.state.node(node.name()).is_none_or(|before| !before.is_cordoned());
         for node in now.nodes.iter().filter(|node| node.is_cordoned()).filter(was_open) {
@@ -307,27 +307,29 @@ impl<'a> Burst<'a> {
 
     fn is_well(&self, view: &View) -> bool {
         let is_back = |node: &Object| {
-            self.state.node(node.name()).is_some_and(|before| !before.is_ready() || before.is_cordoned())
-                || (node.is_ready() && Taint::all_on(node).len() == Taint::own_on(node).len())
+            let before = self.state.node(node.name());
+            let taints = before.map_or_else(|| Taint::own_on(node), Taint::all_on);
+            before.is_some_and(|before| !before.is_ready())
+                || (node.is_ready() && Taint::all_on(node).len() <= taints.len())
         };
         view.all(&NODE).iter().all(is_back)
-            && self.table.first.followed().all(|workload| judge::shortfall(view, workload).is_none())
+            && self.context.first.followed().all(|workload| judge::shortfall(view, workload).is_none())
             && !Quiescence::has_moving_pod(view)
     }
 
     fn observations(&self) -> Result<Vec<Observation>> {
-        if !self.table.judges_findings() {
+        if !self.context.judges_findings() {
             return Ok(vec![]);
         }
         let (held, is_blocked, effort) = self.held.clone();
         let trial = Trial { held, is_blocked, effort, ..self.run.trial(self.experiment.clone()) };
-        self.table.sandbox.judge(!trial.has_ended_well(), |scene| judge::after(scene, self.state, &trial))
+        self.context.sandbox.judge(!trial.has_ended_well(), |scene| judge::after(scene, self.state, &trial))
     }
 
     /// Lets the faults run their course, heals them, and waits for the recovery. Returns what went wrong, and whether
     /// the cluster is well again.
     pub fn finish(&mut self) -> Result<(Vec<Observation>, bool)> {
-        let sandbox = self.table.sandbox;
+        let sandbox = self.context.sandbox;
         self.await_rest()?;
         self.note_pause();
         let mut seen = self.observations()?;
@@ -344,8 +346,8 @@ impl<'a> Burst<'a> {
         seen.retain(|it| !is_outage(it));
         seen.extend(outages);
         let is_well = sandbox.inspect(|view| self.is_well(view))?;
-        if !is_well && self.table.judges_findings() {
-            seen.extend(sandbox.judge(true, |scene| judge::after_healing(scene, &self.table.first))?);
+        if !is_well && self.context.judges_findings() {
+            seen.extend(sandbox.judge(true, |scene| judge::after_healing(scene, &self.context.first))?);
         }
         Ok((seen, is_well))
     }

@@ -9,7 +9,7 @@ use std::{
 use super::{
     episode::Fingerprint,
     options::{Options, Tolerance},
-    step::{Aim, Moment, Step, Subject, Verb, Who},
+    step::{Aim, Moment, Step, Subject, Verb, WorkloadRef},
 };
 use crate::{
     k8s::{
@@ -139,7 +139,7 @@ impl<'a> Choices<'a> {
         place: &Place,
         is_zone: bool,
         shapes: &BTreeMap<String, String>,
-        focus: Option<&Who>,
+        focus: Option<&WorkloadRef>,
     ) -> Option<Aim> {
         let node = &place.nodes[0];
         let mut zones: Vec<String> = shapes
@@ -165,7 +165,7 @@ impl<'a> Choices<'a> {
         self.now.followed().filter_map(aim_by).min_by_key(|(plainness, _)| *plainness).map(|(_, aim)| aim)
     }
 
-    fn faults(&self, focus: Option<&Who>) -> Vec<(Verb, Subject)> {
+    fn faults(&self, focus: Option<&WorkloadRef>) -> Vec<(Verb, Subject)> {
         let shapes = Places::of(self.first, false).zones.into_iter().map(|zone| (zone.name, zone.likeness)).collect();
         let (mut seen, mut faults) = (HashSet::new(), vec![]);
         for is_zone in [false, true] {
@@ -196,7 +196,7 @@ impl<'a> Choices<'a> {
         let mut changes = vec![];
         for first in self.first.followed() {
             let Some(now) = self.now.workload(&first.is.name) else { continue };
-            let who = || Who::from(&first.is);
+            let who = || WorkloadRef::from(&first.is);
             changes.extend(first.can_restart().then(|| (Verb::Restart, Subject::Workload(who()))));
             // A larger quorum needs more members, and one disk serves one node.
             if is_scalable(first) && first.majority.is_none() && first.disk.is_none() {
@@ -214,7 +214,7 @@ impl<'a> Choices<'a> {
     pub fn steps(
         &self,
         moment: Moment,
-        focus: Option<&Who>,
+        focus: Option<&WorkloadRef>,
         written: &dyn Fn(&Workload) -> Option<serde_json::Value>,
     ) -> Vec<Step> {
         let all = self.faults(focus).into_iter().chain(self.changes(written));

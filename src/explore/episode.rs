@@ -1,8 +1,8 @@
-//! What a player is asked to run, and what it saw.
+//! What a runner is asked to run, and what it saw.
 
 use std::time::{Duration, Instant};
 
-use super::step::{Case, Step, Who};
+use super::step::{Case, Step, WorkloadRef};
 use crate::{
     base::Error,
     event::{Recording, finding::Problem},
@@ -13,14 +13,14 @@ use crate::{
 pub type Fingerprint = u64;
 
 #[derive(Clone)]
-pub struct Order {
+pub struct Request {
     pub case: Case,
-    /// The number of steps that are expected to lead to this state. A player that knows the state goes straight there.
+    /// The number of steps that are expected to lead to this state. A runner that knows the state goes straight there.
     pub shortcut: Option<(usize, Fingerprint)>,
     /// Whether to note the steps that could follow.
     pub looks_ahead: bool,
     /// The episode is given up at this time.
-    pub deadline: Instant,
+    pub deadline: Option<Instant>,
 }
 
 /// What a replay must show again.
@@ -64,7 +64,7 @@ impl Failure {
 
 /// One step, as it was taken.
 #[derive(Clone, Default)]
-pub struct Taken {
+pub struct StepResult {
     /// Such as `drain worker-1`. Empty if the step had no target.
     pub action: String,
     /// Its line of the story.
@@ -89,13 +89,13 @@ pub struct Rest {
     /// The workloads with a hard spread rule, where the scheduler's luck decides most.
     pub spread: Vec<String>,
     /// The workloads that can be scaled to zero.
-    pub removable: Vec<Who>,
+    pub removable: Vec<WorkloadRef>,
 }
 
 #[derive(Clone, Default)]
 pub struct Episode {
     /// Without the steps that a shortcut skipped.
-    pub taken: Vec<(Step, Taken)>,
+    pub taken: Vec<(Step, StepResult)>,
     pub failures: Vec<Failure>,
     /// The steps that could have started before the cluster came to rest.
     pub openings: Vec<Step>,
@@ -105,7 +105,7 @@ pub struct Episode {
     pub recording: Recording,
 }
 
-pub enum Played {
+pub enum Ran {
     Whole(Box<Episode>),
     OutOfTime,
     /// The cluster cannot be brought to the start of the episode.

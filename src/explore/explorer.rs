@@ -9,12 +9,12 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    episode::{Episode, Evidence, Failure, Order, Symptom, Taken},
+    episode::{Episode, Evidence, Failure, Request, StepResult, Symptom},
     options::Options,
     replays::{REPLAYS, Record, Replayer, tries_for},
     search::Search,
     shrink::shrink,
-    step::{Case, Step, Verb, Who},
+    step::{Case, Step, Verb, WorkloadRef},
 };
 use crate::{
     base::{Error, Result, text::count},
@@ -32,7 +32,7 @@ const MOST_EXAMINATIONS: usize = 3;
 const REPORT_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Runs an episode. `None` if it reached its deadline.
-pub type Play<'a> = &'a mut dyn FnMut(&Order) -> Result<Option<Episode>>;
+pub type RunEpisode<'a> = &'a mut dyn FnMut(&Request) -> Result<Option<Episode>>;
 
 /// A failure that has replayed.
 #[derive(Clone)]
@@ -40,7 +40,7 @@ pub struct Find {
     pub case: Case,
     pub failure: Failure,
     /// Of the last replay that failed.
-    pub taken: Vec<(Step, Taken)>,
+    pub taken: Vec<(Step, StepResult)>,
     pub story: Story,
 }
 
@@ -51,7 +51,7 @@ impl Find {
 
     fn new(case: &Case, record: &Record, is_shrunk: bool) -> Option<Self> {
         let (failure, episode) = record.example.clone()?;
-        let told: Vec<&Taken> =
+        let told: Vec<&StepResult> =
             episode.taken.iter().map(|(_, taken)| taken).filter(|it| !it.action.is_empty()).collect();
         let Recording { mut events, length } = episode.recording;
         for (index, taken) in told.iter().enumerate() {
@@ -92,7 +92,7 @@ struct Notes {
     examinations: HashMap<(String, String), usize>,
     /// The failures that were seen and never came back.
     unconfirmed: BTreeMap<(String, String), Symptom>,
-    removable: Vec<Who>,
+    removable: Vec<WorkloadRef>,
     /// When progress was last told, and the depth that was exhausted then.
     told: Option<(Instant, usize)>,
 }
@@ -106,7 +106,7 @@ impl Notes {
         self.singles.iter().any(shows)
     }
 
-    fn note_single(&mut self, failure: &Failure, (step, taken): &(Step, Taken)) {
+    fn note_single(&mut self, failure: &Failure, (step, taken): &(Step, StepResult)) {
         let (symptom, identity, verb) = (failure.symptom(), failure.identity(), (step.verb, step.is_on_zone()));
         if !self.singles.iter().any(|it| (&it.symptom, &it.identity, it.verb) == (&symptom, &identity, verb)) {
             self.singles.push(Single { symptom, identity, verb, action: taken.action.clone() });
@@ -162,8 +162,8 @@ impl<'a> Explorer<'a> {
         }
     }
 
-    fn run(&self, order: &Order, play: Play) -> Result<Option<Episode>> {
-        let Some(episode) = play(order)? else { return Ok(None) };
+    fn run(&self, request: &Request, run_episode: RunEpisode) -> Result<Option<Episode>> {
+        let Some(episode) = run_episode(request)? else { return Ok(None) };
         let mut notes = self.notes.lock();
         notes.episodes += 1;
         for (step, taken) in &episode.taken {
@@ -184,10 +184,9 @@ impl<'a> Explorer<'a> {
     }
 
     /// Runs episodes until the budget ends. Several workers can do this at once, each with a cluster of its own.
-    pub fn work(&self, play: Play) -> Result<()> {
-        let look =
-            Order { case: Case::default(), shortcut: None, looks_ahead: false, deadline: Instant::now() + 100 * GRACE };
-        let Some(first) = play(&look)?.and_then(|episode| episode.rest) else { return Ok(()) };
+    pub fn work(&self, run_episode: RunEpisode) -> Result<()> {
+        let look = Request { case: Case::default(), shortcut: None, looks_ahead: false, deadline: None };
+        let Some(first) = run_episode(&look)?.and_then(|episode| episode.rest) else { return Ok(()) };
         let deadline = *self.deadline.get_or_init(|| Instant::now() + self.options.budget);
         self.search.lock().begin(&first);
         self.notes.lock().removable = first.removable;
@@ -197,14 +196,18 @@ impl<'a> Explorer<'a> {
                     .help("it takes a working pod of a Deployment, StatefulSet, ReplicaSet or Pod; `reclaim` also needs a spot pool, and `apply` a manifest whose `replicas` an HPA has changed")
             })?;
             let (steps, looks_ahead) = (candidate.steps.clone(), self.search.lock().looks_beyond(&candidate));
-            let order =
-                Order { case: Case { steps, without: vec![] }, shortcut: candidate.shortcut, looks_ahead, deadline };
-            let Some(episode) = self.run(&order, play)? else { break };
+            let request = Request {
+                case: Case { steps, without: vec![] },
+                shortcut: candidate.shortcut,
+                looks_ahead,
+                deadline: Some(deadline),
+            };
+            let Some(episode) = self.run(&request, run_episode)? else { break };
             self.search.lock().learn(candidate, &episode);
             for failure in &episode.failures {
-                let steps = &order.case.steps[..failure.steps];
+                let steps = &request.case.steps[..failure.steps];
                 if self.is_news(failure, steps, &episode) {
-                    self.examine(failure, steps, deadline, play)?;
+                    self.examine(failure, steps, deadline, run_episode)?;
                 }
             }
             self.tell_progress();
@@ -229,7 +232,7 @@ impl<'a> Explorer<'a> {
         *examinations <= MOST_EXAMINATIONS
     }
 
-    fn examine(&self, failure: &Failure, steps: &[Step], deadline: Instant, play: Play) -> Result<()> {
+    fn examine(&self, failure: &Failure, steps: &[Step], deadline: Instant, run_episode: RunEpisode) -> Result<()> {
         let (symptom, identity) = (failure.symptom(), failure.identity());
         (self.tell)(&format!(
             "saw {} after {}; replaying and shrinking it",
@@ -239,8 +242,8 @@ impl<'a> Explorer<'a> {
         self.notes.lock().unconfirmed.insert(identity.clone(), symptom.clone());
         let mut replay = |case: &Case| {
             self.run(
-                &Order { case: case.clone(), shortcut: None, looks_ahead: false, deadline: deadline + GRACE },
-                play,
+                &Request { case: case.clone(), shortcut: None, looks_ahead: false, deadline: Some(deadline + GRACE) },
+                run_episode,
             )
         };
         let mut replayer = Replayer::new(symptom, &mut replay);
@@ -261,7 +264,7 @@ impl<'a> Explorer<'a> {
         }
         let (mut tries, removable) = (tries_for(first.replays), self.notes.lock().removable.clone());
         let victim = match &failure.evidence {
-            Evidence::Finding(seen) => Some(Who::from(&seen.about)).filter(|who| removable.contains(who)),
+            Evidence::Finding(seen) => Some(WorkloadRef::from(&seen.about)).filter(|who| removable.contains(who)),
             Evidence::Broken { .. } => None,
         };
         // A Service may need any of the workloads.

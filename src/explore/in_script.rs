@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{
-    episode::{Evidence, Order, Played},
+    episode::{Evidence, Ran, Request},
     explorer::{Explorer, Find, GRACE},
     options::Options,
-    player::{Judge, Player},
+    runner::{Judge, Runner},
     scenario,
 };
 use crate::{
@@ -81,12 +81,12 @@ pub fn from_script(drill: &Drill, options: Options, place: Option<Location>) -> 
     let explorer = Explorer::new(options, true, &|_| {});
     let mut is_spoiled = false;
     let result = drill.aside().muted(options.budget + GRACE, || {
-        let mut player = Player::new(sandbox, &own, options, Judge::Invariants(invariants))?;
-        explorer.work(&mut |order: &Order| {
+        let mut runner = Runner::new(sandbox, &own, options, Judge::Invariants(invariants))?;
+        explorer.work(&mut |request: &Request| {
             drill.emit(Event::Progress { activity: format!("exploring: {}", explorer.status()) });
-            let played = player.play(order)?;
-            is_spoiled |= matches!(played, Played::NeedsNewCluster);
-            Ok(if let Played::Whole(episode) = played { Some(*episode) } else { None })
+            let ran = runner.run(request)?;
+            is_spoiled |= matches!(ran, Ran::NeedsNewCluster);
+            Ok(if let Ran::Whole(episode) = ran { Some(*episode) } else { None })
         })
     });
     sandbox.forget_changes()?;

@@ -1,6 +1,6 @@
 //! Searching for sequences of faults that break a workload, and shrinking them. docs/explore.md describes it.
 //!
-//! An [`Explorer`] decides which episodes to run, and needs no cluster. A [`Player`] runs them on one.
+//! An [`Explorer`] decides which episodes to run, and needs no cluster. A [`Runner`] runs them on one.
 
 mod burst;
 mod cause;
@@ -9,8 +9,8 @@ mod episode;
 mod explorer;
 mod in_script;
 mod options;
-mod player;
 mod replays;
+mod runner;
 pub mod scenario;
 mod search;
 mod shrink;
@@ -19,9 +19,9 @@ mod story;
 #[cfg(test)]
 mod tests;
 
-pub use episode::{Episode, Order, Played};
+pub use episode::{Episode, Ran, Request};
 pub use explorer::{Explorer, Find};
 pub use in_script::from_script;
 pub use options::{Options, Tolerance};
-pub use player::{Judge, Player};
+pub use runner::{Judge, Runner};
 pub use step::Verb;

@@ -33,21 +33,21 @@ pub struct Record {
 pub struct Replayer<'a> {
     symptom: Symptom,
     /// Gives `None` once there is no time left.
-    play: &'a mut dyn FnMut(&Case) -> Result<Option<Episode>>,
+    run_episode: &'a mut dyn FnMut(&Case) -> Result<Option<Episode>>,
     records: HashMap<Case, Record>,
     pub is_out_of_time: bool,
 }
 
 impl<'a> Replayer<'a> {
-    pub fn new(symptom: Symptom, play: &'a mut dyn FnMut(&Case) -> Result<Option<Episode>>) -> Self {
-        Self { symptom, play, records: HashMap::new(), is_out_of_time: false }
+    pub fn new(symptom: Symptom, run_episode: &'a mut dyn FnMut(&Case) -> Result<Option<Episode>>) -> Self {
+        Self { symptom, run_episode, records: HashMap::new(), is_out_of_time: false }
     }
 
     /// Replays the case for as long as `goes_on` says. Its earlier replays count.
     pub fn replay(&mut self, case: &Case, goes_on: impl Fn(Replays) -> bool) -> Result<&Record> {
         let record = self.records.entry(case.clone()).or_default();
         while !self.is_out_of_time && goes_on(record.replays) {
-            let Some(episode) = (self.play)(case)? else {
+            let Some(episode) = (self.run_episode)(case)? else {
                 self.is_out_of_time = true;
                 break;
             };

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{
     burst::INSTANT,
-    episode::Taken,
+    episode::StepResult,
     explorer::Find,
     step::{Aim, Moment, Step, Subject, Verb},
 };
@@ -90,7 +90,7 @@ struct Writer {
 }
 
 impl Writer {
-    fn act(&mut self, number: usize, (step, taken): &(Step, Taken), next: Option<Moment>, forbids_force: bool) {
+    fn act(&mut self, number: usize, (step, taken): &(Step, StepResult), next: Option<Moment>, forbids_force: bool) {
         let variable = format!("{}{number}", if step.is_on_zone() { "zone" } else { "host" });
         let target = match &step.subject {
             Subject::Node(aim) | Subject::Zone(aim) => {
@@ -126,7 +126,7 @@ impl Writer {
 pub fn statements(find: &Find, script: Option<&Script>) -> String {
     let (mut writer, horizon) = (Writer::default(), quoted(&duration::format(HORIZON)));
     let symptom = script.map(|script| script.observation.symptom);
-    let taken: Vec<&(Step, Taken)> = find.taken.iter().filter(|(_, taken)| !taken.action.is_empty()).collect();
+    let taken: Vec<&(Step, StepResult)> = find.taken.iter().filter(|(_, taken)| !taken.action.is_empty()).collect();
     let mut readiness: Vec<String> = script.iter().map(|script| script.ready.clone()).collect();
     for who in taken.iter().filter_map(|(step, _)| step.workload()) {
         let line = format!("{}.wait_ready({horizon});", who.role.rhai());

@@ -30,7 +30,7 @@ enum Tier {
 #[derive(Clone)]
 pub struct Candidate {
     pub steps: Vec<Step>,
-    /// See [`super::Order::shortcut`].
+    /// See [`super::Request::shortcut`].
     pub shortcut: Option<(usize, Fingerprint)>,
     /// `None` for a sample.
     tier: Option<Tier>,
@@ -39,7 +39,7 @@ pub struct Candidate {
 
 impl Candidate {
     /// Whether its length is exhausted only once it has run.
-    fn is_owed(&self) -> bool {
+    fn is_required(&self) -> bool {
         self.tier.is_some_and(|tier| tier != Tier::Repeat)
     }
 }
@@ -53,9 +53,9 @@ pub struct Search {
     states: HashSet<Fingerprint>,
     crowding: HashMap<String, [usize; 2]>,
     /// For each length, the sequences that are queued or under way.
-    owed: BTreeMap<usize, usize>,
+    pending: BTreeMap<usize, usize>,
     /// The steps that could start at rest, for sampling.
-    stock: Vec<Step>,
+    known_steps: Vec<Step>,
 }
 
 /// Lower for the sequences that most often break something, which matters if the budget ends within a depth.
@@ -73,7 +73,7 @@ fn unlikelihood(steps: &[Step]) -> u8 {
 }
 
 /// A number for the second step that does not depend on where pods are, so that all shards agree on it.
-fn lot(first: &Step, second: &Step) -> usize {
+fn shard_index(first: &Step, second: &Step) -> usize {
     let moment = moments_after(std::slice::from_ref(first)).iter().position(|moment| *moment == second.moment);
     let overlap = moment.filter(|moment| *moment > 0).map_or(0, |moment| moment + first.verb as usize);
     overlap + second.verb as usize
@@ -81,10 +81,10 @@ fn lot(first: &Step, second: &Step) -> usize {
 
 impl Search {
     pub fn new(options: &Options) -> Self {
-        let (queue, queued, states, crowding, owed, stock) = Default::default();
+        let (queue, queued, states, crowding, pending, known_steps) = Default::default();
         let shard = options.shard.and_then(|shard| (0..).find(|index| shard.has(*index))).unwrap_or_default();
         let random = fastrand::Rng::with_seed(options.seed.wrapping_add((shard as u64) << 32));
-        Self { options: options.clone(), random, queue, queued, states, crowding, owed, stock }
+        Self { options: options.clone(), random, queue, queued, states, crowding, pending, known_steps }
     }
 
     /// Takes the cluster before any action. Only the first call counts.
@@ -104,7 +104,7 @@ impl Search {
 
     fn push(&mut self, candidate: Candidate) {
         let (Some(tier), length) = (candidate.tier, candidate.steps.len()) else { return };
-        *self.owed.entry(length).or_default() += usize::from(candidate.is_owed());
+        *self.pending.entry(length).or_default() += usize::from(candidate.is_required());
         self.queue.insert((tier, length, unlikelihood(&candidate.steps), self.random.u64(..)), candidate);
     }
 
@@ -112,7 +112,7 @@ impl Search {
         let steps = [before, std::slice::from_ref(step)].concat();
         // Every shard tries the single actions, since it must know what they show.
         let is_ours = match (before, self.options.shard) {
-            ([first], Some(shard)) => shard.has(lot(first, step)),
+            ([first], Some(shard)) => shard.has(shard_index(first, step)),
             _ => true,
         };
         // One sequence can lead to several states, and is then tried from each.
@@ -149,8 +149,8 @@ impl Search {
                 _ => Tier::Longer,
             };
             self.extend(steps, step, (!steps.is_empty()).then_some((steps.len(), rest.fingerprint)), tier);
-            if !self.stock.contains(step) {
-                self.stock.push(step.clone());
+            if !self.known_steps.contains(step) {
+                self.known_steps.push(step.clone());
             }
         }
     }
@@ -163,7 +163,7 @@ impl Search {
     fn sample(&mut self) -> Option<Candidate> {
         let mut steps: Vec<Step> = vec![];
         for _ in 0..self.random.usize(self.options.depth.min(2)..=self.options.depth) {
-            let step = self.random.choice(&self.stock)?;
+            let step = self.random.choice(&self.known_steps)?;
             let is_out = bursts(&steps).next_back().is_some_and(|burst| burst.iter().any(|step| step.verb.is_fault()));
             let must_wait =
                 steps.is_empty() || (is_out && step.verb.is_fault() && self.options.tolerate == Tolerance::Node);
@@ -178,7 +178,7 @@ impl Search {
     /// Takes in what the candidate's episode has shown.
     pub fn learn(&mut self, candidate: Candidate, episode: &Episode) {
         if episode.taken.last().is_some_and(|(_, taken)| taken.took_effect) {
-            if candidate.is_owed() && !episode.has_strayed {
+            if candidate.is_required() && !episode.has_strayed {
                 for step in &episode.openings {
                     self.extend(&candidate.steps, step, candidate.shortcut, Tier::Longer);
                 }
@@ -187,8 +187,8 @@ impl Search {
                 self.note_rest(&candidate.steps, rest);
             }
         }
-        if candidate.is_owed() {
-            self.owed.entry(candidate.steps.len()).and_modify(|owed| *owed -= 1);
+        if candidate.is_required() {
+            self.pending.entry(candidate.steps.len()).and_modify(|pending| *pending -= 1);
         }
         if episode.has_strayed && candidate.tries + 1 < MOST_TRIES {
             self.push(Candidate { tries: candidate.tries + 1, ..candidate });
@@ -197,18 +197,18 @@ impl Search {
 
     /// Whether the steps that could follow this candidate are of interest.
     pub fn looks_beyond(&self, candidate: &Candidate) -> bool {
-        candidate.is_owed() && candidate.steps.len() < self.options.depth
+        candidate.is_required() && candidate.steps.len() < self.options.depth
     }
 
     /// The greatest length up to which every sequence has run.
     pub fn exhausted_depth(&self) -> usize {
-        let open = self.owed.iter().find(|(_, owed)| **owed > 0).map(|(length, _)| length - 1);
+        let open = self.pending.iter().find(|(_, pending)| **pending > 0).map(|(length, _)| length - 1);
         if self.states.is_empty() { 0 } else { open.unwrap_or(self.options.depth) }
     }
 
     /// How many sequences of the next length are known, and have not run.
     pub fn untried(&self) -> usize {
-        self.owed.get(&(self.exhausted_depth() + 1)).copied().unwrap_or_default()
+        self.pending.get(&(self.exhausted_depth() + 1)).copied().unwrap_or_default()
     }
 
     pub fn states(&self) -> usize {

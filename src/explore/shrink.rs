@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::step::{Aim, Case, Moment, Step, Subject, Verb, Who, moments_after};
+use super::step::{Aim, Case, Moment, Step, Subject, Verb, WorkloadRef, moments_after};
 use crate::base::Result;
 
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
@@ -54,7 +54,7 @@ fn with_simpler_waits(steps: &[Step]) -> Vec<Vec<Step>> {
 }
 
 /// A step that is aimed by the victim's own pods needs no other workload, and hits it in any cluster.
-fn aimed_at(victim: &Who, steps: &[Step]) -> Vec<Vec<Step>> {
+fn aimed_at(victim: &WorkloadRef, steps: &[Step]) -> Vec<Vec<Step>> {
     let mut variants = vec![];
     for (index, step) in steps.iter().enumerate() {
         let Some(aim) = step.aim() else { continue };
@@ -73,7 +73,7 @@ fn aimed_at(victim: &Who, steps: &[Step]) -> Vec<Vec<Step>> {
 }
 
 /// Leaves out as many of `others` as it can, in ever smaller groups.
-fn leave_out(case: &mut Case, others: &[Who], fails: Fails) -> Result<()> {
+fn leave_out(case: &mut Case, others: &[WorkloadRef], fails: Fails) -> Result<()> {
     if others.is_empty() {
         return Ok(());
     }
@@ -90,7 +90,7 @@ fn leave_out(case: &mut Case, others: &[Who], fails: Fails) -> Result<()> {
 
 /// `case` must fail. So does the result, from which no single action can be removed.
 /// `victim` is the workload that suffers, and `removable` are those that can be scaled to zero.
-pub fn shrink(mut case: Case, victim: Option<&Who>, removable: &[Who], fails: Fails) -> Result<Case> {
+pub fn shrink(mut case: Case, victim: Option<&WorkloadRef>, removable: &[WorkloadRef], fails: Fails) -> Result<Case> {
     // Any change can make an action needless, so each one starts this over.
     'smaller: loop {
         let steps = &case.steps;
@@ -102,8 +102,9 @@ pub fn shrink(mut case: Case, victim: Option<&Who>, removable: &[Who], fails: Fa
                 continue 'smaller;
             }
         }
-        let is_needed = |who: &Who| victim == Some(who) || case.steps.iter().any(|step| step.workload() == Some(who));
-        let others: Vec<Who> =
+        let is_needed =
+            |who: &WorkloadRef| victim == Some(who) || case.steps.iter().any(|step| step.workload() == Some(who));
+        let others: Vec<WorkloadRef> =
             removable.iter().filter(|who| !is_needed(who) && !case.without.contains(who)).cloned().collect();
         let before = case.without.len();
         leave_out(&mut case, &others, fails)?;

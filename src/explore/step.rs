@@ -73,12 +73,12 @@ pub enum Moment {
 
 /// A workload, as reports and scripts name it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Who {
+pub struct WorkloadRef {
     pub name: String,
     pub role: Role,
 }
 
-impl From<&Named> for Who {
+impl From<&Named> for WorkloadRef {
     fn from(named: &Named) -> Self {
         Self { name: named.name.clone(), role: named.role() }
     }
@@ -87,7 +87,7 @@ impl From<&Named> for Who {
 /// A node or a zone, by how many of a workload's working pods it has.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Aim {
-    pub workload: Who,
+    pub workload: WorkloadRef,
     /// 0 is the one with the most.
     pub rank: usize,
     /// Only these zones count, if there are any. They are given where the zones differ in their nodes.
@@ -101,8 +101,8 @@ pub enum Subject {
     Node(Aim),
     Zone(Aim),
     Pool(String),
-    Workload(Who),
-    Replicas(Who, usize),
+    Workload(WorkloadRef),
+    Replicas(WorkloadRef, usize),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -121,7 +121,7 @@ impl Step {
     }
 
     /// The workload that it is done to, or that it is aimed by.
-    pub fn workload(&self) -> Option<&Who> {
+    pub fn workload(&self) -> Option<&WorkloadRef> {
         match &self.subject {
             Subject::Node(aim) | Subject::Zone(aim) => Some(&aim.workload),
             Subject::Workload(who) | Subject::Replicas(who, _) => Some(who),
@@ -186,5 +186,5 @@ pub fn moments_after(steps: &[Step]) -> Vec<Moment> {
 pub struct Case {
     pub steps: Vec<Step>,
     /// The workloads that are scaled to zero first.
-    pub without: Vec<Who>,
+    pub without: Vec<WorkloadRef>,
 }

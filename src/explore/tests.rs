@@ -3,13 +3,13 @@
 use std::{collections::HashSet, time::Duration};
 
 use super::{
-    episode::{Episode, Evidence, Failure, Order, Rest, Taken},
+    episode::{Episode, Evidence, Failure, Request, Rest, StepResult},
     explorer::{Explorer, Find},
     options::Options,
     replays::tries_for,
     search::Search,
     shrink::shrink,
-    step::{Aim, Case, Moment, Step, Subject, Verb, Who, moments_after},
+    step::{Aim, Case, Moment, Step, Subject, Verb, WorkloadRef, moments_after},
 };
 use crate::{
     action::Role,
@@ -20,8 +20,8 @@ use crate::{
 const VERBS: [Verb; 5] = [Verb::Drain, Verb::Partition, Verb::Reboot, Verb::Kill, Verb::Restart];
 const NAMES: [&str; 5] = ["web", "api", "db", "cache", "queue"];
 
-fn who(name: &str) -> Who {
-    Who { name: name.into(), role: Role::Variable(name.into()) }
+fn who(name: &str) -> WorkloadRef {
+    WorkloadRef { name: name.into(), role: Role::Variable(name.into()) }
 }
 
 fn step(moment: Moment, verb: Verb, workload: &str) -> Step {
@@ -69,7 +69,7 @@ fn a_case_shrinks_to_just_the_actions_and_workloads_that_its_failure_needs() {
         let last = wanted.pop();
         wanted.retain(|_| random.bool());
         wanted.extend(last);
-        let needed: Vec<Who> = NAMES[1..].iter().filter(|_| random.bool()).map(|name| who(name)).collect();
+        let needed: Vec<WorkloadRef> = NAMES[1..].iter().filter(|_| random.bool()).map(|name| who(name)).collect();
         let mut fails = |case: &Case| {
             assert_playable(case);
             Ok(has_in_order(case, &wanted) && needed.iter().all(|who| !case.without.contains(who)))
@@ -78,8 +78,9 @@ fn a_case_shrinks_to_just_the_actions_and_workloads_that_its_failure_needs() {
         assert_eq!(verbs(&shrunk), wanted, "seed {seed}");
         assert!(shrunk.steps.iter().all(|step| step.moment == Moment::AtRest), "seed {seed}: {shrunk:?}");
         // A kill or a restart keeps its own workload.
-        let is_kept = |who: &Who| needed.contains(who) || shrunk.steps.iter().any(|step| step.workload() == Some(who));
-        let spare: HashSet<Who> = NAMES[1..].iter().map(|name| who(name)).filter(|who| !is_kept(who)).collect();
+        let is_kept =
+            |who: &WorkloadRef| needed.contains(who) || shrunk.steps.iter().any(|step| step.workload() == Some(who));
+        let spare: HashSet<WorkloadRef> = NAMES[1..].iter().map(|name| who(name)).filter(|who| !is_kept(who)).collect();
         assert_eq!(shrunk.without.iter().cloned().collect::<HashSet<_>>(), spare, "seed {seed}");
     }
 }
@@ -124,7 +125,7 @@ fn a_rare_failure_gets_more_tries() {
 fn episode(steps: &[Step]) -> Episode {
     let all_at = |moment| VERBS.map(|verb| step(moment, verb, "web")).to_vec();
     let is_piled = steps.iter().any(|step| step.verb == Verb::Drain);
-    let taken = Taken { action: "act".into(), took_effect: true, ..Taken::default() };
+    let taken = StepResult { action: "act".into(), took_effect: true, ..StepResult::default() };
     Episode {
         taken: steps.iter().map(|step| (step.clone(), taken.clone())).collect(),
         openings: steps
@@ -182,13 +183,13 @@ fn shards_share_out_all_but_the_single_actions() {
 fn explore(episodes: usize, mut fails: impl FnMut(&Case) -> bool) -> (Vec<Find>, Exploration) {
     let (options, mut left) = (Options::default(), episodes);
     let explorer = Explorer::new(&options, true, &|_| {});
-    let mut play = |order: &Order| -> Result<Option<Episode>> {
+    let mut run_episode = |request: &Request| -> Result<Option<Episode>> {
         let evidence = Evidence::Broken { invariant: "it works".into(), error: Error::assertion("it does not") };
-        let failure = fails(&order.case).then(|| Failure { evidence, steps: order.case.steps.len() });
+        let failure = fails(&request.case).then(|| Failure { evidence, steps: request.case.steps.len() });
         left = left.saturating_sub(1);
-        Ok((left > 0).then(|| Episode { failures: failure.into_iter().collect(), ..episode(&order.case.steps) }))
+        Ok((left > 0).then(|| Episode { failures: failure.into_iter().collect(), ..episode(&request.case.steps) }))
     };
-    explorer.work(&mut play).unwrap();
+    explorer.work(&mut run_episode).unwrap();
     explorer.finish()
 }
 

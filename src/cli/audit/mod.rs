@@ -22,7 +22,7 @@ use super::{
     reports::{self, ReportOptions},
 };
 use crate::{
-    audit::{Acceptance, Auditor, Baseline, ChartOptions, Draft, Input, Progress, Review, Workbench},
+    audit::{Acceptance, Auditor, Baseline, ChartOptions, Draft, Input, Progress, Review, Setup},
     backend::local::Local,
     base::{
         Error, Result, duration, files,
@@ -141,15 +141,15 @@ fn next_step(audit: &Audit, emit: Option<&Path>) -> Option<String> {
 
 /// What a command needs to do its work on the input.
 pub struct Job<'a> {
-    pub workbench: &'a Workbench<'a>,
+    pub setup: &'a Setup<'a>,
     pub review: &'a Review<'a>,
     pub is_size_known: bool,
     pub console: &'a Console,
 }
 
 pub fn execute(arguments: Arguments, config: &Config) -> Result<Exit> {
-    run(arguments, config, |Job { workbench, review, is_size_known, console }| {
-        Auditor { workbench, is_size_known, on_progress: &|step| console.tell(&progress(step)) }.run(review)
+    run(arguments, config, |Job { setup, review, is_size_known, console }| {
+        Auditor { setup, is_size_known, on_progress: &|step| console.tell(&progress(step)) }.run(review)
     })
 }
 
@@ -189,7 +189,7 @@ pub fn run(arguments: Arguments, config: &Config, work: impl FnOnce(Job) -> Draf
 
     let console = Console::new(false, console::complain);
     let own_console = console.clone();
-    let workbench = Workbench {
+    let setup = Setup {
         input: &input,
         spec: cluster,
         start_time: arguments.start_time,
@@ -207,7 +207,7 @@ pub fn run(arguments: Arguments, config: &Config, work: impl FnOnce(Job) -> Draf
     };
     let is_size_known = is_size_given || input.capture.is_some();
     let Draft { mut audit, mut errors } =
-        work(Job { workbench: &workbench, review: &review, is_size_known, console: &console });
+        work(Job { setup: &setup, review: &review, is_size_known, console: &console });
     console.close();
     audit.fail_on = match arguments.fail_on {
         FailOn::Error => Some(Severity::Error),

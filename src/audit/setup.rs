@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{Input, scope};
+use super::{Draft, Input, scope};
 use crate::{
     action::{
         Action, Role,
@@ -18,7 +18,7 @@ use crate::{
     base::{Error, ErrorKind, Result, Stop, duration},
     cluster::manifest::{self, Manifest},
     drill::{Drill, Handle, OnFailure, Settings},
-    event::{Event, Outcome, Sink, finding::Audit},
+    event::{Event, Sink},
     k8s::{
         Kind,
         kind::{CRON_JOB, MUTATING_WEBHOOKS, QUOTA, VALIDATING_WEBHOOKS},
@@ -34,7 +34,7 @@ const NO_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 
 const QUOTA_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Workbench<'a> {
+pub struct Setup<'a> {
     pub input: &'a Input,
     /// Unless the input is a capture.
     pub spec: ClusterSpec,
@@ -50,29 +50,7 @@ pub struct Workbench<'a> {
     pub assumed: Arc<Mutex<BTreeSet<(String, String)>>>,
 }
 
-/// What the input amounts to before any fault.
-pub struct Stock {
-    /// Only the cluster, the workloads and the remarks are filled in.
-    pub audit: Audit,
-    pub seen: Vec<Observation>,
-}
-
-impl Stock {
-    /// Returns what was seen, and fails if no workload can be tried.
-    pub fn add_to(self, audit: &mut Audit, input: &Input) -> Result<Vec<Observation>> {
-        let Audit { cluster, kubernetes, workloads, not_audited, remarks, .. } = self.audit;
-        (audit.cluster, audit.kubernetes, audit.workloads) = (cluster, kubernetes, workloads);
-        audit.not_audited.extend(not_audited);
-        audit.remarks.extend(remarks);
-        if audit.workloads.is_empty() {
-            let reason = if input.capture.is_some() { " outside the kube-* namespaces" } else { "" };
-            return Err(Error::usage(format!("nothing was audited: no workload{reason} has a pod that keeps running")));
-        }
-        Ok(self.seen)
-    }
-}
-
-impl Workbench<'_> {
+impl Setup<'_> {
     /// Has each job do `work`, which gets the job's number.
     pub fn in_parallel(&self, work: impl Fn(usize) + Sync) {
         self.launcher.set_reuse(true);
@@ -80,35 +58,47 @@ impl Workbench<'_> {
         self.launcher.set_reuse(false);
     }
 
-    /// Does `work` on a new cluster. `earlier` is the cluster time of the clusters before it.
-    pub fn on_new_cluster(&self, earlier: Duration, work: impl FnOnce(&Sandbox) -> Result<()> + Send) -> Outcome {
-        let settings = self.settings(earlier);
-        suite::on_own_thread(|| {
-            Drill::run(settings, None, |drill| {
-                drill.start(self.cluster_spec())?;
-                let sandbox = Sandbox::new(drill)?;
-                let result = work(&sandbox);
-                drill.checks().checked(|| "the audit ran".into(), sandbox.forget_changes().and(result))
-            })
-        })
+    /// Does `work` on one new cluster after another, until it says that it is done or any job has failed.
+    pub fn on_clusters(&self, draft: &Mutex<Draft>, mut work: impl FnMut(&Sandbox) -> Result<bool> + Send) {
+        let mut is_done = false;
+        while !is_done && draft.lock().errors.is_empty() {
+            let settings = self.settings(draft.lock().audit.cluster_time);
+            let outcome = suite::on_own_thread(|| {
+                Drill::run(settings, None, |drill| {
+                    drill.start(self.cluster_spec())?;
+                    let sandbox = Sandbox::new(drill)?;
+                    let result = work(&sandbox).map(|done| is_done = done);
+                    drill.checks().checked(|| "the audit ran".into(), sandbox.forget_changes().and(result))
+                })
+            });
+            let mut draft = draft.lock();
+            draft.audit.cluster_time += outcome.cluster_time;
+            draft.note_errors(outcome.errors);
+        }
     }
 
-    /// Applies the input, and waits for the cluster to come to rest. Stock is taken only if `is_first`.
-    pub fn settle(&self, drill: &Sandbox, is_first: bool) -> Result<(State, Option<Stock>)> {
+    /// Applies the input, and waits for the cluster to come to rest. The first cluster to get there describes itself in
+    /// the report, and also returns what is wrong before any fault.
+    pub fn settle(&self, drill: &Sandbox, draft: &Mutex<Draft>) -> Result<(State, Option<Vec<Observation>>)> {
         self.build(drill)?;
         drill.emit(Event::Progress { activity: "waiting for the workloads".into() });
         let applied = State::take(drill, self.input)?;
         let loops = trial::settle(drill, &applied)?;
         drill.without_webhooks(|| drill.forget_field_managers())?;
         let state = State::take(drill, self.input)?;
-        if !is_first {
+        let audit = &mut draft.lock().audit;
+        if !audit.cluster.is_empty() {
             return Ok((state, None));
         }
         let cron_jobs = drill.session()?.api.list(&CRON_JOB, "")?;
         let seen = drill.judge(true, |scene| judge::at_rest(scene, &applied, &state, &cron_jobs, &loops))?;
-        let mut audit = Audit { kubernetes: drill.session()?.version.to_string(), ..Audit::default() };
-        scope::take_stock(self, [&applied, &state], &cron_jobs, &seen, &mut audit);
-        Ok((state, Some(Stock { audit, seen })))
+        audit.kubernetes = drill.session()?.version.to_string();
+        scope::take_stock(self, [&applied, &state], &cron_jobs, &seen, audit);
+        if audit.workloads.is_empty() {
+            let reason = if self.input.capture.is_some() { " outside the kube-* namespaces" } else { "" };
+            return Err(Error::usage(format!("nothing was audited: no workload{reason} has a pod that keeps running")));
+        }
+        Ok((state, Some(seen)))
     }
 
     fn cluster_spec(&self) -> ClusterSpec {
@@ -124,6 +114,7 @@ impl Workbench<'_> {
         ClusterSpec { unused_controllers: unused.map(|(name, _)| *name).collect(), ..spec }
     }
 
+    /// `earlier` is the cluster time of the clusters before this one.
     fn settings(&self, earlier: Duration) -> Settings {
         let (sink, assumed) = (self.sink.clone(), self.assumed.clone());
         Settings {

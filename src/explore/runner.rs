@@ -12,9 +12,9 @@ use super::{
     burst::Burst,
     cause,
     choices::{self, Choices, fingerprint},
-    episode::{Episode, Evidence, Failure, Fingerprint, Order, Played, Rest},
+    episode::{Episode, Evidence, Failure, Fingerprint, Ran, Request, Rest},
     options::Options,
-    step::{Moment, Step, Verb, Who, bursts},
+    step::{Moment, Step, Verb, WorkloadRef, bursts},
     story,
 };
 use crate::{
@@ -31,7 +31,7 @@ use crate::{
 
 /// A container that has been restarted this often would start its next episode with a back-off.
 const WORN: i64 = 2;
-/// The most states that a player remembers the way back to.
+/// The most states that a runner remembers the way back to.
 const MOST_KNOWN: usize = 2000;
 
 pub enum Judge {
@@ -42,7 +42,7 @@ pub enum Judge {
 }
 
 /// What stays the same in all the episodes on one cluster.
-pub struct Table<'a> {
+pub struct Context<'a> {
     pub sandbox: &'a Sandbox,
     pub options: &'a Options,
     /// Before any action.
@@ -51,7 +51,7 @@ pub struct Table<'a> {
     judge: Judge,
 }
 
-impl Table<'_> {
+impl Context<'_> {
     pub fn judges_findings(&self) -> bool {
         matches!(self.judge, Judge::Findings)
     }
@@ -75,7 +75,7 @@ impl Table<'_> {
         now: &State,
         out: &[(String, String)],
         moment: Moment,
-        focus: Option<&Who>,
+        focus: Option<&WorkloadRef>,
     ) -> Result<Vec<Step>> {
         let scope = &self.sandbox.session()?.scope;
         let written = |workload: &Workload| Some(scope.manifest_of(&workload.is.target)?["spec"]["replicas"].clone());
@@ -115,15 +115,15 @@ impl Table<'_> {
     }
 }
 
-pub struct Player<'a> {
-    table: Table<'a>,
+pub struct Runner<'a> {
+    context: Context<'a>,
     /// The states at rest that this cluster has been in.
     known: HashMap<Fingerprint, Arc<State>>,
     /// `None` once the cluster cannot be made as it was.
     present: Option<Arc<State>>,
 }
 
-fn without(state: &State, absent: &[Who]) -> State {
+fn without(state: &State, absent: &[WorkloadRef]) -> State {
     let mut state = state.clone();
     for workload in state.workloads.iter_mut().filter(|it| absent.iter().any(|who| who.name == it.is.name)) {
         let mut object = workload.is.object.to_value();
@@ -137,17 +137,18 @@ fn out_of_time() -> Error {
     Error::new(ErrorKind::Interrupted, "the budget is used up")
 }
 
-impl<'a> Player<'a> {
+impl<'a> Runner<'a> {
     /// The cluster must be at rest.
     pub fn new(sandbox: &'a Sandbox, subjects: &'a dyn Subjects, options: &'a Options, judge: Judge) -> Result<Self> {
         let first = Arc::new(State::take(sandbox, subjects)?);
-        let table = Table { sandbox, options, first: first.clone(), subjects, judge };
-        Ok(Self { table, known: HashMap::new(), present: Some(first) })
+        let context = Context { sandbox, options, first: first.clone(), subjects, judge };
+        Ok(Self { context, known: HashMap::new(), present: Some(first) })
     }
 
-    pub fn play(&mut self, order: &Order) -> Result<Played> {
-        let (sandbox, deadline) = (self.table.sandbox, order.deadline);
-        let in_time = move || if Instant::now() < deadline { Ok(()) } else { Err(out_of_time()) };
+    pub fn run(&mut self, request: &Request) -> Result<Ran> {
+        let (sandbox, deadline) = (self.context.sandbox, request.deadline);
+        let in_time =
+            move || if deadline.is_none_or(|deadline| Instant::now() < deadline) { Ok(()) } else { Err(out_of_time()) };
         let result = sandbox.checks().scoped(|| {
             let watcher = sandbox.clone();
             let check = move || {
@@ -155,22 +156,22 @@ impl<'a> Player<'a> {
                 in_time()
             };
             sandbox.checks().invariant("the budget lasts", check, None)?;
-            self.play_in_time(order)
+            self.run_in_time(request)
         });
         match result {
-            Err(error) if error.kind == ErrorKind::Interrupted && sandbox.check_stop().is_ok() => Ok(Played::OutOfTime),
-            result => result.map(|episode| episode.map_or(Played::NeedsNewCluster, |it| Played::Whole(it.into()))),
+            Err(error) if error.kind == ErrorKind::Interrupted && sandbox.check_stop().is_ok() => Ok(Ran::OutOfTime),
+            result => result.map(|episode| episode.map_or(Ran::NeedsNewCluster, |it| Ran::Whole(it.into()))),
         }
     }
 
-    fn play_in_time(&mut self, order: &Order) -> Result<Option<Episode>> {
-        let sandbox = self.table.sandbox;
-        let shortcut = order.shortcut.and_then(|(steps, state)| Some((steps, self.known.get(&state)?.clone())));
-        let (skipped, start) = shortcut.unwrap_or_else(|| (0, self.table.first.clone()));
-        let Some(start) = self.go_to(&without(&start, &order.case.without))? else { return Ok(None) };
-        sandbox.set_precision(if self.table.judges_findings() { Precision::Outages } else { Precision::Exact })?;
+    fn run_in_time(&mut self, request: &Request) -> Result<Option<Episode>> {
+        let sandbox = self.context.sandbox;
+        let shortcut = request.shortcut.and_then(|(steps, state)| Some((steps, self.known.get(&state)?.clone())));
+        let (skipped, start) = shortcut.unwrap_or_else(|| (0, self.context.first.clone()));
+        let Some(start) = self.go_to(&without(&start, &request.case.without))? else { return Ok(None) };
+        sandbox.set_precision(if self.context.judges_findings() { Precision::Outages } else { Precision::Exact })?;
         let began = sandbox.now();
-        let (mut episode, mut recording) = sandbox.aside().recorded(|| self.run(order, skipped, start))?;
+        let (mut episode, mut recording) = sandbox.aside().recorded(|| self.run_steps(request, skipped, start))?;
         episode.taken.iter_mut().for_each(|(_, taken)| taken.at -= began);
         recording.events.retain(|(_, event)| !matches!(event, Event::Check { .. }));
         Ok(Some(Episode { recording, ..episode }))
@@ -178,11 +179,11 @@ impl<'a> Player<'a> {
 
     /// Returns the cluster as it then is, unless it cannot be made like `wanted`.
     fn go_to(&mut self, wanted: &State) -> Result<Option<Arc<State>>> {
-        let (Table { sandbox, subjects, .. }, Some(present)) = (&self.table, self.present.take()) else {
+        let (Context { sandbox, subjects, .. }, Some(present)) = (&self.context, self.present.take()) else {
             return Ok(None);
         };
         let mut is_there = fingerprint(&present) == fingerprint(wanted);
-        for workload in self.table.first.followed() {
+        for workload in self.context.first.followed() {
             // With no pods, even a rollout that is stuck ends.
             if choices::is_scalable(workload) && sandbox.inspect(|view| judge::shortfall(view, workload).is_some())? {
                 Action::new(&scale::ACTION, Role::named(&workload.is.target)).with(0.into()).perform(sandbox)?;
@@ -200,25 +201,26 @@ impl<'a> Player<'a> {
         trial::arrange(sandbox, wanted)?.then(|| State::take(sandbox, *subjects).map(Arc::new)).transpose()
     }
 
-    fn run(&mut self, order: &Order, skipped: usize, mut state: Arc<State>) -> Result<Episode> {
-        let (steps, mut episode) = (&order.case.steps, Episode::default());
+    fn run_steps(&mut self, request: &Request, skipped: usize, mut state: Arc<State>) -> Result<Episode> {
+        let (steps, mut episode) = (&request.case.steps, Episode::default());
         let (mut done, mut lead, mut is_well) = (skipped, String::new(), true);
         for burst in bursts(&steps[skipped..]) {
-            episode.has_strayed |=
-                order.shortcut.is_some_and(|(at, wanted)| at == done && at != skipped && wanted != fingerprint(&state));
+            episode.has_strayed |= request
+                .shortcut
+                .is_some_and(|(at, wanted)| at == done && at != skipped && wanted != fingerprint(&state));
             done += burst.len();
-            let looks_ahead = order.looks_ahead && done == steps.len();
+            let looks_ahead = request.looks_ahead && done == steps.len();
             (lead, is_well) = self.run_burst(&steps[..done], &state, &lead, looks_ahead, &mut episode)?;
-            state = Arc::new(State::take(self.table.sandbox, self.table.subjects)?);
+            state = Arc::new(State::take(self.context.sandbox, self.context.subjects)?);
             if !is_well {
                 break;
             }
         }
-        let first = &self.table.first;
+        let first = &self.context.first;
         let has_same_nodes = state.nodes.iter().map(Object::uid).eq(first.nodes.iter().map(Object::uid));
         let has_all = first.followed().all(|workload| state.workload(&workload.is.name).is_some());
-        if is_well && order.case.without.is_empty() {
-            let rest = self.table.describe(&state)?;
+        if is_well && request.case.without.is_empty() {
+            let rest = self.context.describe(&state)?;
             if has_same_nodes && has_all && self.known.len() < MOST_KNOWN {
                 self.known.entry(rest.fingerprint).or_insert_with(|| state.clone());
             }
@@ -237,10 +239,10 @@ impl<'a> Player<'a> {
         looks_ahead: bool,
         episode: &mut Episode,
     ) -> Result<(String, bool)> {
-        let (table, own) = (&self.table, bursts(steps).next_back().unwrap_or_default());
-        let state = table.baseline(rest);
-        Run::measure(table.sandbox, &state, Experiment::none(), |run| {
-            let (broken, mut burst) = (self.watch_invariants()?, Burst::new(table, run, &state));
+        let (context, own) = (&self.context, bursts(steps).next_back().unwrap_or_default());
+        let state = context.baseline(rest);
+        Run::measure(context.sandbox, &state, Experiment::none(), |run| {
+            let (broken, mut burst) = (self.watch_invariants()?, Burst::new(context, run, &state));
             for step in own {
                 burst.take(step, lead)?;
             }
@@ -252,7 +254,7 @@ impl<'a> Player<'a> {
             }
             episode.openings = openings;
             for observation in seen {
-                let evidence = Evidence::Finding(cause::refine(observation, steps, rest, &table.first).into());
+                let evidence = Evidence::Finding(cause::refine(observation, steps, rest, &context.first).into());
                 episode.failures.push(Failure { evidence, steps: steps.len() });
             }
             let lead = story::lead(Moment::AtRest, &burst.out_names(), false);
@@ -264,8 +266,8 @@ impl<'a> Player<'a> {
     /// Until the trial ends, keeps the first objection of each of the script's invariants.
     fn watch_invariants(&self) -> Result<Arc<Mutex<BTreeMap<String, Error>>>> {
         let broken = Arc::<Mutex<BTreeMap<String, Error>>>::default();
-        let Judge::Invariants(invariants) = &self.table.judge else { return Ok(broken) };
-        let (sandbox, invariants, noted) = (self.table.sandbox.clone(), invariants.clone(), broken.clone());
+        let Judge::Invariants(invariants) = &self.context.judge else { return Ok(broken) };
+        let (sandbox, invariants, noted) = (self.context.sandbox.clone(), invariants.clone(), broken.clone());
         let look = move || {
             sandbox.waiter().note_poll();
             for invariant in invariants.iter().filter(|invariant| !noted.lock().contains_key(&invariant.name)) {
@@ -275,6 +277,6 @@ impl<'a> Player<'a> {
             }
             Ok(())
         };
-        self.table.sandbox.checks().invariant("the script's invariants are watched", look, None).map(|()| broken)
+        self.context.sandbox.checks().invariant("the script's invariants are watched", look, None).map(|()| broken)
     }
 }
