@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 use super::{Draft, Review, Setup};
 use crate::{
     base::{Error, Result, text::count},
-    event::Event,
-    explore::{Episode, Explorer, Find, Judge, Options, Ran, Request, Runner, scenario},
+    event::{Event, finding::Finding},
+    explore::{Episode, Explorer, Find, Goal, Judge, Options, Ran, Request, Runner, scenario},
+    k8s::kind::POD,
     trial::{Observation, Sandbox},
 };
 
@@ -35,9 +36,15 @@ impl Worker<'_> {
     /// Returns whether the job is done. If not, it needs a new cluster.
     fn use_cluster(&self, sandbox: &Sandbox, inbox: &mut Inbox) -> Result<bool> {
         let input = self.setup.input;
-        if let (_, Some(seen)) = self.setup.settle(sandbox, self.draft)? {
+        if let (state, Some(seen)) = self.setup.settle(sandbox, self.draft)? {
             *self.at_rest.lock() = seen;
-            let audit = &self.draft.lock().audit;
+            let audit = &mut self.draft.lock().audit;
+            for bare in state.audited().filter(|workload| workload.is_a(&POD)) {
+                audit.workloads.remove(&bare.is.name);
+                audit
+                    .not_audited
+                    .insert(bare.is.name.clone(), "it is a bare pod, which is gone after the first fault".into());
+            }
             let (workloads, seed) = (count(audit.workloads.len(), "workload"), self.options.seed);
             (self.tell)(&format!("Exploring {workloads} on {} (seed {seed})", audit.cluster));
         }
@@ -85,7 +92,8 @@ impl Worker<'_> {
 /// `tell` takes lines about the progress.
 pub fn explore(setup: &Setup, review: &Review, options: &Options, tell: &(dyn Fn(&str) + Sync)) -> Draft {
     let tell_indented = |text: &str| tell(&format!("  {text}"));
-    let explorer = Explorer::new(options, false, &tell_indented);
+    let is_known = |finding: &Finding| review.knows(finding);
+    let explorer = Explorer::new(options, Goal::Findings(&is_known), &tell_indented);
     let (draft, at_rest) = (Mutex::new(Draft::new(setup)), Mutex::default());
     setup
         .in_parallel(|_| Worker { setup, options, explorer: &explorer, draft: &draft, at_rest: &at_rest, tell }.work());

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     base::{Error, ErrorKind},
-    event::finding::{Audit, Finding, Problem},
+    event::finding::{Audit, Finding, Novelty, Problem},
     trial::Observation,
 };
 
@@ -67,6 +67,12 @@ impl Draft {
 }
 
 impl Review<'_> {
+    /// Whether it is accepted, or in the baseline.
+    pub fn knows(&self, finding: &Finding) -> bool {
+        self.accepted.iter().any(|entry| entry.covers(finding))
+            || self.baseline.is_some_and(|baseline| baseline.judge(finding) == Novelty::Known)
+    }
+
     /// `found` is worst first.
     pub fn conclude(&self, setup: &Setup, mut draft: Draft, mut found: Vec<(Observation, Claim)>) -> Draft {
         let (Draft { audit, errors }, input) = (&mut draft, setup.input);

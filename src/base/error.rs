@@ -102,6 +102,8 @@ pub(crate) enum Cause {
     UnknownOption(String),
     MissingOption,
     NoVirtualClock,
+    /// `explore()` saw it, and the cluster has changed since.
+    EarlierEpisode,
 }
 
 impl Cause {

@@ -82,6 +82,11 @@ pub struct Exploration {
 }
 
 impl Exploration {
+    /// Whether the budget ended before even the shortest sequences had all run.
+    pub fn is_shallow(&self) -> bool {
+        self.exhausted_depth < self.depth.min(2)
+    }
+
     /// `57 episodes: every sequence of up to 2 actions, but not 140 of 3`.
     pub fn coverage(&self) -> String {
         let (depth, untried) = (self.exhausted_depth, self.untried);
@@ -91,7 +96,7 @@ impl Exploration {
             _ => format!("every sequence of up to {depth} actions ran"),
         };
         let rest = if depth > 0 && untried > 0 {
-            format!("; {untried} or more sequences of {} did not", depth + 1)
+            format!("; {untried} or more sequences of {} actions did not", depth + 1)
         } else {
             String::new()
         };
@@ -112,6 +117,6 @@ impl Exploration {
 
     /// A sentence for each.
     pub fn unconfirmed(&self) -> impl Iterator<Item = String> {
-        self.unconfirmed.iter().map(|problem| format!("seen, but not in any replay, so it is no finding: {problem}"))
+        self.unconfirmed.iter().map(|problem| format!("not counted, since no replay confirmed it: {problem}"))
     }
 }

@@ -228,14 +228,15 @@ impl Audit {
         let known = self.findings.len() - self.open_findings().count() - accepted;
         parts.extend((known > 0).then(|| format!("{known} in the baseline")));
         parts.extend((accepted > 0).then(|| format!("{accepted} accepted")));
-        let tally = match &self.exploration {
-            _ if !parts.is_empty() => parts.join(", "),
-            Some(exploration) if self.is_complete && exploration.exhausted_depth < exploration.depth.min(2) => {
-                format!("no findings, but the budget ended within depth {}", exploration.exhausted_depth + 1)
-            }
-            Some(exploration) if self.is_complete => format!("no findings to depth {}", exploration.exhausted_depth),
-            _ => "no findings".into(),
-        };
+        let mut tally = if parts.is_empty() { "no findings".into() } else { parts.join(", ") };
+        if let Some(exploration) = self.exploration.as_ref().filter(|_| self.is_complete && !self.has_failed()) {
+            tally = match exploration.exhausted_depth {
+                depth if exploration.is_shallow() => {
+                    format!("{tally}, but the budget ended within depth {}", depth + 1)
+                }
+                depth => format!("{tally} to depth {depth}"),
+            };
+        }
         let tally = match self.not_audited.len() {
             1.. if self.workloads.is_empty() => "nothing was audited".into(),
             _ if !self.is_complete => format!("not finished, with {tally} so far"),
@@ -244,7 +245,10 @@ impl Audit {
         };
         match self.exploration.as_ref().map_or(0, |exploration| exploration.single_actions.len()) {
             0 => tally,
-            others => format!("{tally}; not counted: {} that no sequence is needed for", count(others, "problem")),
+            others => format!(
+                "{tally}; not counted: {} that one action causes, or none (see `kubedrill audit`)",
+                count(others, "problem")
+            ),
         }
     }
 }

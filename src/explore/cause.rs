@@ -42,9 +42,16 @@ fn of_rollout(workload: &Workload, is_zone: bool) -> Cause {
     }
     let text =
         "Its rolling update takes old pods away before new ones are ready, and leaves none to spare for a fault.";
-    let fix = match workload.is_a(&DEPLOYMENT) {
-        true => "Set `maxUnavailable: 0` and `maxSurge: 1`, or run more replicas.",
-        false => "Run more replicas: a StatefulSet always takes the old pod away first.",
+    let always = "A StatefulSet always takes the old pod away first, so run";
+    let fix = match workload.majority {
+        _ if workload.is_a(&DEPLOYMENT) => "Set `maxUnavailable: 0` and `maxSurge: 1`, or run more replicas.".into(),
+        Some(_) => {
+            let members = ((workload.desired() + 1) | 1).max(5);
+            format!(
+                "{always} {members} members, spread out: a majority must be left with one in its rollout and one lost."
+            )
+        }
+        None => format!("{always} at least three replicas on different nodes, or five if they need a majority."),
     };
     Cause::new("mid-rollout", text, fix)
 }

@@ -21,6 +21,7 @@ use crate::{
     event::{
         Event, Recording,
         exploration::{Effects, Exploration, Replays, Story},
+        finding::Finding,
     },
     trial::Observation,
 };
@@ -114,10 +115,17 @@ impl Notes {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Goal<'a> {
+    /// Every cause that takes a sequence. The function says which findings the user knows, and need no shrinking.
+    Findings(&'a (dyn Fn(&Finding) -> bool + Sync)),
+    /// A script fails at its first broken invariant, even if one action breaks it.
+    FirstBreak,
+}
+
 pub struct Explorer<'a> {
     options: &'a Options,
-    /// A script fails at its first broken invariant, even if one action breaks it.
-    is_for_script: bool,
+    goal: Goal<'a>,
     /// Takes a line about the progress.
     tell: &'a (dyn Fn(&str) + Sync),
     /// The budget counts from when the first cluster is ready.
@@ -134,9 +142,13 @@ fn describe(symptom: &Symptom) -> String {
 }
 
 impl<'a> Explorer<'a> {
-    pub fn new(options: &'a Options, is_for_script: bool, tell: &'a (dyn Fn(&str) + Sync)) -> Self {
+    pub fn new(options: &'a Options, goal: Goal<'a>, tell: &'a (dyn Fn(&str) + Sync)) -> Self {
         let (deadline, notes) = Default::default();
-        Self { options, is_for_script, tell, deadline, search: Mutex::new(Search::new(options)), notes }
+        Self { options, goal, tell, deadline, search: Mutex::new(Search::new(options)), notes }
+    }
+
+    fn is_for_script(&self) -> bool {
+        matches!(self.goal, Goal::FirstBreak)
     }
 
     /// For a live display.
@@ -146,7 +158,7 @@ impl<'a> Explorer<'a> {
             (search.exhausted_depth(), search.untried())
         };
         let doing = match untried {
-            0 => "sampling".into(),
+            0 => format!("none to go up to depth {depth}"),
             _ => format!("{untried} to go at depth {}", depth + 1),
         };
         format!("{}, {doing}", count(self.notes.lock().episodes, "episode"))
@@ -176,7 +188,7 @@ impl<'a> Explorer<'a> {
 
     /// Whether more episodes could not change the result.
     fn is_decided(&self) -> bool {
-        if self.is_for_script {
+        if self.is_for_script() {
             return !self.notes.lock().finds.is_empty();
         }
         // A single action is never a finding.
@@ -193,7 +205,7 @@ impl<'a> Explorer<'a> {
         while Instant::now() < deadline && !self.is_decided() {
             let candidate = self.search.lock().next().ok_or_else(|| {
                 Error::usage("nothing was explored: none of the actions applies to these workloads")
-                    .help("it takes a working pod of a Deployment, StatefulSet, ReplicaSet or Pod; `reclaim` also needs a spot pool, and `apply` a manifest whose `replicas` an HPA has changed")
+                    .help("it takes a working pod of a Deployment, a StatefulSet or a ReplicaSet; if you named actions, try others")
             })?;
             let (steps, looks_ahead) = (candidate.steps.clone(), self.search.lock().looks_beyond(&candidate));
             let request = Request {
@@ -218,11 +230,11 @@ impl<'a> Explorer<'a> {
     /// Whether the failure is worth its replays.
     fn is_news(&self, failure: &Failure, steps: &[Step], episode: &Episode) -> bool {
         let (mut notes, identity) = (self.notes.lock(), failure.identity());
-        if steps.len() == 1 && !self.is_for_script {
+        if steps.len() == 1 && !self.is_for_script() {
             notes.note_single(failure, &episode.taken[0]);
         }
         let is_known = |(first, find): (&(String, String), &Find)| {
-            self.is_for_script || *first == identity || find.failure.identity() == identity
+            self.is_for_script() || *first == identity || find.failure.identity() == identity
         };
         if notes.is_shown_by_one(failure, steps) || notes.finds.iter().any(is_known) {
             return false;
@@ -251,7 +263,7 @@ impl<'a> Explorer<'a> {
         let keep = |case: &Case, record: &Record, is_shrunk: bool| {
             let (Some(find), mut notes) = (Find::new(case, record, is_shrunk), self.notes.lock()) else { return false };
             notes.unconfirmed.remove(&identity);
-            if find.failure.steps == 1 && !self.is_for_script {
+            if find.failure.steps == 1 && !self.is_for_script() {
                 notes.note_single(&find.failure, &find.taken[0]);
             }
             notes.finds.insert(identity.clone(), find);
@@ -259,7 +271,11 @@ impl<'a> Explorer<'a> {
         };
         let mut case = Case { steps: steps.into(), without: vec![] };
         let first = replayer.provoke(&case, REPLAYS)?;
-        if !keep(&case, first, false) {
+        let is_known = match (&failure.evidence, self.goal) {
+            (Evidence::Finding(seen), Goal::Findings(is_known)) => is_known(&seen.finding),
+            _ => false,
+        };
+        if !keep(&case, first, false) || is_known {
             return Ok(());
         }
         let (mut tries, removable) = (tries_for(first.replays), self.notes.lock().removable.clone());
@@ -275,7 +291,7 @@ impl<'a> Explorer<'a> {
                 is_shrunk &= Instant::now() < deadline + GRACE / 2;
                 Ok(is_shrunk && keep(smaller, replayer.provoke(smaller, tries)?, false))
             })?;
-            if case.steps.len() == 1 && !self.is_for_script {
+            if case.steps.len() == 1 && !self.is_for_script() {
                 self.notes.lock().finds.remove(&identity);
                 return Ok(());
             }

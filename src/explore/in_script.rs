@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 
 use super::{
     episode::{Evidence, Ran, Request},
-    explorer::{Explorer, Find, GRACE},
+    explorer::{Explorer, Find, GRACE, Goal},
     options::Options,
     runner::{Judge, Runner},
     scenario,
 };
 use crate::{
-    base::{Error, ErrorKind, Location, Result, text::count},
+    base::{Error, ErrorKind, Location, Result, error::Cause, text::count},
     drill::Drill,
     event::Event,
     k8s::{Object, Target, metadata::CAPTURED_CONTROLLER},
     trial::{
-        self, Sandbox,
+        self, HORIZON, Sandbox,
         state::{State, Subjects},
     },
 };
@@ -57,7 +57,7 @@ fn failure(find: &Find) -> Error {
     let unfinished = if story.is_shrunk { "" } else { "; there was no time to finish shrinking it" };
     let context = format!("the invariant {invariant:?} broke after {actions} ({}{unfinished})", story.replays);
     let statements = [scenario::functions(find), scenario::statements(find, None)].concat();
-    (error.clone().context(context).into_kind(ErrorKind::Violation))
+    (error.clone().context(context).into_kind(ErrorKind::Violation).because(Cause::EarlierEpisode))
         .detail("what happened", story.numbered().collect())
         .detail("to repeat it, in place of explore()", statements.lines().map(Into::into).collect())
 }
@@ -68,6 +68,11 @@ pub fn from_script(drill: &Drill, options: Options, place: Option<Location>) -> 
     let (sandbox, options) = (&sandbox(drill)?, &Options { seed: drill.settings().seed, ..options });
     let own = Own(drill.session()?.scope.namespaces());
     // The invariants must hold on the way to rest too, as they would in any wait.
+    let session = drill.session()?;
+    sandbox.await_view(HORIZON, |view| {
+        let breakage = session.breakage();
+        breakage.unnoticed(view).is_none() && breakage.faults().iter().all(|fault| fault.ends.is_none())
+    })?;
     if let Some((workload, _)) = trial::settle(sandbox, &State::take(sandbox, &own)?)?.first() {
         return Err(Error::violation(format!(
             "the pods of {} are evicted over and over, with no fault",
@@ -78,31 +83,38 @@ pub fn from_script(drill: &Drill, options: Options, place: Option<Location>) -> 
     if invariants.is_empty() {
         return Err(Error::usage("explore() has nothing to judge by").help("declare an invariant() before it"));
     }
-    let explorer = Explorer::new(options, true, &|_| {});
-    let mut is_spoiled = false;
+    let explorer = Explorer::new(options, Goal::FirstBreak, &|_| {});
     let result = drill.aside().muted(options.budget + GRACE, || {
         let mut runner = Runner::new(sandbox, &own, options, Judge::Invariants(invariants))?;
         explorer.work(&mut |request: &Request| {
             drill.emit(Event::Progress { activity: format!("exploring: {}", explorer.status()) });
-            let ran = runner.run(request)?;
-            is_spoiled |= matches!(ran, Ran::NeedsNewCluster);
-            Ok(if let Ran::Whole(episode) = ran { Some(*episode) } else { None })
+            match runner.run(request)? {
+                Ran::Whole(episode) => Ok(Some(*episode)),
+                Ran::OutOfTime => Ok(None),
+                Ran::NeedsNewCluster => Err(Error::usage(
+                    "explore() could not give the workloads their pods back after an episode",
+                )
+                .help(
+                    "`kubedrill audit` names the workloads that do not recover; leave them out, or narrow `actions`",
+                )),
+            }
         })
     });
     sandbox.forget_changes()?;
     let (finds, exploration) = explorer.finish();
-    drill.emit(Event::Note { text: format!("explored {}\n{}", exploration.coverage(), exploration.effects()) });
-    if let Some(find) = finds.first() {
+    if exploration.episodes > 0 {
+        drill.emit(Event::Note { text: format!("explored {}\n{}", exploration.coverage(), exploration.effects()) });
+    }
+    // After a signal, what has been found is still told.
+    let is_interrupted = result.as_ref().is_err_and(|error| error.kind == ErrorKind::Interrupted);
+    if let Some(find) = finds.first().filter(|_| result.is_ok() || is_interrupted) {
         drill.emit(Event::Episode(find.story.recording.clone()));
-        // A signal still ends the run, since the suite looks for it too.
         return Err(failure(find));
     }
     result?;
-    let doubts = [
-        is_spoiled.then(|| "the search ended early, since the cluster could not be made as it was".to_owned()),
-        (exploration.exhausted_depth == 0).then(|| "the search ended before each single action had been tried".into()),
-    ];
-    for text in doubts.into_iter().flatten().chain(exploration.unconfirmed()) {
+    let too_short =
+        (exploration.exhausted_depth == 0).then(|| "the budget ended before every single action had run".into());
+    for text in too_short.into_iter().chain(exploration.unconfirmed()) {
         drill.doubts().raise(text, place.clone());
     }
     Ok(())

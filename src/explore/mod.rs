@@ -20,7 +20,7 @@ mod story;
 mod tests;
 
 pub use episode::{Episode, Ran, Request};
-pub use explorer::{Explorer, Find};
+pub use explorer::{Explorer, Find, Goal};
 pub use in_script::from_script;
 pub use options::{Options, Tolerance};
 pub use runner::{Judge, Runner};

@@ -22,15 +22,13 @@ use crate::{
     base::{Error, ErrorKind, Result},
     drill::{Invariant, Precision},
     event::Event,
-    k8s::{Object, Target, pod},
+    k8s::{Object, Target, kind::POD, pod},
     trial::{
         self, Experiment, HORIZON, Run, Sandbox, judge,
         state::{State, Subjects, Workload},
     },
 };
 
-/// A container that has been restarted this often would start its next episode with a back-off.
-const WORN: i64 = 2;
 /// The most states that a runner remembers the way back to.
 const MOST_KNOWN: usize = 2000;
 
@@ -51,6 +49,13 @@ pub struct Context<'a> {
     judge: Judge,
 }
 
+/// Nothing replaces a bare pod, so every fault of its node would be a long wait for the same news.
+fn take_state(sandbox: &Sandbox, subjects: &dyn Subjects) -> Result<State> {
+    let mut state = State::take(sandbox, subjects)?;
+    state.workloads.iter_mut().for_each(|workload| workload.is_audited &= !workload.is_a(&POD));
+    Ok(state)
+}
+
 impl Context<'_> {
     pub fn judges_findings(&self) -> bool {
         matches!(self.judge, Judge::Findings)
@@ -62,7 +67,7 @@ impl Context<'_> {
 
     /// The cluster as it is now, with only the pods that work.
     pub fn working_state(&self) -> Result<State> {
-        let (mut state, session) = (State::take(self.sandbox, self.subjects)?, self.sandbox.session()?);
+        let (mut state, session) = (take_state(self.sandbox, self.subjects)?, self.sandbox.session()?);
         for workload in &mut state.workloads {
             workload.pods.retain(|pod| session.breakage().works(pod));
             workload.working = workload.pods.len();
@@ -140,7 +145,7 @@ fn out_of_time() -> Error {
 impl<'a> Runner<'a> {
     /// The cluster must be at rest.
     pub fn new(sandbox: &'a Sandbox, subjects: &'a dyn Subjects, options: &'a Options, judge: Judge) -> Result<Self> {
-        let first = Arc::new(State::take(sandbox, subjects)?);
+        let first = Arc::new(take_state(sandbox, subjects)?);
         let context = Context { sandbox, options, first: first.clone(), subjects, judge };
         Ok(Self { context, known: HashMap::new(), present: Some(first) })
     }
@@ -170,11 +175,25 @@ impl<'a> Runner<'a> {
         let (skipped, start) = shortcut.unwrap_or_else(|| (0, self.context.first.clone()));
         let Some(start) = self.go_to(&without(&start, &request.case.without))? else { return Ok(None) };
         sandbox.set_precision(if self.context.judges_findings() { Precision::Outages } else { Precision::Exact })?;
+        self.check_start()?;
         let began = sandbox.now();
         let (mut episode, mut recording) = sandbox.aside().recorded(|| self.run_steps(request, skipped, start))?;
         episode.taken.iter_mut().for_each(|(_, taken)| taken.at -= began);
         recording.events.retain(|(_, event)| !matches!(event, Event::Check { .. }));
         Ok(Some(Episode { recording, ..episode }))
+    }
+
+    /// An invariant that is broken before any action would be blamed on the first one.
+    fn check_start(&self) -> Result<()> {
+        let Judge::Invariants(invariants) = &self.context.judge else { return Ok(()) };
+        for invariant in invariants {
+            if let Some(error) = invariant.objection(self.context.sandbox)? {
+                let context = format!("the invariant {:?} does not hold at the start of an episode", invariant.name);
+                let help = "between episodes, explore() restores only the number of replicas and their nodes; an invariant cannot depend on particular pods, revisions or the time";
+                return Err(error.context(context).help(help).into_kind(ErrorKind::Usage));
+            }
+        }
+        Ok(())
     }
 
     /// Returns the cluster as it then is, unless it cannot be made like `wanted`.
@@ -191,14 +210,19 @@ impl<'a> Runner<'a> {
                 is_there = false;
             }
         }
-        for pod in present.followed().flat_map(|workload| &workload.pods).filter(|pod| pod::restarts(pod) >= WORN) {
-            sandbox.remove(pod)?;
-            is_there = false;
+        // A restart would count in the next episode too, and lengthen its back-off.
+        for workload in present.followed() {
+            let first = self.context.first.workload(&workload.is.name).into_iter().flat_map(|first| &first.pods);
+            let before = first.map(pod::restarts).max().unwrap_or_default();
+            for pod in workload.pods.iter().filter(|pod| pod::restarts(pod) > before) {
+                sandbox.remove(pod)?;
+                is_there = false;
+            }
         }
         if is_there {
             return Ok(Some(present));
         }
-        trial::arrange(sandbox, wanted)?.then(|| State::take(sandbox, *subjects).map(Arc::new)).transpose()
+        trial::arrange(sandbox, wanted)?.then(|| take_state(sandbox, *subjects).map(Arc::new)).transpose()
     }
 
     fn run_steps(&mut self, request: &Request, skipped: usize, mut state: Arc<State>) -> Result<Episode> {
@@ -211,7 +235,7 @@ impl<'a> Runner<'a> {
             done += burst.len();
             let looks_ahead = request.looks_ahead && done == steps.len();
             (lead, is_well) = self.run_burst(&steps[..done], &state, &lead, looks_ahead, &mut episode)?;
-            state = Arc::new(State::take(self.context.sandbox, self.context.subjects)?);
+            state = Arc::new(take_state(self.context.sandbox, self.context.subjects)?);
             if !is_well {
                 break;
             }

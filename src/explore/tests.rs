@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use super::{
     episode::{Episode, Evidence, Failure, Request, Rest, StepResult},
-    explorer::{Explorer, Find},
+    explorer::{Explorer, Find, Goal},
     options::Options,
     replays::tries_for,
     search::Search,
@@ -182,7 +182,7 @@ fn shards_share_out_all_but_the_single_actions() {
 /// Explores for a script until a find, or until `episodes` have run.
 fn explore(episodes: usize, mut fails: impl FnMut(&Case) -> bool) -> (Vec<Find>, Exploration) {
     let (options, mut left) = (Options::default(), episodes);
-    let explorer = Explorer::new(&options, true, &|_| {});
+    let explorer = Explorer::new(&options, Goal::FirstBreak, &|_| {});
     let mut run_episode = |request: &Request| -> Result<Option<Episode>> {
         let evidence = Evidence::Broken { invariant: "it works".into(), error: Error::assertion("it does not") };
         let failure = fails(&request.case).then(|| Failure { evidence, steps: request.case.steps.len() });

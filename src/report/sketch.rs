@@ -144,7 +144,8 @@ pub fn render(run: &Run) -> Option<String> {
     ];
     let left_out = left_out.into_iter().filter(|(number, _)| *number > 0);
     lines.extend(left_out.map(|(number, noun)| paint(FAINT, format_args!("… and {}", count(number, noun)))));
-    let disruptions = timeline.disruptions();
+    // The actions of an episode overlap, so no recovery can be put down to one of them.
+    let disruptions = if run.is_episode { vec![] } else { timeline.disruptions() };
     lines.extend(disruptions[disruptions.len().saturating_sub(MOST_DISRUPTIONS)..].iter().map(sentence));
     Some(format!("{}\n{}", paint(STRONG, "timeline:"), indent(&lines.join("\n"), 2)))
 }

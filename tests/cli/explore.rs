@@ -78,7 +78,7 @@ fn what_one_action_shows_is_named_but_is_no_finding() {
     let explore = |actions| project.kubedrill(&["explore", "app.yaml", "--depth", "1", "--actions", actions]);
     explore("drain")
         .exits(0)
-        .says("one action shows it: downtime of deployment/web (drain worker-")
+        .says("one action is enough: downtime of deployment/web (drain worker-")
         .says("not counted: 1 problem");
     explore("reclaim").exits(2).says("none of the actions applies").never_says("PASS");
 }
@@ -123,6 +123,18 @@ fn in_a_script_the_invariants_judge() {
         .says(r#"the invariant "a pod works" broke after 2 actions (failed "#)
         .says("2. In mid-rollout, ")
         .says("✗ 2. kill a pod of deployment/web");
+}
+
+#[test]
+fn a_script_is_not_blamed_for_what_an_earlier_episode_left_behind() {
+    let run = |invariant: &str, action: &str, budget: &str| {
+        let script = SCRIPT.replace("web.working_replicas > 0", invariant).replace(r#""restart", "kill""#, action);
+        let project = Project::with(&script.replace("depth: 2", "depth: 1").replace("10m", budget));
+        install(&project, "mid-rollout", "fixed.yaml");
+        project.run(&[])
+    };
+    run("web.pods().all(|p| p.restarts < 2)", r#""kill""#, "4s").exits(0).never_says("broke after");
+    run("web.revision <= 1", r#""restart""#, "10m").exits(2).says("does not hold at the start of an episode");
     let without_judge = Project::with("explore();");
     without_judge.run(&[]).exits(2).says("explore() has nothing to judge by");
 }

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use crate::{
-    base::{Error, ErrorKind, text},
+    base::{Error, ErrorKind, error::Cause, text},
     drill::{handle::event_time, session::Session},
     k8s::{
         Json, Object, explain,
@@ -26,7 +26,9 @@ pub fn diagnosed(session: Option<&Session>, mut error: Error) -> Error {
         // A dying process drops its connections a moment before it can be seen to be dead.
         std::thread::sleep(Duration::from_millis(200));
     }
-    if !matches!(error.kind, ErrorKind::Assertion | ErrorKind::Refused | ErrorKind::Violation) {
+    if !matches!(error.kind, ErrorKind::Assertion | ErrorKind::Refused | ErrorKind::Violation)
+        || error.cause.as_deref() == Some(&Cause::EarlierEpisode)
+    {
         return error;
     }
     let pods: Vec<Object> = {

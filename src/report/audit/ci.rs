@@ -62,7 +62,12 @@ pub fn junit(audit: &Audit) -> Result<String> {
     }
     if audit.is_complete {
         let sound = audit.workloads.keys().filter(|name| audit.findings.iter().all(|finding| finding.object != **name));
-        cases.extend(sound.map(|name| case(audit, name, name, TestCaseStatus::success())));
+        let mut status = TestCaseStatus::success();
+        if let Some(exploration) = audit.exploration.as_ref().filter(|exploration| exploration.is_shallow()) {
+            status = TestCaseStatus::skipped();
+            status.set_message(legal(&exploration.coverage()));
+        }
+        cases.extend(sound.map(|name| case(audit, name, name, status.clone())));
     } else {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_message(legal(&audit.tally()));

@@ -61,8 +61,8 @@ fn effort(audit: &Audit) -> String {
 fn coverage(audit: &Audit) -> Vec<String> {
     let Some(exploration) = &audit.exploration else { return vec![] };
     let single = |(problem, actions): (&String, &Vec<String>)| match &actions[..] {
-        [] => format!("no finding, as it needs no action at all: {problem}"),
-        _ => format!("no finding, as one action shows it: {problem} ({})", first_few(actions, 3)),
+        [] => format!("not counted, since it needs no action at all: {problem}"),
+        _ => format!("not counted, since one action is enough: {problem} ({})", first_few(actions, 3)),
     };
     let limits = format!("seed {}, one {} out at a time", exploration.seed, exploration.tolerate);
     let mut lines = vec![format!("{} ({limits})", exploration.coverage()), exploration.effects()];

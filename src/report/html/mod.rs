@@ -83,7 +83,7 @@ fn scenario(record: &Record, run: &Run, unfolded: bool) -> Scenario {
     let episode = run.episode();
     let drawn = episode.as_ref().unwrap_or(run);
     let timeline = Timeline::of(drawn);
-    let disruptions: Vec<Value> = timeline.disruptions().iter().map(disruption).collect();
+    let disruptions: Vec<Value> = timeline.disruptions().iter().filter(|_| !drawn.is_episode).map(disruption).collect();
     let mut facts = json!({
         "heading": run.heading,
         "round": record.round_of(run),

@@ -45,7 +45,10 @@ fn exposure(state: &State, pods: &[&Object], is_pinned: bool) -> (Cause, bool) {
         ),
         _ => ("", String::new(), "", false),
     };
-    let text = format!("All {} of its working pods were {place}", pods.len());
+    let text = match pods.len() {
+        2 => format!("Both of its working pods were {place}"),
+        all => format!("All {all} of its working pods were {place}"),
+    };
     if let Some(pod) = pods.first().filter(|_| had_choice && !is_pinned) {
         return (Cause::new(key, format!("{text}."), advice::spread(state, pod, nodes.len() == 1)), true);
     }
