@@ -62,7 +62,7 @@ pub struct Search {
 fn unlikelihood(steps: &[Step]) -> u8 {
     // A state keeps the first action that led to it, and a drain is the most ordinary one.
     let [.., before, last] = steps else { return steps.iter().any(|step| step.verb != Verb::Drain).into() };
-    let is_same_workload = before.workload() == last.workload();
+    let is_same_workload = before.workload().is_none() || before.workload() == last.workload();
     match (before.verb, last.moment, last.verb) {
         (Verb::Restart | Verb::Apply, Moment::MidRollout | Moment::AtOnce, Verb::Partition) if is_same_workload => 0,
         (_, Moment::AtRest, Verb::Partition | Verb::Scale | Verb::Restart) if is_same_workload => 1,
@@ -105,7 +105,10 @@ impl Search {
     fn push(&mut self, candidate: Candidate) {
         let (Some(tier), length) = (candidate.tier, candidate.steps.len()) else { return };
         *self.pending.entry(length).or_default() += usize::from(candidate.is_required());
-        self.queue.insert((tier, length, unlikelihood(&candidate.steps), self.random.u64(..)), candidate);
+        // An upgrade is slow to replay, so the repeats get the first chance to find the states that it leads to.
+        let is_upgrade = tier == Tier::Single && candidate.steps[0].verb == Verb::Upgrade;
+        let (tier, rank) = if is_upgrade { (Tier::Repeat, u8::MAX) } else { (tier, unlikelihood(&candidate.steps)) };
+        self.queue.insert((tier, length, rank, self.random.u64(..)), candidate);
     }
 
     fn extend(&mut self, before: &[Step], step: &Step, shortcut: Option<(usize, Fingerprint)>, tier: Tier) {

@@ -1,6 +1,6 @@
 //! `explore()` must end a script, since it leaves the cluster as its last episode did.
 
-use rhai::{AST, Position, Stmt};
+use rhai::{AST, Expr, FnCallExpr, Position, Stmt};
 
 use crate::base::Error;
 
@@ -10,7 +10,12 @@ pub fn error() -> Error {
 
 /// The statement that follows a call at the top level. Any other is found when it runs.
 pub fn find(ast: &AST) -> Option<(Error, Position)> {
-    let is_call = |statement: &Stmt| matches!(statement, Stmt::FnCall(call, _) if call.name == "explore" && call.namespace.is_empty());
+    let is_explore = |call: &FnCallExpr| call.name == "explore" && call.namespace.is_empty();
+    let is_call = |statement: &Stmt| match statement {
+        Stmt::FnCall(call, _) => is_explore(call),
+        Stmt::Expr(expression) => matches!(&**expression, Expr::FnCall(call, _) if is_explore(call)),
+        _ => false,
+    };
     let is_ours = ast.iter_functions().all(|function| function.name != "explore");
     let next = ast.statements().iter().skip_while(|statement| !is_call(statement)).nth(1).filter(|_| is_ours)?;
     Some((error(), next.position()))

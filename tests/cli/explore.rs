@@ -172,7 +172,8 @@ mod cases {
     #[test]
     #[ignore = "slow; run it with `just explorations`"]
     fn two_spreads_leave_no_place_for_the_next_replica() {
-        check("conflicting-spreads", ["drain", "scale"]);
+        // Any action that moves a pod can come first.
+        check("conflicting-spreads", ["", "scale"]);
     }
 
     #[test]
