@@ -17,10 +17,17 @@ fn examples() -> Vec<(String, String)> {
     committed_page().split("\n### ").skip(1).map(example).collect()
 }
 
+fn is_last_statement(code: &str) -> bool {
+    code.contains("explore(")
+}
+
 /// A scenario of the chosen examples, with the files that they name. Each starts from the same cluster.
 fn project_of(chosen: impl Fn(&str) -> bool) -> (Project, usize) {
     let examples = examples();
     let step = |(name, code): &(String, String)| {
+        if is_last_statement(code) {
+            return format!("step(\"{name}\", || {{\n{code}\n}});\n");
+        }
         format!(
             r#"let start = checkpoint();
 step("{name}", || {{
@@ -31,7 +38,9 @@ eventually("1m", || pods().len() == 3 && pods().all(|p| p.ready) && pdb("web").d
 "#
         )
     };
-    let steps: Vec<String> = examples[1..].iter().filter(|(_, code)| chosen(code)).map(step).collect();
+    let mut chosen: Vec<_> = examples[1..].iter().filter(|(_, code)| chosen(code)).collect();
+    chosen.sort_by_key(|(_, code)| is_last_statement(code));
+    let steps: Vec<String> = chosen.into_iter().map(step).collect();
     let project = Project::with(&format!("{}\n{}", examples[0].1, steps.concat()));
     for (folder, source) in [
         ("manifests", "scenarios/manifests"),
