@@ -192,6 +192,10 @@ pub fn check(find: &Find, observation: &Observation, is_capture: bool) -> (Strin
         _ => ("ends up with all its replicas", String::new()),
     };
     let mut body = [start, statements(find, Some(&script))].concat();
+    // A drain or a wait is what fails for these, but a scenario without a check never passes.
+    if matches!(observation.symptom, Problem::DrainBlocked | Problem::Unschedulable | Problem::RolloutStalled) {
+        body += "\nassert(own_pods().all(|p| p.phase != \"Pending\"), \"a pod is still Pending\");";
+    }
     let replays = find.story.replays;
     if replays.failed < replays.of {
         // Count one pass more than was seen, since ten replays give only a rough rate.
