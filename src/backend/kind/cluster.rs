@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Map, Value, json};
 
-use super::{NAME, tools};
+use super::{NAME, images, tools};
 use crate::{
     backend::{docker::records::Record, existing::timings},
     base::{Error, Result, Stop, files, text::count},
@@ -69,7 +69,7 @@ impl Cluster {
         })?;
         for image in loads {
             notify(Event::Progress { activity: format!("loading {image}") });
-            tools::load_image(image, name, &self.record.folder().join("image.tar"), stop)?;
+            images::load_image(image, name, &self.record.folder().join("image.tar"), stop)?;
         }
         notify(Event::Progress { activity: "waiting for the nodes".into() });
         let connection = self.connect()?;

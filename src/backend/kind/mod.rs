@@ -3,6 +3,7 @@
 mod cluster;
 mod config;
 mod faults;
+mod images;
 mod pool;
 mod tools;
 
@@ -51,12 +52,12 @@ impl KindLauncher {
     pub fn prepare(options: KindOptions, notify: Notify, stop: &Stop) -> Result<Self> {
         let KindOptions { image, may_pull, loads, keep } = options;
         let host = tools::host()?;
-        if let Some(missing) = loads.iter().find(|image| !tools::has_image(image)) {
+        if let Some(missing) = loads.iter().find(|image| !images::has_image(image)) {
             return Err(Error::cluster(format!("Docker does not have the image {missing}, which --load-image names"))
                 .help("build or pull it first"));
         }
-        tools::provide_node_image(&image, may_pull, notify, stop)?;
-        let contents = tools::NodeImage::examine(&image)?;
+        images::provide_node_image(&image, may_pull, notify, stop)?;
+        let contents = images::NodeImage::examine(&image)?;
         contents.check_kind(&host, !loads.is_empty())?;
         Ok(Self { version: contents.kubernetes, image, loads, host, pool: ClusterPool::new(keep) })
     }
@@ -159,6 +160,6 @@ pub fn clean() -> Result<Vec<String>> {
 /// What a run on this backend would find.
 pub fn examine(version: Version) -> Result<Vec<String>> {
     let (host, image) = (tools::host()?, stock_image(version));
-    let state = if tools::has_image(&image) { "is there" } else { "will be pulled" };
+    let state = if images::has_image(&image) { "is there" } else { "will be pulled" };
     Ok(vec![host.description, format!("the image {image} {state}")])
 }
