@@ -35,6 +35,17 @@ fn container(_version: Version) -> Result<Vec<String>> {
     Err(built_without_container())
 }
 
+/// Runs the `local` backend in our own image, with the current folder. `${PWD}` works in sh and in PowerShell.
+fn image_command() -> String {
+    // As this user, so that the files that it writes are the user's own.
+    #[cfg(unix)]
+    let user = format!(" --user {}:{}", rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+    #[cfg(not(unix))]
+    let user = "";
+    let image = concat!("kubedrill:", env!("CARGO_PKG_VERSION"));
+    format!("docker run --rm --network none --cap-drop ALL{user} -v \"${{PWD}}:/work\" {image} run")
+}
+
 /// It fetches, pulls and starts nothing, and succeeds if any backend works.
 pub fn execute(arguments: Arguments) -> Result<Exit> {
     let (binary_source, version) = (arguments.binaries.binary_source(), arguments.binaries.versions()[0]);
@@ -68,5 +79,7 @@ pub fn execute(arguments: Arguments) -> Result<Exit> {
             None => row(paint(FAINT, "-"), tool, &[format!("not on the PATH; needed only for {purpose}")]),
         }
     }
+    console::say("\nWith Docker, the kubedrill image gives any system the local backend, audit and explore.");
+    console::say(&format!("Load it from a release with `docker load`, and then run:\n  {}", image_command()));
     Ok(if backends.iter().any(|(_, finding)| finding.is_ok()) { Exit::Passed } else { Exit::Cluster })
 }

@@ -78,7 +78,8 @@ fn what_is_missing_is_exit_3_with_its_remedy_and_doctor_says_the_same() {
         .says("the virtual clock works")
         .says("✗ kind")
         .says("✗ container")
-        .says("install Docker");
+        .says("install Docker")
+        .says("docker run --rm --network none --cap-drop ALL --user ");
     run("doctor --bin-dir bin").exits(3).says("✗ local");
     tool("docker", "echo 'Cannot connect to the Docker daemon' >&2; exit 1");
     run(kind).exits(3).says("start Docker").says("Cannot connect to the Docker daemon");

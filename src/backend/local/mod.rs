@@ -51,7 +51,9 @@ impl Local {
     fn binaries(&self, notify: Notify, stop: &Stop) -> Result<PathBuf> {
         check_system()?;
         let provide = || {
-            self.version.caveat().into_iter().for_each(|text| notify(Event::Warning { text }));
+            if let Some(text) = self.version.caveat() {
+                notify(Event::Warning { text });
+            }
             self.source.provide(Bundle::ControlPlane, self.version, notify, stop)
         };
         self.binaries.get_or_init(provide).clone()
@@ -82,7 +84,7 @@ fn check_system() -> Result<()> {
         return Ok(());
     }
     Err(Error::cluster("the local backend needs Linux: upstream builds the control plane for nothing else")
-        .help("use --backend container"))
+        .help("use the kubedrill image: `kubedrill doctor` prints the command. `run` also takes --backend container"))
 }
 
 /// What a run on this backend would find. The virtual clock is tried on `probe`, any program that ends by itself.
