@@ -13,6 +13,8 @@ use crate::{
     trial::{Observation, Sandbox},
 };
 
+type Tell<'a> = &'a (dyn Fn(&str) + Sync);
+
 /// Runs one job's episodes. It has a thread of its own, so that it can replace its cluster between any two.
 struct Worker<'a> {
     setup: &'a Setup<'a>,
@@ -21,7 +23,7 @@ struct Worker<'a> {
     draft: &'a Mutex<Draft>,
     /// What is wrong before any action.
     at_rest: &'a Mutex<Vec<Observation>>,
-    tell: &'a (dyn Fn(&str) + Sync),
+    announce: Tell<'a>,
 }
 
 /// A worker's end of its channels.
@@ -46,7 +48,7 @@ impl Worker<'_> {
                     .insert(bare.is.name.clone(), "it is a bare pod, which is gone after the first fault".into());
             }
             let (workloads, seed) = (count(audit.workloads.len(), "workload"), self.options.seed);
-            (self.tell)(&format!("Exploring {workloads} on {} (seed {seed})", audit.cluster));
+            (self.announce)(&format!("Exploring {workloads} on {} (seed {seed})", audit.cluster));
         }
         sandbox.aside().muted(Default::default(), || {
             let (mut runner, mut is_new) = (Runner::new(sandbox, input, self.options, Judge::Findings)?, true);
@@ -89,14 +91,14 @@ impl Worker<'_> {
     }
 }
 
-/// `tell` takes lines about the progress.
-pub fn explore(setup: &Setup, review: &Review, options: &Options, tell: &(dyn Fn(&str) + Sync)) -> Draft {
-    let tell_indented = |text: &str| tell(&format!("  {text}"));
+/// `announce` takes the line that says what is explored, and `tell` the lines about the progress.
+pub fn explore(setup: &Setup, review: &Review, options: &Options, announce: Tell, tell: Tell) -> Draft {
     let is_known = |finding: &Finding| review.knows(finding);
-    let explorer = Explorer::new(options, Goal::Findings(&is_known), &tell_indented);
+    let explorer = Explorer::new(options, Goal::Findings(&is_known), tell);
     let (draft, at_rest) = (Mutex::new(Draft::new(setup)), Mutex::default());
-    setup
-        .in_parallel(|_| Worker { setup, options, explorer: &explorer, draft: &draft, at_rest: &at_rest, tell }.work());
+    setup.in_parallel(|_| {
+        Worker { setup, options, explorer: &explorer, draft: &draft, at_rest: &at_rest, announce }.work()
+    });
     let (mut draft, (finds, mut exploration)) = (draft.into_inner(), explorer.finish());
     if exploration.episodes == 0 {
         let error = Error::usage("nothing was explored: the budget ended before the first episode did");

@@ -74,8 +74,8 @@ pub fn execute(Arguments { audit, search }: Arguments, config: &Config) -> Resul
         shard: search.shard,
     };
     audit::run(audit, config, |job| {
-        let tell =
-            |text: &str| job.console.tell(&paint(if text.starts_with(' ') { FAINT } else { STRONG }, printable(text)));
-        crate::audit::explore(job.setup, job.review, &options, &tell)
+        let announce = |text: &str| job.console.tell(&paint(STRONG, printable(text)));
+        let tell = |text: &str| job.console.tell(&paint(FAINT, printable(&format!("  {text}"))));
+        crate::audit::explore(job.setup, job.review, &options, &announce, &tell)
     })
 }

@@ -102,12 +102,12 @@ pub fn has_no_machine(session: &Session, node: &str) -> bool {
     autoscaled_fleet(session).is_some_and(|fleet| fleet.is_machine_gone(node))
 }
 
-/// Lets the autoscaler remove no node during `work`, and reports that as an assumption about `what`.
-pub fn without_scale_down<T>(drill: &Drill, what: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Lets the autoscaler remove no node during an upgrade, and reports that as an assumption.
+pub fn without_scale_down<T>(drill: &Drill, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let Some(fleet) = drill.started().and_then(autoscaled_fleet) else { return work() };
     let allowed = fleet.allow_resizing(Resizing::OnlyUp);
     if allowed == Resizing::Freely {
-        let text = format!("it is taken to remove no node during {what}");
+        let text = "it is taken to remove no node during an upgrade".into();
         drill.emit(Event::Assumption { object: format!("controller/{AUTOSCALER}"), text });
     }
     let result = work();

@@ -8,7 +8,7 @@ use crate::{
     k8s::{Json, kind::DEPLOYMENT, metadata::ZONE_LABEL},
     trial::{
         Cause, Observation,
-        judge::spread_rules,
+        judge::hard_spread_rules,
         state::{State, Workload},
     },
 };
@@ -17,17 +17,14 @@ use crate::{
 const KEEP_HOSTS_APART: &str = "Give it required pod anti-affinity over kubernetes.io/hostname, and keep two nodes more than it has replicas: one to be out, and one for a rollout's extra pod.";
 
 fn hard_rules(workload: &Workload) -> Vec<serde_json::Value> {
-    spread_rules(&workload.sample()).filter(|rule| rule["whenUnsatisfiable"] == "DoNotSchedule").cloned().collect()
+    hard_spread_rules(&workload.sample()).cloned().collect()
 }
 
 /// Whether its rolling update takes an old pod away before a new one is ready.
 fn rolls_without_surge(workload: &Workload) -> bool {
     let limit = &workload.spec()["strategy"]["rollingUpdate"]["maxUnavailable"];
     let percent = limit.text().trim_end_matches('%').parse::<usize>().unwrap_or_default();
-    !workload.is_a(&DEPLOYMENT) || limit.int() > 0 || percent * workload.desired() >= 100 || {
-        let surge = &workload.spec()["strategy"]["rollingUpdate"]["maxSurge"];
-        *surge == 0 || *surge == "0%"
-    }
+    !workload.is_a(&DEPLOYMENT) || limit.int() > 0 || percent * workload.desired() >= 100 || !workload.surges()
 }
 
 fn of_rollout(workload: &Workload, is_zone: bool) -> Cause {

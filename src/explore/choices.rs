@@ -12,19 +12,15 @@ use super::{
     step::{Aim, Moment, Step, Subject, Verb, WorkloadRef},
 };
 use crate::{
-    k8s::{
-        Json,
-        kind::{DEPLOYMENT, REPLICA_SET, STATEFUL_SET},
-    },
+    action::workload::scale,
+    k8s::Json,
     trial::{
-        judge::spread_rules,
+        LARGEST_UPGRADE,
+        judge::hard_spread_rules,
         likeness::{Place, Places},
         state::{State, Workload, zone_of},
     },
 };
-
-/// A longer upgrade would use up the budget.
-pub const LARGEST_UPGRADE: usize = 30;
 
 pub fn fingerprint(state: &State) -> Fingerprint {
     let mut zones: Vec<String> = Places::of(state, true).zones.into_iter().map(|zone| zone.likeness).collect();
@@ -48,11 +44,11 @@ pub fn crowding(state: &State) -> Vec<(String, [usize; 2])> {
 }
 
 pub fn has_hard_spread(workload: &Workload) -> bool {
-    spread_rules(&workload.sample()).any(|rule| rule["whenUnsatisfiable"] == "DoNotSchedule")
+    hard_spread_rules(&workload.sample()).next().is_some()
 }
 
 pub fn is_scalable(workload: &Workload) -> bool {
-    [&DEPLOYMENT, &STATEFUL_SET, &REPLICA_SET].into_iter().any(|kind| workload.is_a(kind))
+    scale::applies(&workload.is.target.kind)
 }
 
 /// The cluster at the moment of choosing.

@@ -2,6 +2,9 @@
 
 use std::{fmt, time::Duration};
 
+/// The most nodes that one trial upgrades. More would take too long.
+pub const LARGEST_UPGRADE: usize = 30;
+
 use serde_json::{Value, json};
 
 use super::state::{Named, Workload};

@@ -17,7 +17,7 @@ pub mod state;
 mod webhooks;
 pub mod wording;
 
-pub use experiment::{Experiment, action};
+pub use experiment::{Experiment, LARGEST_UPGRADE, action};
 pub use measurement::Measurement;
 pub use observation::{Cause, Observation};
 pub use quiescence::Quiescence;

@@ -79,13 +79,20 @@ impl Sandbox {
     pub fn moves(&self) -> (u64, Duration) {
         let Some(session) = self.started() else { return Default::default() };
         let (moves, moved_at) = session.pacer().moves();
-        let awaits_machine = session.backend.fleet().is_some_and(Fleet::has_booting_machine);
-        (moves, if awaits_machine { self.now() } else { moved_at.saturating_sub(session.ready_at) })
+        (moves, if self.awaits_machine() { self.now() } else { moved_at.saturating_sub(session.ready_at) })
+    }
+
+    fn awaits_machine(&self) -> bool {
+        self.fleet().is_some_and(Fleet::has_booting_machine)
+    }
+
+    fn fleet(&self) -> Option<&Fleet> {
+        self.started()?.backend.fleet()
     }
 
     /// See [`Fleet::has_scaled`].
     pub fn has_scaled(&self) -> bool {
-        self.started().and_then(|session| session.backend.fleet()).is_some_and(Fleet::has_scaled)
+        self.fleet().is_some_and(Fleet::has_scaled)
     }
 
     /// Does an action to the object of this name.
@@ -107,7 +114,7 @@ impl Sandbox {
             })
         };
         let (refusals, not_scaled) = (list("FailedCreate", true)?, list("NotTriggerScaleUp", is_autoscaled)?);
-        let awaits_machine = session.backend.fleet().is_some_and(Fleet::has_booting_machine);
+        let awaits_machine = self.awaits_machine();
         self.inspect(|view| judge(&Scene { view, refusals, not_scaled, awaits_machine }))
     }
 

@@ -198,6 +198,12 @@ impl Workload {
         &self.is.object["spec"]
     }
 
+    /// Whether a Deployment's rollout may start a new pod before it takes an old one away.
+    pub fn surges(&self) -> bool {
+        let surge = &self.spec()["strategy"]["rollingUpdate"]["maxSurge"];
+        !(surge.is_null() || *surge == 0 || *surge == "0%")
+    }
+
     /// Whether its pods are long-running and not tied to a node: it is neither a DaemonSet nor a Job.
     pub fn is_movable(&self) -> bool {
         !self.is_a(&DAEMON_SET) && !self.is_a(&JOB)

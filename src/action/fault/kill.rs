@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// How long a kubelet gets to report that a container has ended.
-const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
+pub const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub static ACTION: Definition = Definition {
     name: "kill",

@@ -25,7 +25,7 @@ pub static ACTION: Definition = Definition {
     on: On::All(|kind| *kind == NODE),
     reach: Reach::Drain,
     forms: &[form!(|call, options: Option<UpgradeOptions>| {
-        autoscaler::without_scale_down(call.drill, "an upgrade", || upgrade(call, &options.unwrap_or_default()))
+        autoscaler::without_scale_down(call.drill, || upgrade(call, &options.unwrap_or_default()))
     })],
     faults: &[],
     gives: "Map",

@@ -9,12 +9,12 @@ use crate::{
     change::{ByHand, Patch, Wording, qualified},
     cluster::PatchType,
     event::Reach,
-    k8s::kind::{DEPLOYMENT, REPLICA_SET, STATEFUL_SET},
+    k8s::kind::{DEPLOYMENT, Kind, REPLICA_SET, STATEFUL_SET},
 };
 
 pub static ACTION: Definition = Definition {
     name: "scale",
-    on: On::Each(|kind| [&DEPLOYMENT, &STATEFUL_SET, &REPLICA_SET].contains(&kind)),
+    on: On::Each(applies),
     reach: Reach::Objects,
     forms: &[form!(|call, replicas: usize| scale(call, replicas))],
     faults: &[],
@@ -25,6 +25,10 @@ pub static ACTION: Definition = Definition {
         eventually("1m", || web.ready_replicas == 5);
     "#},
 };
+
+pub fn applies(kind: &Kind) -> bool {
+    [&DEPLOYMENT, &STATEFUL_SET, &REPLICA_SET].contains(&kind)
+}
 
 fn scale(call: &Call, replicas: usize) -> Result<()> {
     let target = call.target();

@@ -11,7 +11,7 @@ use crate::{
     k8s::pod,
     spec::Provider,
     trial::{
-        Experiment, Observation, Trial,
+        Experiment, LARGEST_UPGRADE, Observation, Trial,
         state::{State, Workload, zone_of},
         wording::some_of,
     },
@@ -19,7 +19,6 @@ use crate::{
 
 /// One order cannot be the worst for every workload, and a blocked upgrade shows nothing of the later nodes.
 const MOST_UPGRADES: usize = 4;
-const MOST_NODES: usize = 30;
 /// No strategy drains the next node sooner than this.
 const BETWEEN_DRAINS: Duration = Duration::from_secs(45);
 const LONGEST_DRAIN: Duration = Duration::from_secs(6 * 3600);
@@ -66,7 +65,7 @@ fn worst_order(state: &State, nodes: &[String], first: &[&Workload]) -> Vec<Stri
         |node: &String| first.iter().position(|workload| hosts(workload).contains(&**node)).unwrap_or(usize::MAX);
     let mut order = nodes.to_vec();
     order.sort_by_key(rank);
-    order.truncate(MOST_NODES);
+    order.truncate(LARGEST_UPGRADE);
     // GKE finishes a zone before it begins the next, so the workload's node must be the last of the first zone.
     if state.provider == Some(Provider::Gke) {
         let zone = |node: &String| state.node(node).map(zone_of);
@@ -158,7 +157,7 @@ impl Pools {
         let of_pool = |(pool, progress): (&String, &Progress)| {
             let spared = some_of(&progress.spared.iter().collect::<Vec<_>>());
             [
-                progress.is_partial.then(|| format!("only {MOST_NODES} nodes of the pool {pool} were upgraded")),
+                progress.is_partial.then(|| format!("only {LARGEST_UPGRADE} nodes of the pool {pool} were upgraded")),
                 (progress.is_blocked && progress.tries >= MOST_UPGRADES).then(|| {
                     format!("the last upgrade of the pool {pool} was blocked too, so its later nodes were not tried")
                 }),

@@ -53,7 +53,9 @@ impl Container {
         stop: &Stop,
     ) -> Result<Self> {
         let engine = docker::engine()?;
-        version.caveat().into_iter().for_each(|text| notify(Event::Warning { text }));
+        if let Some(text) = version.caveat() {
+            notify(Event::Warning { text });
+        }
         images(version).iter().try_for_each(|image| engine.provide(image, may_pull, notify, stop))?;
         // Out of our process group, so that a signal to all of it spares the janitor.
         #[cfg(unix)]

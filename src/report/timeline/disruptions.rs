@@ -4,15 +4,13 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use super::{Band, BandKind, Lane, Span, Stay, Timeline, samples_from};
 use crate::{
+    action::fault::kill,
     base::{duration, text::count},
     event::Symptom,
 };
 
 /// The same thing done to several nodes within this time is one disruption.
 const TOGETHER: Duration = Duration::from_secs(2);
-
-/// A kill is over at once, and the kubelet reports it within this time.
-const REPORT_DELAY: Duration = Duration::from_secs(10);
 
 pub struct Disruption {
     /// `partition on worker-2`.
@@ -67,7 +65,7 @@ fn is_after_deletion((lane, cause): &Hit) -> bool {
 }
 
 fn during(cause: &Span<Band>, at: &Duration) -> bool {
-    let end = if is_of_pod(cause) { cause.to + REPORT_DELAY } else { cause.to };
+    let end = if is_of_pod(cause) { cause.to + kill::REPORT_TIMEOUT } else { cause.to };
     (cause.from..=end).contains(at)
 }
 

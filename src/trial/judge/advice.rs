@@ -26,15 +26,23 @@ pub fn had_a_choice(state: &State, pod: &Object, is_elsewhere: impl Fn(&Object) 
     !is_tied && state.nodes.iter().any(|node| is_elsewhere(node) && !node.is_cordoned() && admits(node, pod))
 }
 
-pub fn spread_rules(pod: &Object) -> impl Iterator<Item = &Value> {
+fn spread_rules(pod: &Object) -> impl Iterator<Item = &Value> {
     pod["spec"]["topologySpreadConstraints"].items().iter()
+}
+
+fn is_hard(rule: &Value) -> bool {
+    rule["whenUnsatisfiable"] == "DoNotSchedule"
+}
+
+pub fn hard_spread_rules(pod: &Object) -> impl Iterator<Item = &Value> {
+    spread_rules(pod).filter(|rule| is_hard(rule))
 }
 
 /// How to make the scheduler keep the pods apart, which were `on_one_node` or else in one zone.
 pub fn spread(state: &State, pod: &Object, on_one_node: bool) -> String {
     let zone = state.node(pod.node_name()).map(zone_of);
-    let is_hard = |rule: &Value| rule["whenUnsatisfiable"] == "DoNotSchedule" && rule["maxSkew"] == 1;
-    let is_spread_over_zones = spread_rules(pod).any(|rule| rule["topologyKey"] == ZONE_LABEL && is_hard(rule));
+    let is_strict = |rule: &Value| is_hard(rule) && rule["maxSkew"] == 1;
+    let is_spread_over_zones = spread_rules(pod).any(|rule| rule["topologyKey"] == ZONE_LABEL && is_strict(rule));
     // Different zones are also different nodes, so that comes first.
     let would_zones_help =
         had_a_choice(state, pod, |node| Some(zone_of(node)) != zone) && !(on_one_node && is_spread_over_zones);
@@ -42,7 +50,7 @@ pub fn spread(state: &State, pod: &Object, on_one_node: bool) -> String {
     let hard = "`maxSkew: 1`, `whenUnsatisfiable: DoNotSchedule` and `nodeTaintsPolicy: Honor`";
     match spread_rules(pod).find(|rule| rule["topologyKey"] == label) {
         None => format!("Add a topology spread constraint over {label}, with {hard}."),
-        Some(rule) if !is_hard(rule) => {
+        Some(rule) if !is_strict(rule) => {
             format!("Its spread constraint over {label} allows this. Give it {hard}.")
         }
         Some(_) => format!(

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{cluster::View, event::finding::Problem, k8s::Object};
 
-pub use advice::spread_rules;
+pub use advice::hard_spread_rules;
 pub use lasting::shortfall;
 
 /// The cluster at the moment of judging.

@@ -91,7 +91,7 @@ fn scheduler_says(pod: &Object) -> Option<&str> {
 fn by_scheduler(pod: &Object) -> Cause {
     let said = scheduler_says(pod).unwrap_or_default();
     if said.contains("topology spread") {
-        let mut hard = advice::spread_rules(pod).filter(|rule| rule["whenUnsatisfiable"] == "DoNotSchedule");
+        let mut hard = advice::hard_spread_rules(pod);
         let fix = if said.contains("missing required label")
             && !said.contains("spread constraints,")
             && !said.contains("spread constraints.")

@@ -150,11 +150,11 @@ pub fn stalled_rollout(scene: &Scene, state: &State, trial: &Trial) -> Option<Ob
     let now = scene.view.get(&workload.is.target).unwrap_or_else(|| workload.is.object.clone());
     let desired = trial.experiment.replicas.unwrap_or(workload.desired());
     let is_deadlock = cause.key != "unknown" && now["status"]["replicas"].int() > desired as i64;
-    let surges = !matches!(
-        workload.spec()["strategy"]["rollingUpdate"]["maxSurge"].to_string().trim_matches('"'),
-        "0" | "0%" | "null"
-    );
-    if (is_deadlock || cause.key == "refused") && cause.kind.is_none() && surges && workload.is_a(&DEPLOYMENT) {
+    if (is_deadlock || cause.key == "refused")
+        && cause.kind.is_none()
+        && workload.surges()
+        && workload.is_a(&DEPLOYMENT)
+    {
         let limit = &workload.spec()["strategy"]["rollingUpdate"]["maxUnavailable"];
         let limit = limit.as_str().map_or_else(|| limit.to_string(), Into::into);
         let replicas = count(desired, "replica");
