@@ -87,7 +87,15 @@ fuzz seconds="300" bytes="128":
     cargo fuzz run --fuzz-dir tests/fuzz --target-dir target/fuzz --dev --sanitizer none parsers \
         tests/fuzz/corpus/parsers tests/fuzz/found tests/formats -- -max_total_time="$1" -max_len="$2" -timeout=10
 
-# Install from the package and from git, and try each as a new user would; arguments go to `cargo install`
+# Build a release into target/dist, for x86-64 and arm64 Linux or for these Rust targets
+dist *targets:
+    .ci/dist "$@"
+
+# Type-check the builds for macOS, for Windows and without the `container` feature; needs micromamba
+type-check:
+    .ci/type-check
+
+# Install from target/dist, the package and git, and try each as a new user would; arguments go to `cargo install`
 try-install *arguments:
     .ci/try-install "$@"
 
