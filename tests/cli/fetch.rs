@@ -56,13 +56,13 @@ enum Mishap {
     Stalls,
 }
 
-struct Mirror {
-    url: String,
+pub struct Mirror {
+    pub url: String,
     requests: Arc<Mutex<Vec<String>>>,
 }
 
 impl Mirror {
-    fn serve(files: HashMap<String, Vec<u8>>) -> Self {
+    pub fn serve(files: HashMap<String, Vec<u8>>) -> Self {
         Self::serve_with(files, vec![])
     }
 

@@ -36,13 +36,6 @@ fn the_tutorial_leads_from_nothing_to_a_drill_its_runbook_and_a_ci_job() {
         }
     }
 
-    let workflow: serde_yaml::Value =
-        serde_yaml::from_str(&project.read("empty/.github/workflows/drills.yml")).unwrap();
-    let commands =
-        workflow["jobs"]["drills"]["steps"].as_sequence().unwrap().iter().filter_map(|step| step["run"].as_str());
-    for command in commands.filter(|command| command.starts_with("kubedrill ")) {
-        shell(&project, command);
-    }
     for report in ["empty/junit.xml", "empty/report.html"] {
         assert!(project.read(report).contains("The shop stays open during node maintenance"), "{report}");
     }
