@@ -137,6 +137,13 @@ fn a_component_that_cannot_start_ends_the_run_with_its_log() {
 }
 
 #[test]
+fn programs_of_another_version_than_the_one_asked_for_are_named() {
+    let (project, folder) = (Project::with("assert_eq(workers().len(), 3);"), CONTROL_PLANE.to_str().unwrap());
+    project.run(&["--bin-dir", folder, "--k8s", "1.31"]).exits(0).says("holds Kubernetes 1.34.3, not 1.31.4");
+    project.run(&["--bin-dir", folder]).exits(0).never_says("--bin-dir holds");
+}
+
+#[test]
 fn without_the_virtual_clock_it_says_so_once_and_runs_in_real_time() {
     let project = Project::with("assert_eq(workers().len(), 3);");
     let real = CONTROL_PLANE.join("kube-apiserver");

@@ -71,7 +71,7 @@ pub struct ControlPlane {
 
 /// A control plane with a client, a clock and an I/O thread, which serve one cluster. They are dropped first.
 pub struct Connected {
-    api: Api,
+    pub api: Api,
     runtime: Runtime,
     pub plane: ControlPlane,
 }

@@ -73,9 +73,20 @@ impl Local {
                 }
                 // Another process can take a port between our choosing it and the server's binding it.
                 Err(error) if lost_its_port(&error) && attempt < PORT_ATTEMPTS => attempt += 1,
+                Ok(connected) if fetched.is_none() => return self.compare_version(connected, notify),
                 result => return result,
             }
         }
+    }
+
+    /// Reports name the version that was asked for, but `--bin-dir` may hold another.
+    fn compare_version(&self, connected: Connected, notify: Notify) -> Result<Connected> {
+        let (asked, running) = (self.version, Version::of_server(&connected.api.git_version()?));
+        if let Some(running) = running.filter(|running| running.minor != asked.minor) {
+            let text = format!("--bin-dir holds Kubernetes {running}, not {asked}; give --k8s {running} with it");
+            notify(Event::Warning { text });
+        }
+        Ok(connected)
     }
 }
 
