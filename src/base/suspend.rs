@@ -15,6 +15,7 @@ static FOLLOWERS: Mutex<Vec<Weak<dyn Follower>>> = Mutex::new(vec![]);
 
 /// The stages of one suspension, in their order.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(unix), allow(dead_code, reason = "only Unix suspends a process"))]
 pub enum Stage {
     Stop,
     /// The programs are still stopped, and have been for at least this long.
@@ -23,6 +24,7 @@ pub enum Stage {
 }
 
 /// Something that must be paused while this process is suspended.
+#[cfg_attr(not(unix), allow(dead_code, reason = "only Unix suspends a process"))]
 pub trait Follower: Send + Sync {
     fn follow(&self, stage: Stage);
 }
