@@ -39,8 +39,8 @@ pub static ACTION: Definition = Definition {
     faults: &[],
     gives: "[Handle]",
     text: indoc! {"
-        Applies the [manifests](scripts.md#manifests) of a file, a folder or a map, winning any conflict, and returns their
-        handles. It does not wait for readiness.
+        Applies the [manifests](scripts.md#manifests) of a file, a folder or a map, forcing any conflict, and returns
+        their handles. It does not wait for readiness.
     "},
     example: indoc! {r#"
         apply("manifests/agent.yaml").wait_ready();

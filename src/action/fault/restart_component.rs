@@ -32,8 +32,8 @@ pub static ACTION: Definition = Definition {
     }],
     gives: "",
     text: indoc! {r#"
-        Kills the `"controller-manager"` or the `"scheduler"`, and returns once it has been started again. It forgets what
-        it was waiting for: a toleration, for one, starts from the beginning.
+        Kills the `"controller-manager"` or the `"scheduler"`, and returns once it has been started again. Its timers
+        are lost: for example, a pod's `tolerationSeconds` start again.
     "#},
     example: indoc! {r#"
         restart_component("scheduler");

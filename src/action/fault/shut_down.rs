@@ -65,7 +65,7 @@ pub static ACTION: Definition = Definition {
     }],
     gives: "",
     text: indoc! {"
-        Shuts the machine down in good order. Its kubelet reports NotReady and ends the pods within the option `grace`
+        Shuts the machine down gracefully. Its kubelet reports NotReady and ends the pods within the option `grace`
         (default 30 s). They stay as Failed, with the reason `Terminated`. The machine is then off until `heal()`.
     "},
     example: indoc! {r#"

@@ -37,8 +37,8 @@ pub static ACTION: Definition = Definition {
     faults: &[],
     gives: "",
     text: indoc! {"
-        Cordons every node, then empties them in turn from one listing of each node's pods. If any pod stays, it fails
-        and names the pod and the cause.
+        Cordons every node, then evicts the pods of one node after another. Like kubectl, it lists a node's pods only
+        once. If a pod stays, it fails and names the pod and the cause.
 
         The options mean what kubectl's flags do: `timeout` (for each node; default 5 minutes, 0 for none),
         `ignore_daemonsets` (default true), `delete_emptydir_data`, `force`, `grace_period`,

@@ -34,8 +34,8 @@ pub static ACTION: Definition = Definition {
     faults: &[],
     gives: "",
     text: indoc! {r#"
-        Takes [spot nodes](upgrades.md#spot-nodes) away, all at once: the notice, what the provider does during it, and
-        then the machine is gone for good. It returns at that moment, and the cloud deletes the Node once it is missed.
+        Interrupts [spot nodes](upgrades.md#spot-nodes), all at the same time. The provider gives notice and reacts as
+        it really would, and then the machine is gone for good. The call returns then; the cloud deletes the Node later.
 
         The option `provider` is `"eks"`, `"gke"` or `"aks"`; by default the cluster's, or the one that the node's spot
         label names, or `"eks"`. `notice` replaces that provider's. Real nodes skip the scenario.

@@ -23,7 +23,7 @@ pub static ACTION: Definition = Definition {
     faults: &[],
     gives: "Map",
     text: indoc! {r#"
-        One try through the Eviction API. Gives `#{ evicted, status, reason }`, such as `false`, `429` and
+        Tries once to evict the pod. Gives `#{ evicted, status, reason }`, such as `false`, `429` and
         `"DisruptionBudget: …"`; a refusal is not a failure.
     "#},
     example: "assert(web.pods()[0].evict().evicted);",

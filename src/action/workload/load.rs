@@ -32,7 +32,7 @@ pub static ACTION: Definition = Definition {
     faults: &[],
     gives: "",
     text: indoc! {r#"
-        Sets what the workload's pods use together, as `cpu` and `memory` quantities such as `"1500m"` and `"2Gi"`. Its
+        Sets the total usage of the workload's pods, as `cpu` and `memory` quantities such as `"1500m"` and `"2Gi"`. Its
         ready pods share that, and the [metrics API](simulated-nodes.md#load-and-the-hpa) reports it to any HPA. A
         resource that is left out keeps its last value. Real nodes skip the scenario.
     "#},

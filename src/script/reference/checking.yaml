@@ -93,14 +93,14 @@
         });
     - name: setup()
       text: |
-        Marks changes that only build the stage. They are rolled back like any other, but a [runbook](runbooks.md) never
-        tells anyone to make or undo them on a real cluster. Whatever comes before the first step counts as such.
+        Marks changes that only prepare the drill. They are rolled back like any other, but a [runbook](runbooks.md)
+        never tells anyone to make or undo them on a real cluster. All changes before the first step count as setup.
       example: |
         setup(|| web.scale(4));
         assert_eq(web.replicas, 4);
     - name: note()
       text: |
-        Prints prose.
+        Prints the text. A runbook includes it.
       example: |
         note("Nothing moves pods back after a drain.");
     - name: sleep()
@@ -111,7 +111,7 @@
     - name: now()
       gives: float
       text: |
-        The cluster seconds since the start.
+        The seconds of cluster time since the start.
       example: |
         let start = now();
         sleep(10);

@@ -72,7 +72,7 @@
     - name: resource()
       gives: Handle
       text: |
-        The object of that kind and name. Name the kind as kubectl would take it: `"Ingress"`, `"pvc"`,
+        The object of that kind and name. Name the kind as you would for kubectl: `"Ingress"`, `"pvc"`,
         `"widgets.example.com"`.
       example: |
         assert(resource("StorageClass", "standard").exists);
@@ -110,8 +110,9 @@
     - name: placement()
       gives: Map
       text: |
-        For each workload, its ready pods per value of a node label, as a descending array without zeros. In a snapshot
-        it catches a pile-up, whichever node that is on. A label that no node has is an error.
+        Counts each workload's ready pods by the value of a node label. The counts are sorted, largest first, and zeros
+        are left out. So a snapshot of it catches pods that pile up on any one node.
+        A label that no node has is an error.
       example: |
         assert_eq(placement("tier"), #{ "deployment/web": [3] });
     - name: resources()
@@ -178,6 +179,7 @@
       text: |
         The typed value at a JSONPath, or `()`. A path with `*`, `..`, a slice or a union gives an array; so does a
         filter with several matches. Templates are not supported. A field that the kind cannot have is an error.
+        A path may have 1,000 bytes and six filters.
       example: |
         assert_eq(web.get("{.spec.template.spec.containers[*].name}"), ["web"]);
     - name: .condition()
@@ -384,7 +386,8 @@
       gives: int
       text: |
         How many of its pods are Ready, not Terminating, and not on a node or in a container that the script has
-        broken. That is what users feel, before Kubernetes notices. Pressure breaks no pod until it is evicted.
+        broken. This count drops at once, before Kubernetes notices the fault. A pod on a node under pressure counts
+        until it is evicted.
       example: |
         web.pods()[0].node.partition();
         assert(web.working_replicas < 3 && web.ready_replicas == 3);
@@ -428,14 +431,14 @@
     - name: .spread()
       gives: Map
       text: |
-        Its ready pods for each value of a node label, zeros included. The control plane counts only if it holds one. A
-        label that no worker has is an error.
+        Counts its ready pods by the value of a node label, zeros included. A control-plane node counts only if it has
+        one of the pods. A label that no worker has is an error.
       example: |
         assert_eq(web.spread("tier"), #{ general: 3 });
     - name: .skew()
       gives: int
       text: |
-        The largest count of `spread(label)` less the smallest.
+        The largest count of `spread(label)` minus the smallest.
       example: |
         assert(web.skew("kubernetes.io/hostname") <= 1);
 
