@@ -54,17 +54,7 @@ pub enum Update {
 
 /// Hands each object of `kind` to `deliver`, and then every change, in order, on the runtime's thread. Returns at once.
 pub fn spawn(api: &Api, kind: &Kind, deliver: impl Fn(Update) + Send + Sync + 'static) {
-    let mut watch = Watch::new(api, kind, "", deliver);
-    api.runtime.spawn(async move {
-        match watch.api.listing(&watch.kind, Request::list(&watch.kind, "")).await {
-            Ok(listing) => {
-                watch.version = listing.version;
-                listing.objects.into_iter().for_each(|object| (watch.deliver)(Update::Changed(object)));
-                watch.run().await;
-            }
-            Err(error) => (watch.deliver)(Update::Lost(error.to_string())),
-        }
-    });
+    api.runtime.spawn(Watch::new(api, kind, "", Box::new(deliver)).list_and_run());
 }
 
 /// Lists `kind` in a namespace, or in all if that is empty, and then hands every later change to `deliver`.
@@ -75,13 +65,13 @@ pub fn start_in(
     deliver: impl Fn(Update) + Send + Sync + 'static,
 ) -> Result<(Listing, Link), ApiError> {
     let listing = api.runtime.block_on(api.listing(kind, Request::list(kind, namespace)))?;
-    let watch = Watch { version: listing.version, ..Watch::new(api, kind, namespace, deliver) };
+    let watch = Watch { version: listing.version, ..Watch::new(api, kind, namespace, Box::new(deliver)) };
     let link = watch.link.clone();
     api.runtime.spawn(watch.run());
     Ok((listing, link))
 }
 
-struct Watch<F> {
+struct Watch {
     api: Api,
     kind: Kind,
     namespace: String,
@@ -89,11 +79,11 @@ struct Watch<F> {
     /// Holds the virtual clock while the watch is disconnected.
     disconnected: Option<(Busy, Deadline)>,
     link: Link,
-    deliver: F,
+    deliver: Box<dyn Fn(Update) + Send + Sync>,
 }
 
-impl<F: Fn(Update)> Watch<F> {
-    fn new(api: &Api, kind: &Kind, namespace: &str, deliver: F) -> Self {
+impl Watch {
+    fn new(api: &Api, kind: &Kind, namespace: &str, deliver: Box<dyn Fn(Update) + Send + Sync>) -> Self {
         Self {
             api: api.clone(),
             kind: kind.clone(),
@@ -102,6 +92,17 @@ impl<F: Fn(Update)> Watch<F> {
             disconnected: Some((api.clock.busy(), Deadline::after(TIMEOUT))),
             link: Link(Arc::new(true.into())),
             deliver,
+        }
+    }
+
+    async fn list_and_run(mut self) {
+        match self.api.listing(&self.kind, Request::list(&self.kind, &self.namespace)).await {
+            Ok(listing) => {
+                self.version = listing.version;
+                listing.objects.into_iter().for_each(|object| (self.deliver)(Update::Changed(object)));
+                self.run().await;
+            }
+            Err(error) => (self.deliver)(Update::Lost(error.to_string())),
         }
     }
 

@@ -2,9 +2,6 @@
 
 use std::{fmt, time::Duration};
 
-/// The most nodes that one trial upgrades. More would take too long.
-pub const LARGEST_UPGRADE: usize = 30;
-
 use serde_json::{Value, json};
 
 use super::state::{Named, Workload};
@@ -20,6 +17,9 @@ use crate::{
     event::finding::Stage,
     k8s::kind::NODE,
 };
+
+/// The most nodes that one trial upgrades. More would take too long.
+pub const LARGEST_UPGRADE: usize = 30;
 
 /// The least that an upgrade in place waits for a drain.
 const UPGRADE_PATIENCE: Duration = Duration::from_secs(15 * 60);

@@ -71,6 +71,11 @@ impl<'a> Builder<'a> {
 
     /// Sends the requests, several at a time. What exists already, as `kube-system` does, is left alone.
     pub fn send(&self, requests: impl IntoIterator<Item = (Target, Request)>) -> Result<()> {
+        self.send_each(&mut requests.into_iter())
+    }
+
+    /// Not generic, so that it is compiled once and not for each caller.
+    fn send_each(&self, requests: &mut dyn Iterator<Item = (Target, Request)>) -> Result<()> {
         let send = async |(target, request): (Target, Request)| {
             // The twin's version of Kubernetes may not know every captured field.
             let request = request.lenient();
