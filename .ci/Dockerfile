@@ -3,7 +3,7 @@ FROM scratch
 ADD debian.tar /
 COPY bin/ /usr/local/bin/
 COPY cache/ /var/cache/kubedrill/
-COPY LICENSE /usr/share/doc/kubedrill/
+COPY doc/ /usr/share/doc/kubedrill/
 ENV PATH=/usr/local/bin:/usr/bin:/bin HOME=/tmp KUBEDRILL_CACHE=/var/cache/kubedrill
 
 # The first run saves etcd's initial data, which makes later starts faster. The modes let any user fetch another version.

@@ -58,6 +58,8 @@ jobs:
           GH_TOKEN: ${{ github.token }}
 
   install:
+    # The action downloads without a token.
+    if: ${{ !github.event.repository.private }}
     needs: publish
     strategy:
       fail-fast: false
