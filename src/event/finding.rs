@@ -246,7 +246,7 @@ impl Audit {
         match self.exploration.as_ref().map_or(0, |exploration| exploration.single_actions.len()) {
             0 => tally,
             others => format!(
-                "{tally}; not counted: {} that one action causes, or none (see `kubedrill audit`)",
+                "{tally}; not counted: {} that one action or none is enough to cause (see `kubedrill audit`)",
                 count(others, "problem")
             ),
         }

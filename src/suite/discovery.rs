@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashSet,
+    io,
     path::{Path, PathBuf},
 };
 
@@ -60,11 +61,17 @@ pub fn scenarios_at(path: &Path) -> Vec<PathBuf> {
     if path.is_dir() { files::walk(path).filter(|file| is_scenario(file)).collect() } else { vec![path.into()] }
 }
 
+fn unreadable(path: &Path, cause: &io::Error) -> Error {
+    let error = files::unreadable(path, cause);
+    let has_no_suite = path == Path::new("scenarios") && cause.kind() == io::ErrorKind::NotFound;
+    if has_no_suite && error.help.is_none() { error.help("`kubedrill init` writes a first scenario") } else { error }
+}
+
 /// The scenarios at or below `paths`, each once, in the order given and then by name.
 pub fn discover(paths: &[PathBuf]) -> Result<Vec<Scenario>> {
     let mut found = vec![];
     for path in paths {
-        std::fs::metadata(path).map_err(|error| files::unreadable(path, &error))?;
+        std::fs::metadata(path).map_err(|cause| unreadable(path, &cause))?;
         found.extend(scenarios_at(path));
     }
     let mut seen = HashSet::new();

@@ -75,7 +75,7 @@ fn wrong_usage() {
     project.write("only/_module.rhai", "");
     project.write("latin1.rhai", b"assert(true);\n// caf\xE9\n");
     project.write("huge.rhai", " ".repeat(2 << 20));
-    project.kubedrill(&["run"]).exits(2).says("scenarios does not exist");
+    project.kubedrill(&["run"]).exits(2).says("scenarios does not exist").says("`kubedrill init`");
     project.kubedrill(&["run", "only"]).exits(2).says("there is no scenario in only");
     project.kubedrill(&["run", "latin1.rhai"]).exits(2).says("latin1.rhai:2: the text is neither UTF-8 nor UTF-16");
     project.kubedrill(&["run", "huge.rhai"]).exits(2).says("larger than the limit of 1 MiB");

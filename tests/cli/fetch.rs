@@ -132,6 +132,17 @@ fn two_first_runs_download_once_between_them() {
 }
 
 #[test]
+fn a_lock_that_cannot_be_written_does_not_stop_a_fetch() {
+    let (project, mirror) = (Project::new(), Mirror::serve(releases()));
+    let folder = mirror.run(&project, &["fetch"]).exits(0).stdout.trim().to_owned();
+    std::fs::remove_dir_all(&folder).unwrap();
+    // Root may write to another user's file, but not even root can open a folder for writing.
+    std::fs::remove_file(format!("{folder}.lock")).unwrap();
+    std::fs::create_dir(format!("{folder}.lock")).unwrap();
+    assert_eq!(fetched_scheduler(mirror.run(&project, &["fetch"])), "kube-scheduler");
+}
+
+#[test]
 fn a_corrupt_download_is_refused_and_nothing_is_kept() {
     let project = Project::with("assert_eq(workers().len(), 3);");
     let mut files = releases();

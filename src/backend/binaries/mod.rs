@@ -103,8 +103,10 @@ fn cached(
         Error::cluster(format!("cannot write to the cache {}: {error}", cache.display()))
             .help("point KUBEDRILL_CACHE at a writable folder")
     };
-    let lock =
-        fs::create_dir_all(&cache).and_then(|()| File::create(cache.join(format!("{name}.lock")))).map_err(unusable)?;
+    fs::create_dir_all(&cache).map_err(unusable)?;
+    let lock = cache.join(format!("{name}.lock"));
+    // In a shared cache, the file may be another user's. Reading it is enough to lock it.
+    let lock = File::create(&lock).or_else(|error| File::open(&lock).map_err(|_| unusable(error)))?;
     while let Err(refusal) = lock.try_lock() {
         if let TryLockError::Error(error) = refusal {
             return Err(unusable(error));
