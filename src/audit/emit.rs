@@ -18,7 +18,7 @@ use crate::{
         rhai::quoted,
     },
     base::{
-        Error, Result, duration, files,
+        Error, Order, Result, duration, files,
         text::{shorten, wrap},
     },
     cluster::manifest,
@@ -239,7 +239,7 @@ pub fn write(folder: &Path, setup: &Setup, command: &str, found: &mut [(Observat
     let mark = mark(command);
     let (preamble, mut taken) = (preamble(folder, setup, &mark)?, vec![]);
     // In an order that no measurement changes, so that a cause keeps its file from run to run.
-    open.sort_by(|(a, _), (b, _)| a.finding.cause_id.cmp(&b.finding.cause_id));
+    open.order_by(|(a, _), (b, _)| a.finding.cause_id.cmp(&b.finding.cause_id));
     for (observation, claim) in open {
         let stem = format!("{}-{}", observation.finding.kind, shorten(&observation.finding.object, 200));
         let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric(), "-");

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{Draft, Review, Setup};
 use crate::{
-    base::{Error, Result, text::count},
+    base::{Error, Order, Result, text::count},
     event::{Event, finding::Finding},
     explore::{Episode, Explorer, Find, Goal, Judge, Options, Ran, Request, Runner, scenario},
     k8s::kind::POD,
@@ -118,6 +118,6 @@ pub fn explore(setup: &Setup, review: &Review, options: &Options, announce: Tell
         Some((observation, claim))
     };
     let mut found: Vec<_> = finds.iter().filter_map(with_claim).collect();
-    found.sort_by_key(|(observation, _)| (observation.finding.severity, observation.finding.kind));
+    found.order_by_key(|(observation, _)| (observation.finding.severity, observation.finding.kind));
     review.conclude(setup, draft, found)
 }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use crate::{
+    base::{CollectMap, Order},
     event::finding::{Problem, Stage},
     trial::{Observation, Trial, state::State},
 };
@@ -59,13 +60,13 @@ impl Observations {
             let is_luck = same
                 .iter()
                 .all(|observation| observation.finding.kind == Problem::NoRecovery && is_spared(observation));
-            same.sort_by_key(Observation::rank);
-            let marks = same.iter().rev().flat_map(|observation| observation.finding.marks.clone()).collect();
+            same.order_by_key(Observation::rank);
+            let marks = same.iter().rev().flat_map(|observation| observation.finding.marks.clone()).collect_map();
             let mut worst = same.swap_remove(0).unlucky(is_luck);
             (worst.finding.faults, worst.finding.marks) = (faults, marks);
             merged.push(worst);
         }
-        merged.sort_by_key(|observation| {
+        merged.order_by_key(|observation| {
             let is_downtime = matches!(observation.finding.kind, Problem::Downtime | Problem::QuorumLost);
             (observation.finding.severity, observation.finding.kind, is_downtime.then(|| Reverse(observation.tenths())))
         });

@@ -10,7 +10,7 @@ use super::{
     emit::{self, Claim},
 };
 use crate::{
-    base::{Error, ErrorKind},
+    base::{Error, ErrorKind, Order},
     event::finding::{Audit, Finding, Novelty, Problem},
     trial::Observation,
 };
@@ -90,7 +90,7 @@ impl Review<'_> {
                 self.accepted.iter().find(|entry| entry.covers(finding)).map(|entry| entry.reason.clone());
             finding.baseline = self.baseline.map(|baseline| baseline.judge(finding));
         }
-        found.sort_by_key(|(observation, _)| observation.finding.accepted.is_some());
+        found.order_by_key(|(observation, _)| observation.finding.accepted.is_some());
         if let Some(folder) = self.emit {
             errors.extend(emit::write(folder, setup, audit.command(), &mut found).err());
             if input.sources.is_empty() && found.iter().any(|(observation, _)| observation.finding.script.is_some()) {

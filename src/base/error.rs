@@ -162,8 +162,11 @@ impl Error {
 
     /// Sets the help to the closest match in `known`, or else lists `known` if it is short.
     pub(crate) fn suggest<'a>(self, typed: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        let known: Vec<&str> = known.into_iter().collect();
-        match super::text::closest(typed, &known) {
+        self.suggest_from(typed, &known.into_iter().collect::<Vec<_>>())
+    }
+
+    fn suggest_from(self, typed: &str, known: &[&str]) -> Self {
+        match super::text::closest(typed, known) {
             Some(name) => self.help(format!("did you mean `{name}`?")),
             None if (1..=24).contains(&known.len()) => self.help(format!("choose from: {}", known.join(", "))),
             None => self,

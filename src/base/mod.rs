@@ -5,6 +5,7 @@ pub mod error;
 pub mod files;
 pub mod inputs;
 pub mod matching;
+mod order;
 pub mod process;
 mod shard;
 mod stop;
@@ -14,6 +15,7 @@ pub mod tokens;
 pub mod workspace;
 
 pub use error::{Error, ErrorKind, Location, Result};
+pub use order::{CollectMap, Order};
 pub use shard::Shard;
 pub use stop::Stop;
 pub use suspend::Stopwatch;

@@ -3,7 +3,10 @@
 
 use serde_json::{Value, json};
 
-use crate::k8s::{Json, Object, hook};
+use crate::{
+    base::CollectMap,
+    k8s::{Json, Object, hook},
+};
 
 /// The annotations that are kept. Any other may hold a copy of the object, or a password.
 const ANNOTATIONS: &str = "controller.kubernetes.io/pod-deletion-cost deployment.kubernetes.io/desired-replicas \
@@ -32,7 +35,7 @@ struct Copying<'a> {
 /// Starts with the fields that `names` lists, separated by spaces.
 fn keep<'a>(from: &'a Value, names: &str) -> Copying<'a> {
     let present = names.split_whitespace().filter_map(|name| Some((name.to_owned(), from.get(name)?.clone())));
-    Copying { from, to: Value::Object(present.collect()) }
+    Copying { from, to: Value::Object(present.collect_map()) }
 }
 
 impl Copying<'_> {

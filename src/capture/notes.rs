@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{base::text::first_few, k8s::Target};
+use crate::{base::Order, base::text::first_few, k8s::Target};
 
 const MOST_NAMED: usize = 5;
 
@@ -16,7 +16,7 @@ impl Notes {
 
     pub fn lines(self) -> Vec<String> {
         let line = |(remark, mut subjects): (String, Vec<String>)| {
-            subjects.sort();
+            subjects.order();
             subjects.dedup();
             format!("{remark}: {}", first_few(&subjects, MOST_NAMED))
         };

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Trail, trail::Edited};
 use crate::{
-    base::text::first_few,
+    base::{Order, text::first_few},
     k8s::{
         Json, Object, Target,
         fields::{self, FieldEdit},
@@ -58,7 +58,7 @@ impl Comparison<'_> {
         }
         let mut lines: Vec<String> =
             found.iter().map(|(target, why)| format!("{}: {why}", target.relative_to(""))).collect();
-        lines.sort();
+        lines.order();
         lines.dedup();
         lines
     }
@@ -191,7 +191,7 @@ impl Comparison<'_> {
                     .then(|| format!("{} is new", target.relative_to(""))),
             );
         }
-        found.sort();
+        found.order();
         found
     }
 }

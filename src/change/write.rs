@@ -3,11 +3,11 @@
 //! Where the journal is stored, each write carries a stamp, by which a later look tells whether it arrived.
 //! Elsewhere the server is on loopback, and a write whose answer is lost ends the scenario.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Change, Effect, Eviction, Executor, Subject, Trace, Trail, Undo, cleanup::Write};
 use crate::{
-    base::{Error, Result, error::Cause},
+    base::{CollectMap, Error, Result, error::Cause},
     cluster::{ApiError, PatchType, Reply, Request, Setback, retry},
     k8s::{
         Json, Object, Target,
@@ -262,7 +262,8 @@ fn conditional(mut patch: Value, current: &Object, stamp: Option<&str>) -> Value
     }
     // Removing all labels at once would take the stamp too, so they are removed one by one.
     if let Some(labels) = patch.pointer_mut("/metadata/labels").filter(|labels| labels.is_null() && stamp.is_some()) {
-        *labels = current.labels().entries().map(|(key, _)| (key.clone(), Value::Null)).collect();
+        *labels =
+            current.labels().entries().map(|(key, _)| (key.clone(), Value::Null)).collect_map::<Map<_, _>>().into();
     }
     if let Some(Value::Object(metadata)) =
         patch.as_object_mut().map(|map| map.entry("metadata").or_insert_with(|| json!({})))

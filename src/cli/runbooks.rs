@@ -12,7 +12,7 @@ use clap::Args;
 
 use super::console;
 use crate::{
-    base::{Error, Result, error::Detail, files, text::count},
+    base::{CollectMap, Error, Result, error::Detail, files, text::count},
     event::{
         Event, Status,
         procedure::{MOST_ENTRIES, Procedure},
@@ -209,6 +209,6 @@ impl RunbookFolder {
         files::walk(&self.folder)
             .filter(|file| file.extension().is_some_and(|extension| extension == "md"))
             .filter_map(read)
-            .collect()
+            .collect_map()
     }
 }

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     base::{
+        CollectMap,
         inputs::Inputs,
         text::{count, first_few},
     },
@@ -119,8 +120,8 @@ impl Watcher {
         let mut changes = Changes::new();
         self.poll(&Inputs::default(), &mut changes);
         let runs = |file: &PathBuf| (file.clone(), self.restless.get(file).unwrap_or(&0) + 1);
-        self.restless = changes.keys().map(runs).collect();
-        let ignored: Changes = changes.extract_if(.., |file, _| self.restless[file] >= MOST_RESTARTS).collect();
+        self.restless = changes.keys().map(runs).collect_map();
+        let ignored: Changes = changes.extract_if(.., |file, _| self.restless[file] >= MOST_RESTARTS).collect_map();
         if !ignored.is_empty() {
             console::complain(&format!(
                 "warning: {} changed during each of the last runs, perhaps because a scenario writes it; save it \

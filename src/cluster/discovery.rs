@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Api, Request};
 use crate::{
-    base::{Error, ErrorKind, Result, error::Cause},
+    base::{Error, ErrorKind, Order, Result, error::Cause},
     k8s::{Json, Kind, metadata},
 };
 
@@ -59,7 +59,7 @@ impl Discovery {
     pub fn current(&self, kind: &Kind) -> Result<Option<Kind>> {
         let mut versions = self.api_versions()?;
         versions.retain(|version| version.split_once('/').map_or("", |(group, _)| group) == kind.group);
-        versions.sort_by_key(|version| *version != kind.api_version());
+        versions.order_by_key(|version| *version != kind.api_version());
         for api_version in versions {
             let served = self.ask(&api_version)?;
             if served.is_empty() {

@@ -57,7 +57,12 @@ pub fn backoff(first: Duration, attempts: usize) -> ExponentialBuilder {
 }
 
 /// Each attempt must begin by looking whether the one before took effect after all.
-pub fn retry<T>(attempt: impl FnMut() -> Result<T, Setback>) -> Result<T> {
+pub fn retry<T>(mut attempt: impl FnMut() -> Result<T, Setback>) -> Result<T> {
+    retry_dyn(&mut attempt)
+}
+
+/// Compiled once for each result type, not for each caller.
+fn retry_dyn<T>(attempt: &mut dyn FnMut() -> Result<T, Setback>) -> Result<T> {
     let (mut deadline, mut attempts) = (Deadline::after(TIMEOUT), 1);
     let result = attempt
         .retry(backoff(Duration::from_millis(2), MOST_ATTEMPTS).with_max_delay(Duration::from_millis(256)))

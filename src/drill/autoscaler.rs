@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Drill, Handle, Session, handle::event_time};
 use crate::{
     backend::{Launch, binaries::image::Freshness},
-    base::{Error, ErrorKind, Result, duration, error::Cause, process},
+    base::{CollectMap, Error, ErrorKind, Result, duration, error::Cause, process},
     cluster::Request,
     event::Event,
     k8s::{Json, Object, kind::EVENT, timers::NEW_NODE_PERIOD, version::Version},
@@ -152,5 +152,5 @@ pub(super) fn pool_sizes(session: &Session) -> BTreeMap<String, PoolSize> {
         let tally = fleet.tally(pool);
         PoolSize { nodes: tally.running, booting: tally.booting, added: tally.added, removed: tally.removed }
     };
-    session.spec.autoscaled().map(|(pool, _)| (pool.clone(), size(pool))).collect()
+    session.spec.autoscaled().map(|(pool, _)| (pool.clone(), size(pool))).collect_map()
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Drill, session::Session};
 use crate::{
-    base::{Error, Result},
+    base::{Error, Order, Result},
     change::Subject,
     cluster::View,
     k8s::{
@@ -125,6 +125,6 @@ pub fn changes_since(drill: &Drill, mark: Mark) -> Result<Vec<Difference>> {
             }));
         }
     }
-    differences.sort_by(|a, b| (&a.object, &a.field).cmp(&(&b.object, &b.field)));
+    differences.order_by(|a, b| (&a.object, &a.field).cmp(&(&b.object, &b.field)));
     Ok(differences)
 }

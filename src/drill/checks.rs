@@ -234,15 +234,19 @@ impl Checks<'_> {
     /// Runs `body`. Invariants that it declares end with it, after being checked against all pending events.
     pub fn scoped<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
         let outer = self.state.lock().invariants.len();
-        let mut result = body();
+        let result = body();
+        self.end_invariants(outer, result.as_ref().err()).and(result)
+    }
+
+    /// Ends all but the `outer` first. `failure` is that of the code that they covered.
+    fn end_invariants(&self, outer: usize, failure: Option<&Error>) -> Result<()> {
+        let mut result = Ok(());
         // A failure that `assert_fails` will catch must not hide a broken invariant.
-        if result.as_ref().err().is_none_or(|error| error.kind.is_catchable())
-            && self.state.lock().invariants.len() > outer
-        {
-            result = self.drill.waiter().synchronize().and_then(|()| self.check_invariants()).and(result);
+        if failure.is_none_or(|error| error.kind.is_catchable()) && self.state.lock().invariants.len() > outer {
+            result = self.drill.waiter().synchronize().and_then(|()| self.check_invariants());
         }
         let ended: Vec<_> = self.state.lock().invariants.drain(outer..).collect();
-        for invariant in ended.iter().filter(|_| result.is_ok()) {
+        for invariant in ended.iter().filter(|_| failure.is_none() && result.is_ok()) {
             let called = format!("the invariant {:?}", invariant.name);
             invariant.check.doubt_if_constant(self.drill, &called);
             if let Some(fault) = self.unnoticed_fault() {

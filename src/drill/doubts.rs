@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Drill, Handle, session::Session};
 use crate::{
     base::{
-        Error, Location,
+        Error, Location, Order,
         text::{closest, count},
     },
     event::Event,
@@ -196,7 +196,7 @@ impl Doubts<'_> {
             let hint = meant.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
             all.push((format!("{doubt}{hint}"), place.clone()));
         }
-        all.sort_by_key(|(_, place)| place.as_ref().map(|at| (at.file.clone(), at.line, at.column)));
+        all.order_by_key(|(_, place)| place.as_ref().map(|at| (at.file.clone(), at.line, at.column)));
         for (text, location) in all.clone() {
             self.drill.emit(Event::Doubt { text, location });
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    base::{Error, Result},
+    base::{CollectMap, Error, Result},
     spec::{ClusterSpec, node_mapping::NodeMapping},
 };
 
@@ -20,7 +20,7 @@ pub struct NodeNames {
 
 impl NodeNames {
     pub fn new(spec: &ClusterSpec) -> Self {
-        let pools = spec.nodes().into_iter().map(|node| (node.name, node.pool)).collect();
+        let pools = spec.nodes().into_iter().map(|node| (node.name, node.pool)).collect_map();
         Self { pools, aliases: BTreeMap::new(), looked_up: BTreeMap::new(), real_nodes: None, changed: vec![] }
     }
 

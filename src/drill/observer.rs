@@ -9,7 +9,7 @@ use std::{
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::{
-    base::{Error, Result},
+    base::{Error, Order, Result},
     cluster::{
         Api, View,
         watch::{self, Link, Update},
@@ -51,7 +51,7 @@ impl Observer {
         let known = backlog.len();
         backlog.extend(self.receiver.lock().try_iter());
         if backlog.len() > known {
-            backlog.make_contiguous().sort_by_key(|(_, update, _)| match update {
+            backlog.make_contiguous().order_by_key(|(_, update, _)| match update {
                 Update::Changed(object) | Update::Deleted(object) => object.version(),
                 Update::Relisted(listing) => listing.version,
                 Update::KindRemoved | Update::Lost(_) => u64::MAX,

@@ -9,7 +9,7 @@ use super::{
     session::Session,
 };
 use crate::{
-    base::{Error, ErrorKind, Result, duration},
+    base::{Error, ErrorKind, Order, Result, duration},
     change::{Complaint, Executor, Reversal, Round, Subject, Undo, VERIFY_TIMEOUT, is_hopeless, store::Standing},
     event::Event,
     k8s::kind::{NAMESPACE, NODE},
@@ -198,7 +198,7 @@ impl Rollback<'_> {
         }
         let outstanding = || {
             let mut all: Vec<Complaint> = undone.iter().filter_map(|reversal| self.complaint(reversal)).collect();
-            all.sort();
+            all.order();
             all.dedup();
             all
         };

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Mark, session::Session};
 use crate::{
+    base::Order,
     change::fault::Fault,
     event::{Event, NodeAtStart},
     k8s::{
@@ -104,6 +105,6 @@ pub fn present_state(session: &Session) -> Vec<Event> {
     let mut events = vec![Event::Inventory(nodes.iter().map(|node| describe_node(session, node)).collect())];
     events.extend(Timeline::default().catch_up_with_scope(session));
     // Pods first, or each workload would seem to start with none.
-    events.sort_by_key(|event| matches!(event, Event::Workload { .. }));
+    events.order_by_key(|event| matches!(event, Event::Workload { .. }));
     events
 }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     action::{Action, Role, cluster::add_node, fault::heal, node::uncordon},
-    base::Result,
+    base::{Order, Result},
     cluster::View,
     event::finding::{Problem, Stage},
     k8s::{
@@ -167,7 +167,7 @@ impl<'a> Burst<'a> {
     pub fn look_ahead(&self) -> Result<Vec<Step>> {
         let (mut moments, mut openings) = (moments_after(&self.steps), vec![]);
         moments.retain(|moment| *moment != Moment::AtRest);
-        moments.sort_by_key(|moment| *moment == Moment::StillOut);
+        moments.order_by_key(|moment| *moment == Moment::StillOut);
         let focus = self.steps.last().and_then(Step::workload);
         for moment in moments {
             if self.reach(moment)? {

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     action::workload::scale,
+    base::{CollectMap, Order},
     k8s::Json,
     trial::{
         LARGEST_UPGRADE,
@@ -24,7 +25,7 @@ use crate::{
 
 pub fn fingerprint(state: &State) -> Fingerprint {
     let mut zones: Vec<String> = Places::of(state, true).zones.into_iter().map(|zone| zone.likeness).collect();
-    zones.sort();
+    zones.order();
     let sizes: Vec<_> = state.audited().map(|it| (&it.is.name, it.desired(), it.pods.len())).collect();
     BuildHasherDefault::<DefaultHasher>::default().hash_one((zones, sizes))
 }
@@ -105,7 +106,7 @@ impl<'a> Choices<'a> {
                 && (aim.zones.is_empty() || aim.zones.iter().any(|zone| zone == self.zone(node)))
                 && aim.pool.as_ref().is_none_or(|pool| self.pool(node) == Some(pool))
         });
-        places.sort_by_key(|place| (Reverse(pods_on(workload, &place.nodes)), &place.likeness));
+        places.order_by_key(|place| (Reverse(pods_on(workload, &place.nodes)), &place.likeness));
         places
     }
 
@@ -162,7 +163,8 @@ impl<'a> Choices<'a> {
     }
 
     fn faults(&self, focus: Option<&WorkloadRef>) -> Vec<(Verb, Subject)> {
-        let shapes = Places::of(self.first, false).zones.into_iter().map(|zone| (zone.name, zone.likeness)).collect();
+        let shapes =
+            Places::of(self.first, false).zones.into_iter().map(|zone| (zone.name, zone.likeness)).collect_map();
         let (mut seen, mut faults) = (HashSet::new(), vec![]);
         for is_zone in [false, true] {
             for place in self.open_places(is_zone).into_iter().filter(|place| seen.insert((is_zone, &place.likeness))) {

@@ -17,7 +17,7 @@ use super::{
     step::{Case, Step, Verb, WorkloadRef},
 };
 use crate::{
-    base::{Error, Result, text::count},
+    base::{Error, Order, Result, text::count},
     event::{
         Event, Recording,
         exploration::{Effects, Exploration, Replays, Story},
@@ -61,7 +61,7 @@ impl Find {
             events.push((taken.at, Event::StepStarted { title: title.clone() }));
             events.push((end, Event::StepFinished { title, passed: next.is_some(), seconds: end - taken.at }));
         }
-        events.sort_by_key(|(at, _)| *at);
+        events.order_by_key(|(at, _)| *at);
         let story = Story {
             actions: told.iter().map(|taken| taken.action.clone()).collect(),
             lines: told.iter().map(|taken| taken.sentence.clone()).collect(),
@@ -316,7 +316,7 @@ impl<'a> Explorer<'a> {
         let (notes, search, options) = (self.notes.into_inner(), self.search.into_inner(), self.options);
         let mut finds: Vec<Find> = notes.finds.values().cloned().collect();
         finds.retain(|find| !notes.is_shown_by_one(&find.failure, &find.case.steps));
-        finds.sort_by_key(|find| (find.failure.identity(), !find.story.is_shrunk, find.case.steps.len()));
+        finds.order_by_key(|find| (find.failure.identity(), !find.story.is_shrunk, find.case.steps.len()));
         finds.dedup_by_key(|find| find.failure.identity());
         let mut single_actions = BTreeMap::<String, Vec<String>>::new();
         for single in &notes.singles {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::step::{Aim, Case, Moment, Step, Subject, Verb, WorkloadRef, moments_after};
-use crate::base::Result;
+use crate::base::{Order, Result};
 
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 
@@ -40,7 +40,7 @@ fn with_simpler_waits(steps: &[Step]) -> Vec<Vec<Step>> {
     for (index, step) in steps.iter().enumerate() {
         let mut moments = moments_after(&steps[..index]);
         moments.retain(|moment| *moment < step.moment);
-        moments.sort();
+        moments.order();
         if let Moment::After(wait) = step.moment
             && wait >= 2 * SHORTEST_WAIT
         {

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{Json, Kind, Object, kind};
+use crate::base::Order;
 
 pub const REVISION: &str = "deployment.kubernetes.io/revision";
 
@@ -38,7 +39,7 @@ pub fn history_kind(workload: &Kind) -> &'static Kind {
 /// Those of `all` that are the workload's revisions, oldest first.
 pub fn history(workload_uid: &str, mut all: Vec<Object>) -> Vec<Object> {
     all.retain(|entry| entry.controller()["uid"] == workload_uid && !entry.is_terminating());
-    all.sort_by_key(revision);
+    all.order_by_key(revision);
     all
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::{Json, Object, metadata};
-use crate::base::{Error, Result};
+use crate::base::{Error, Order, Result};
 
 pub const NO_SCHEDULE: &str = "NoSchedule";
 pub const PREFER_NO_SCHEDULE: &str = "PreferNoSchedule";
@@ -60,7 +60,7 @@ impl Taint {
     /// A node's taints, sorted.
     pub fn all_on(node: &Object) -> Vec<Self> {
         let mut taints: Vec<_> = node["spec"]["taints"].items().iter().map(Self::from_json).collect();
-        taints.sort();
+        taints.order();
         taints
     }
 

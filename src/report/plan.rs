@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use super::style::{FAINT, STRONG, paint, printable};
 use crate::{
-    base::{duration, text::indent},
+    base::{Order, duration, text::indent},
     event::Event,
 };
 
@@ -56,7 +56,7 @@ impl Plan {
         let unplaced = self.pods.iter().filter(|(_, (node, state))| node.is_none() && state != "deleted");
         let mut unplaced: Vec<String> =
             unplaced.map(|(name, _)| format!("{:>6}  {name} has no node", "at end")).collect();
-        unplaced.sort();
+        unplaced.order();
         let section = |title: &str, lines: &[String]| {
             let body = if lines.is_empty() { paint(FAINT, "none") } else { printable(&lines.join("\n")) };
             format!("{}\n{}\n", paint(STRONG, title), indent(&body, 2))

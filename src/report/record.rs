@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{diagnostic, remarks::Remark};
 use crate::{
     base::{
-        duration,
+        Order, duration,
         text::{count, first_few},
     },
     event::{Event, Outcome, Recording, Status, as_seconds},
@@ -100,7 +100,7 @@ impl Record {
             (&other.path, &other.backend, &other.kubernetes) == (&heading.path, &heading.backend, &heading.kubernetes)
         });
         let mut rounds: Vec<&Heading> = same.collect();
-        rounds.sort_by_key(|heading| heading.seed);
+        rounds.order_by_key(|heading| heading.seed);
         let index = rounds.iter().position(|heading| std::ptr::eq(*heading, &run.heading))?;
         (rounds.len() > 1).then_some(index + 1)
     }
@@ -108,7 +108,7 @@ impl Record {
     /// Errors and failures first, and otherwise as they ran.
     pub(super) fn worst_first(&self) -> Vec<&Run> {
         let mut runs: Vec<&Run> = self.runs.iter().collect();
-        runs.sort_by_key(|run| !run.went_wrong());
+        runs.order_by_key(|run| !run.went_wrong());
         runs
     }
 

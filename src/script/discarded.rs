@@ -3,7 +3,7 @@
 use rhai::{AST, ASTNode, Expr, FnCallExpr, Position, Stmt};
 
 use super::check::{COMPARISONS, body_of, closure_in};
-use crate::base::Error;
+use crate::base::{Error, Order};
 
 /// The functions that only return a bool.
 const QUESTIONS: [&str; 8] =
@@ -36,7 +36,7 @@ pub fn find(ast: &AST) -> Vec<(Error, Position)> {
         }
         true
     });
-    search.found.sort();
+    search.found.order();
     search.found.dedup();
     let error = Error::usage("the result of this comparison is thrown away, so it checks nothing")
         .help("put it in assert(…), or join it to the rest of the condition with &&");

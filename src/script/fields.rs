@@ -14,7 +14,7 @@ use super::{
     values::IntoScript,
 };
 use crate::{
-    base::Result,
+    base::{CollectMap, Result},
     drill::Handle,
     k8s::{Json, kind::POD, schema::Step},
 };
@@ -28,7 +28,7 @@ pub struct Fields {
 
 /// An absent map is an empty one.
 pub fn lenient(map: &Value) -> Fields {
-    Fields::from(map.entries().map(|(key, value)| (key.into(), value.clone().into_script())).collect::<Map>())
+    Fields::from(map.entries().map(|(key, value)| (key.into(), value.clone().into_script())).collect_map::<Map>())
 }
 
 /// The part of an object at `path`, in which a missing key must be one that its kind can have.
@@ -37,7 +37,7 @@ pub fn of_object(value: &Value, handle: &Handle, path: &[Step]) -> Dynamic {
     match value {
         Value::Array(items) => Dynamic::from_array(items.iter().map(|item| inner(item, Step::Any)).collect()),
         Value::Object(map) => Dynamic::from(Fields {
-            map: map.iter().map(|(key, value)| (key.into(), inner(value, Step::Field(key.clone())))).collect(),
+            map: map.iter().map(|(key, value)| (key.into(), inner(value, Step::Field(key.clone())))).collect_map(),
             origin: Some(Arc::new((handle.clone(), path.into()))),
         }),
         scalar => marked(scalar.clone().into_script(), handle, path),

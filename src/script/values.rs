@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{fields::Fields, types::Type};
 use crate::{
     action::Returned,
-    base::{Error, Result, text},
+    base::{CollectMap, Error, Result, text},
     drill::{Handle, Mark},
     k8s::Object,
 };
@@ -86,7 +86,7 @@ fn from_json(value: &Value) -> Dynamic {
         Value::String(text) => text.into(),
         Value::Array(items) => Dynamic::from_array(items.iter().map(from_json).collect()),
         Value::Object(map) => {
-            Dynamic::from_map(map.iter().map(|(key, value)| (key.into(), from_json(value))).collect())
+            Dynamic::from_map(map.iter().map(|(key, value)| (key.into(), from_json(value))).collect_map())
         }
     }
 }

@@ -28,6 +28,7 @@ use std::{
     time::Duration,
 };
 
+use futures::{FutureExt, future::BoxFuture};
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
@@ -170,14 +171,15 @@ impl Fleet {
     /// Does `work` in the background, again after any failure that may pass.
     fn retry<F: Future<Output = Result<(), ApiError>> + Send>(&self, work: impl Fn(Api) -> F + Send + 'static) {
         let api = self.api.clone();
-        self.api.runtime.spawn(async move {
+        let attempts = async move {
             let may_pass = |error: ApiError| {
                 (error.is_transient() || error.is_from_webhook()) && !error.to_string().ends_with("already exists")
             };
             while work(api.clone()).await.is_err_and(may_pass) {
                 api.clock.sleep_until(api.clock.now() + RETRY_DELAY, Punctuality::Loose).await;
             }
-        });
+        };
+        self.api.runtime.spawn(attempts.boxed());
     }
 
     /// The same for one request.
@@ -253,12 +255,12 @@ impl Fleet {
         let kubelet = Kubelet::new(self, machine, Object::new(node.body));
         storage::register_node(self, &spec.name);
         let (heartbeat, orders) = tokio::sync::mpsc::unbounded_channel();
-        self.supervise(Heartbeat::new(self.for_heartbeats.clone(), self.heartbeat_period).run(orders));
-        self.supervise(kubelet.run(inbox, heartbeat));
+        self.supervise(Heartbeat::new(self.for_heartbeats.clone(), self.heartbeat_period).run(orders).boxed());
+        self.supervise(kubelet.run(inbox, heartbeat).boxed());
         Ok(())
     }
 
-    fn supervise(&self, task: impl Future<Output = ()> + Send + 'static) {
+    fn supervise(&self, task: BoxFuture<'static, ()>) {
         let task = self.api.runtime.spawn(task);
         let shared = self.shared.clone();
         self.api.runtime.spawn(async move {

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::stamp;
 use crate::{
+    base::CollectMap,
     clock::Clock,
     k8s::{Object, metadata::HOSTNAME_LABEL, node::Pressure, taint::Taint, version::Version},
     spec::NodeSpec,
@@ -49,7 +50,7 @@ pub fn labels(spec: &NodeSpec) -> BTreeMap<String, String> {
         ("beta.kubernetes.io/os", "linux"),
         ("beta.kubernetes.io/arch", "amd64"),
     ];
-    of_kubelet.into_iter().map(|(key, value)| (key.into(), value.into())).chain(spec.labels.clone()).collect()
+    of_kubelet.into_iter().map(|(key, value)| (key.into(), value.into())).chain(spec.labels.clone()).collect_map()
 }
 
 impl Machine {

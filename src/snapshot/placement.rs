@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::{
+    base::CollectMap,
     cluster::View,
     k8s::{
         Json, Object, Target,
@@ -98,8 +99,8 @@ pub fn placement(view: &View, lens: &Lens) -> Placement {
         let name = SERVICE.target(&service).relative_to(lens.home);
         (name, Service { ready_endpoints: view.ready_endpoints(&service).len() })
     });
-    let nodes = members.into_iter().map(|(name, nodes)| (name, class(&nodes))).collect();
-    Placement { nodes, autoscaler: BTreeMap::new(), workloads, services: services.collect() }
+    let nodes = members.into_iter().map(|(name, nodes)| (name, class(&nodes))).collect_map();
+    Placement { nodes, autoscaler: BTreeMap::new(), workloads, services: services.collect_map() }
 }
 
 /// The autoscaler's own taints have the time of day as their value.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::file::{LARGEST_FILE_MIB, read};
-use crate::base::{Error, Result, files};
+use crate::base::{Error, Order, Result, files};
 
 pub fn is_pending(file: &Path) -> bool {
     file.to_string_lossy().ends_with(".snap.new")
@@ -28,7 +28,7 @@ pub fn files_under(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         fs::metadata(path).map_err(|error| files::unreadable(path, &error))?;
         found.extend(files::walk(path).filter(is_ours).map(|file| file.strip_prefix(".").unwrap_or(&file).to_owned()));
     }
-    found.sort();
+    found.order();
     let mut seen = std::collections::HashSet::new();
     found.retain(|file| seen.insert((files::folder_of(file).canonicalize().ok(), file.file_name().map(PathBuf::from))));
     Ok(found)

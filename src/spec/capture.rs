@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{CONTROL_PLANE, NodeSpec, Pool, behaviour::ContainerFate};
 use crate::{
-    base::{Error, Result},
+    base::{CollectMap, Error, Result},
     k8s::{
         Json, Kind, Object, Target,
         kind::*,
@@ -96,7 +96,7 @@ pub fn is_silent(node: &Object) -> bool {
 }
 
 fn strings(map: &Value) -> BTreeMap<String, String> {
-    map.entries().map(|(key, value)| (key.clone(), value.text().into())).collect()
+    map.entries().map(|(key, value)| (key.clone(), value.text().into())).collect_map()
 }
 
 /// The node as it would register: without the taints that follow from its condition.

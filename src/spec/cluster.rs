@@ -9,7 +9,7 @@ use super::{
     capture::{self, Capture},
 };
 use crate::{
-    base::{Error, Result, duration, error::Cause},
+    base::{CollectMap, Error, Result, duration, error::Cause},
     k8s::{
         kind::NODE,
         metadata::{self, CONTROL_PLANE_LABEL, ZONE_LABEL},
@@ -74,7 +74,7 @@ fn check_marks(labels: &BTreeMap<String, String>, taints: &[Taint]) -> Result<()
 impl Pool {
     pub fn of(count: usize) -> Self {
         let capacity = [("cpu", "8"), ("memory", "32Gi"), ("pods", "110"), ("ephemeral-storage", "256Gi")];
-        let capacity = capacity.into_iter().map(|(name, amount)| (name.into(), amount.into())).collect();
+        let capacity = capacity.into_iter().map(|(name, amount)| (name.into(), amount.into())).collect_map();
         Self {
             count,
             zones: vec![],

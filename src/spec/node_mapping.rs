@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{CONTROL_PLANE, ClusterSpec, NodeSpec, Pool};
 use crate::{
-    base::{Error, Result, text::count},
+    base::{Error, Order, Result, text::count},
     k8s::{Object, metadata::ZONE_LABEL, quantity, taint::Taint},
 };
 
@@ -30,7 +30,7 @@ impl NodeMapping {
             return Err(Error::skipped("it needs a cluster without a control-plane node"));
         }
         // Prefer Ready nodes with the fewest taints.
-        workers.sort_by_key(|node| (!node.is_ready(), Taint::all_on(node).len(), node.name()));
+        workers.order_by_key(|node| (!node.is_ready(), Taint::all_on(node).len(), node.name()));
         let is_allowed = |node: &&Object| allowed.is_none_or(|allowed| allowed.contains(node.name()));
         let candidates: Vec<&Object> = workers.iter().copied().filter(is_allowed).collect();
         let mut spec = spec.clone();
@@ -86,7 +86,7 @@ impl NodeMapping {
         let reserved: Vec<bool> = nodes.iter().map(|node| is_namesake(node)).collect();
         let options_for = |slot: &NodeSpec| {
             let mut options: Vec<usize> = (0..nodes.len()).filter(|node| self.fits(slot, nodes[*node])).collect();
-            options.sort_by_key(|node| (nodes[*node].name() != slot.name, reserved[*node]));
+            options.order_by_key(|node| (nodes[*node].name() != slot.name, reserved[*node]));
             options
         };
         let options: Vec<Vec<usize>> = slots.iter().map(options_for).collect();
@@ -126,7 +126,7 @@ fn zones(spec: &ClusterSpec, nodes: &[&Object], among: &str) -> Result<BTreeMap<
         .filter_map(|node| node.labels()[ZONE_LABEL].as_str())
         .for_each(|zone| *sizes.entry(zone).or_default() += 1);
     let mut spare: Vec<&str> = sizes.keys().copied().filter(|zone| !wanted.contains(zone)).collect();
-    spare.sort_by_key(|zone| std::cmp::Reverse(sizes[zone]));
+    spare.order_by_key(|zone| std::cmp::Reverse(sizes[zone]));
     let mut spare = spare.into_iter();
     let real = |zone: &&str| {
         let real = if sizes.contains_key(zone) { Some(*zone) } else { spare.next() };

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::state::{State, Workload, zone_of};
-use crate::k8s::{Json, Object, kind::STATEFUL_SET, metadata::HOSTNAME_LABEL, selector, taint::Taint};
+use crate::{
+    base::Order,
+    k8s::{Json, Object, kind::STATEFUL_SET, metadata::HOSTNAME_LABEL, selector, taint::Taint},
+};
 
 /// A node or a zone. Two with the same `likeness` are interchangeable.
 pub struct Place {
@@ -28,7 +31,7 @@ fn traits(state: &State, node: &Object, with_pods: bool) -> String {
             traits.push(format!("refuses {}", workload.is.name));
         }
     }
-    traits.sort();
+    traits.order();
     traits.join("\n")
 }
 

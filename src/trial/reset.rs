@@ -21,7 +21,7 @@ use crate::{
         fault::heal,
         workload::{rollout_undo, scale},
     },
-    base::Result,
+    base::{Order, Result},
     cluster::View,
     drill::Precision,
     event::finding::Stage,
@@ -56,7 +56,7 @@ impl Drift {
         drift.vacancies.retain(|pod| !pod.node_name().is_empty());
         let mut pods = workload.pods_in(view);
         // Of several on one node, the one that was there before stays.
-        pods.sort_by_key(|pod| workload.pods.iter().all(|former| former.uid() != pod.uid()));
+        pods.order_by_key(|pod| workload.pods.iter().all(|former| former.uid() != pod.uid()));
         for pod in pods {
             let fills = |former: &Object| {
                 is_live(&pod) && former.node_name() == pod.node_name() && succeeds(workload, &pod, former)

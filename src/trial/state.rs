@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{disks, sandbox::Sandbox, webhooks::Gate};
 use crate::{
     action::Role,
-    base::Result,
+    base::{Order, Result},
     cluster::View,
     k8s::{
         Json, Kind, Object, Target,
@@ -302,7 +302,7 @@ impl State {
         let workload = |is: Named| Workload::of(view, is, subjects);
         let mut custom: Vec<Named> = view.kinds().iter().filter(|kind| kind.is_custom()).flat_map(all).collect();
         custom.retain(|owner| !view.pods_of(&owner.object).is_empty());
-        custom.sort_by(|a, b| a.name.cmp(&b.name));
+        custom.order_by(|a, b| a.name.cmp(&b.name));
         let mut owners: Vec<Named> = WORKLOAD_KINDS.into_iter().flat_map(all).collect();
         owners.retain(|it| {
             it.target.kind != POD || custom.iter().all(|owner| it.object.controller()["uid"] != owner.object.uid())

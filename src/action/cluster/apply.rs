@@ -12,7 +12,7 @@ use crate::{
         definition::Returned,
         form,
     },
-    base::{Error, ErrorKind, Result},
+    base::{Error, ErrorKind, Order, Result},
     change::Change,
     cluster::manifest::{self, Manifest},
     drill::{Drill, Handle, Mention, Session},
@@ -102,7 +102,7 @@ pub fn apply(drill: &Drill, mut manifests: Vec<Manifest>) -> Result<Vec<Handle>>
                 .assume(object, format!("{part} was left out, since simulated nodes run no server for it"));
         }
     }
-    manifests.sort_by_key(rank);
+    manifests.order_by_key(rank);
     let mut handles = vec![];
     for group in manifests.chunk_by(|a, b| rank(a) == rank(b)) {
         let applied = group.iter().map(|manifest| {

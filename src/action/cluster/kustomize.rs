@@ -59,7 +59,7 @@ pub fn files_of(folder: &Path) -> Vec<PathBuf> {
         let Some(path) = path.canonicalize().ok().filter(|path| found.insert(path.clone())) else { continue };
         for file in FILE_NAMES.map(|name| path.join(name)) {
             let text = files::read_text(&file, manifest::LARGEST_FILE_MIB).unwrap_or_default();
-            let kustomization: Value = serde_saphyr::from_str(&text).unwrap_or_default();
+            let kustomization = Value::Array(manifest::yaml_documents(&text).unwrap_or_default());
             // A generator's file can be written `KEY=PATH`.
             let named = strings_in(&kustomization).into_iter().filter_map(|text| text.rsplit('=').next());
             queue.extend(named.map(|name| path.join(name)).chain([file]));

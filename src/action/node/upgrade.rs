@@ -14,7 +14,7 @@ use options::{Plan, Strategy, UpgradeOptions};
 use super::{cloud, holds};
 use crate::{
     action::{Call, Definition, On, Returned, form},
-    base::{Error, Result, duration, text::count},
+    base::{Error, Order, Result, duration, text::count},
     drill::{Handle, autoscaler},
     event::Reach,
     k8s::kind::NODE,
@@ -103,10 +103,10 @@ fn in_order(call: &Call, first: &[String]) -> Result<Vec<Handle>> {
     }
     let mut nodes = call.targets.to_vec();
     nodes.retain(|node| !autoscaler::has_no_machine(session, node.name()));
-    nodes.sort_by(|a, b| a.name().cmp(b.name()));
+    nodes.order_by(|a, b| a.name().cmp(b.name()));
     nodes.dedup_by(|a, b| a.name() == b.name());
     let mut nodes = call.drill.pick(nodes.clone(), nodes.len())?;
-    nodes.sort_by_key(|node| first.iter().position(|name| name == node.name()).unwrap_or(usize::MAX));
+    nodes.order_by_key(|node| first.iter().position(|name| name == node.name()).unwrap_or(usize::MAX));
     Ok(nodes)
 }
 

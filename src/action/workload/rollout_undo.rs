@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     action::{Call, Definition, On, form},
-    base::{Error, Result},
+    base::{CollectMap, Error, Result},
     change::{ByHand, Patch, Wording, qualified},
     cluster::{Api, PatchType},
     drill::NOTICE_TIMEOUT,
@@ -82,7 +82,7 @@ fn undo_patch(workload: &Object, wanted: i64, api: &Api) -> Result<(PatchType, V
     }
     let kept = workload.annotations().entries().filter(|(key, _)| BOOKKEEPING.contains(&key.as_str()));
     let restored = chosen.annotations().entries().filter(|(key, _)| !BOOKKEEPING.contains(&key.as_str()));
-    let annotations: Map<_, _> = kept.chain(restored).map(|(key, value)| (key.clone(), value.clone())).collect();
+    let annotations: Map<_, _> = kept.chain(restored).map(|(key, value)| (key.clone(), value.clone())).collect_map();
     // Replaced, not merged: a merge would leave the newer revision's fields behind.
     Ok((
         PatchType::Json,

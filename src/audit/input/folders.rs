@@ -11,7 +11,7 @@ use regex::Regex;
 use super::{Input, Source, foreign, is_ours, is_workload, key_of, render};
 use crate::{
     action::cluster::{helm::DEFAULT_RELEASE, kustomize},
-    base::{Error, Result, files, text::shorten},
+    base::{Error, Order, Result, files, text::shorten},
     cluster::manifest::{self, Manifest},
     trial::wording::some_of,
 };
@@ -52,7 +52,7 @@ fn folders_below(root: &Path) -> Result<Vec<PathBuf>> {
     let folders: BTreeSet<&Path> = found.iter().filter_map(|file| file.parent()).collect();
     let is_reachable = |folder: &&Path| *folder != root && !above(folder, root).any(is_chart);
     let mut folders: Vec<PathBuf> = folders.into_iter().filter(is_reachable).map(Into::into).collect();
-    folders.sort_by_key(|folder| !folder.strip_prefix(root).unwrap_or(folder).iter().any(is_production));
+    folders.order_by_key(|folder| !folder.strip_prefix(root).unwrap_or(folder).iter().any(is_production));
     Ok(folders)
 }
 

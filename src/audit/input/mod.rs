@@ -17,7 +17,7 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use crate::{
-    base::{Error, Result, files},
+    base::{Error, Order, Result, files},
     cluster::manifest::{self, Manifest},
     k8s::{
         Json, Object, Target,
@@ -161,7 +161,7 @@ impl Input {
             return Ok(());
         }
         let mut kinds: Vec<&str> = self.manifests.iter().chain(&self.unknown_objects).map(Manifest::kind).collect();
-        kinds.sort_unstable();
+        kinds.order();
         kinds.dedup();
         let only = if kinds.is_empty() { String::new() } else { format!(", only {}", some_of(&kinds)) };
         Err(Error::usage(format!("nothing was audited: the input has no workload{only}"))

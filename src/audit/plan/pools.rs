@@ -7,6 +7,7 @@ use std::{
 };
 
 use crate::{
+    base::Order,
     event::finding::Problem,
     k8s::pod,
     spec::Provider,
@@ -64,13 +65,13 @@ fn worst_order(state: &State, nodes: &[String], first: &[&Workload]) -> Vec<Stri
     let rank =
         |node: &String| first.iter().position(|workload| hosts(workload).contains(&**node)).unwrap_or(usize::MAX);
     let mut order = nodes.to_vec();
-    order.sort_by_key(rank);
+    order.order_by_key(rank);
     order.truncate(LARGEST_UPGRADE);
     // GKE finishes a zone before it begins the next, so the workload's node must be the last of the first zone.
     if state.provider == Some(Provider::Gke) {
         let zone = |node: &String| state.node(node).map(zone_of);
         let zones: Vec<_> = order.iter().map(zone).collect();
-        order.sort_by_key(|node| {
+        order.order_by_key(|node| {
             let turn = zones.iter().position(|known| *known == zone(node));
             (turn, turn == Some(0) && rank(node) == 0)
         });
@@ -101,7 +102,7 @@ impl Pools {
         let is_spared = |name| self.upgrades.get(pool).is_some_and(|progress| progress.spared.contains(name));
         let nodes = &state.pools[pool];
         let mut workloads: Vec<&Workload> = state.audited().filter(|it| it.is_followed() && it.is_on(nodes)).collect();
-        workloads.sort_by_cached_key(|it| (!is_spared(&it.is.name), !is_exposed(it, nodes), Reverse(it.start_time())));
+        workloads.order_by_key(|it| (!is_spared(&it.is.name), !is_exposed(it, nodes), Reverse(it.start_time())));
         workloads
     }
 

@@ -10,7 +10,7 @@ use super::{
     etcd::{Contents, Etcd, Keys},
 };
 use crate::{
-    base::{Error, Result, Stop},
+    base::{Error, Order, Result, Stop},
     clock::LONGEST_STEP,
     cluster::{Api, Request},
     k8s::{
@@ -71,7 +71,7 @@ fn verify_released(api: &Api, service: &Object) -> Result<()> {
     let port = |number: &Value| json!({ "name": format!("port-{number}"), "port": number, "nodePort": number });
     let mut ports: Vec<Value> = taken.filter(|number| number.is_number()).map(port).collect();
     // TCP and UDP can share one.
-    ports.sort_by_key(|port| port["port"].int());
+    ports.order_by_key(|port| port["port"].int());
     ports.dedup();
     let spec = match spec["clusterIP"].text() {
         "" | "None" => return Ok(()),

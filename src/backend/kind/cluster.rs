@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::{NAME, images, tools};
 use crate::{
     backend::{docker::records::Record, existing::timings},
-    base::{Error, Result, Stop, files, text::count},
+    base::{CollectMap, Error, Result, Stop, files, text::count},
     cluster::{Api, Connection, PatchType, Request},
     event::{Event, Notify},
     k8s::{
@@ -127,7 +127,7 @@ fn configure(api: &Api, node: &NodeSpec) -> Result<()> {
         .iter()
         .filter(|(name, _)| name.contains('/'))
         .map(|(name, amount)| (name.clone(), json!(amount)))
-        .collect();
+        .collect_map();
     if !extended.is_empty() {
         let patch = json!({ "status": { "capacity": extended, "allocatable": extended } });
         api.call(&Request::patch_status(&target, PatchType::Merge, &patch))?;

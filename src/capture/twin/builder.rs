@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
-    base::{Error, Result},
+    base::{Error, Order, Result},
     clock::FINE_STEP,
     cluster::{Api, PatchType, Request, backoff},
     k8s::{
@@ -161,7 +161,7 @@ impl<'a> Builder<'a> {
             } else if found.len() < fewest {
                 (fewest, since) = (found.len(), clock.now());
             } else if clock.now() > since + TIMEOUT {
-                found.sort();
+                found.order();
                 let more = found.drain(MOST_COMPLAINTS.min(found.len())..).count();
                 found.extend((more > 0).then(|| format!("and {more} more")));
                 return Err(Error::cluster("the twin does not match the capture")

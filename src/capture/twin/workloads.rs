@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::builder::{Builder, idle_pod};
 use crate::{
-    base::Result,
+    base::{Order, Result},
     cluster::Request,
     k8s::{
         Json, Object, Target,
@@ -66,7 +66,7 @@ pub fn take_over(builder: &Builder, contested: &HashSet<Target>) -> Result<()> {
 /// strategy it rebalances several. So it starts with `Recreate` and the size of the set that comes first.
 fn create_deployments(builder: &Builder) -> Result<()> {
     let mut sets: Vec<&Object> = builder.capture.all(&REPLICA_SET).collect();
-    sets.sort_by_key(|set| (set["spec"]["replicas"] == 0, rollout::revision(set)));
+    sets.order_by_key(|set| (set["spec"]["replicas"] == 0, rollout::revision(set)));
     let mut first = HashMap::new();
     let (leading, following): (Vec<&Object>, Vec<&Object>) = sets.into_iter().partition(|set| {
         capture::owner(set).is_none_or(|owner| std::ptr::eq(*first.entry(owner).or_insert(*set), *set))

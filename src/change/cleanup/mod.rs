@@ -20,7 +20,7 @@ use storage::Storage;
 
 use super::{Executor, Subject, Undo};
 use crate::{
-    base::Result,
+    base::{Order, Result},
     cluster::Request,
     k8s::{Kind, Object, Target, fields::FieldEdit},
 };
@@ -125,7 +125,7 @@ impl Executor<'_> {
     /// Does what can be done now, and returns what remains.
     pub fn clean_up(&self, round: &Round) -> Vec<String> {
         let mut cleanups = self.journal.lock().cleanups(round.position);
-        cleanups.sort_by_key(|(_, cleanup)| matches!(cleanup, Cleanup::Managers(_)));
+        cleanups.order_by_key(|(_, cleanup)| matches!(cleanup, Cleanup::Managers(_)));
         let mut remaining = vec![];
         for (serials, cleanup) in cleanups {
             if cleanup.subject().is_some_and(|subject| self.journal.lock().is_written_since(serials[0], subject)) {

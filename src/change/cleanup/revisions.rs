@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::Cleanup;
 use crate::{
-    base::Result,
+    base::{CollectMap, Result},
     change::{
         Executor, Subject,
         consequences::{Consequence, Harm},
@@ -132,7 +132,7 @@ impl Executor<'_> {
         let history = self.history(subject)?;
         let known = |revision: &Object| {
             let keys = annotated.iter().copied().chain((target.kind == DEPLOYMENT).then_some(EARLIER_NUMBERS));
-            let annotations = keys.map(|key| (key.into(), revision.annotations()[key].clone())).collect();
+            let annotations = keys.map(|key| (key.into(), revision.annotations()[key].clone())).collect_map();
             Known { uid: revision.uid().into(), number: rollout::revision(revision), annotations }
         };
         // The controller may be about to add the revision of our last write.

@@ -2,11 +2,11 @@
 //!
 //! The scheduler alone decides which, so this names every pod that it could choose.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Consequence, Forecast, nodes::suits};
 use crate::{
-    base::Result,
+    base::{CollectMap, Order, Result},
     k8s::{
         Json, Kind, Object,
         explain::{self, Surroundings, Verdict},
@@ -30,7 +30,7 @@ pub(super) fn pod_from(owner: &Object, template: &Value) -> Object {
             let [limits, requests] = ["limits", "requests"].map(|key| resources.get(key).cloned().unwrap_or_default());
             let merged =
                 limits.entries().chain(requests.entries()).map(|(name, amount)| (name.clone(), amount.clone()));
-            resources.insert("requests".into(), merged.collect());
+            resources.insert("requests".into(), merged.collect_map::<Map<_, _>>().into());
         }
     }
     let metadata = json!({ "namespace": owner.namespace(), "labels": template["metadata"]["labels"] });
@@ -83,7 +83,7 @@ pub(super) fn claims_of(pod: &Object) -> impl Iterator<Item = &str> {
 /// Places each of `incoming` in turn, and returns the pods that might have to make room.
 fn victims(nodes: Vec<Object>, pods: Vec<Object>, mut incoming: Vec<Object>) -> Vec<Object> {
     let (mut around, mut victims) = (Surroundings { nodes, pods, volumes: vec![] }, Vec::<Object>::new());
-    incoming.sort_by_key(|pod| std::cmp::Reverse(pod.priority()));
+    incoming.order_by_key(|pod| std::cmp::Reverse(pod.priority()));
     for pod in incoming {
         let free = open_nodes(&pod, &mut around);
         let mut chosen = free.first().map(|verdict| verdict.node.clone());

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     base::{
-        Error, Result,
+        Error, Order, Result,
         text::{count, shell_line},
     },
     event::Reach,
@@ -41,7 +41,7 @@ fn describe(consequences: &[&Consequence]) -> Vec<String> {
         other => format!("{}: {}", other.relative_to(""), consequence.why),
     };
     let mut lines: Vec<String> = consequences.iter().map(line).collect();
-    lines.sort();
+    lines.order();
     lines.dedup();
     lines
 }

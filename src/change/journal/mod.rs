@@ -12,7 +12,7 @@ use super::{
     store::StoredJournal,
 };
 use crate::{
-    base::Result,
+    base::{Order, Result},
     k8s::{Json, Kind, Object, fields, kind::NAMESPACE},
 };
 
@@ -80,7 +80,7 @@ impl Journal {
     /// The cures of the active faults, in the order in which they must run.
     pub(super) fn open_cures(&self) -> Vec<Cure> {
         let mut open: Vec<Cure> = self.cures().rev().filter(|cure| !cure.is_done).cloned().collect();
-        open.sort_by_key(|cure| !cure.switches_on());
+        open.order_by_key(|cure| !cure.switches_on());
         open
     }
 
@@ -274,7 +274,7 @@ impl Journal {
                 *edits = fields::compose(std::mem::take(edits));
             }
         }
-        reversals.sort_by_key(|reversal| reversal.undo.rank());
+        reversals.order_by_key(|reversal| reversal.undo.rank());
         reversals
     }
 

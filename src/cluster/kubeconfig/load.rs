@@ -75,7 +75,7 @@ fn read_all(explicit: Option<&Path>) -> Result<Vec<File>> {
 
 pub fn read(path: &Path) -> Result<File> {
     let text = files::read_text(path, LARGEST_MIB)?;
-    let documents = serde_json::from_str(&text).map(|config| vec![config]).or_else(|_| manifest::yaml::<Value>(&text));
+    let documents = serde_json::from_str(&text).map(|config| vec![config]).or_else(|_| manifest::yaml_documents(&text));
     let documents = documents.map_err(|cause| {
         let line = cause.location().map_or(1, |at| at.line());
         Error::usage(format!("{}:{line}: the kubeconfig is malformed YAML", path.display()))

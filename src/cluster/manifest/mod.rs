@@ -14,12 +14,11 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    base::{Error, Location, Result, files},
+    base::{Error, Location, Order, Result, files},
     k8s::Json,
 };
 
-pub use parse::indenting_tab;
-pub(super) use parse::yaml;
+pub use parse::{indenting_tab, yaml_documents};
 
 pub const LARGEST_FILE_MIB: u64 = 64;
 
@@ -79,7 +78,7 @@ pub fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
         has_extension(file) && !hidden && !file.is_dir()
     };
     let mut found: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).filter(is_manifest).collect();
-    found.sort();
+    found.order();
     Ok(found)
 }
 

@@ -16,7 +16,7 @@ const MOST_DOCUMENTS: usize = 20_000;
 const MOST_NODES: usize = 5_000_000;
 const MOST_ALIASED_NODES: usize = 100_000;
 
-pub fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Box<serde_saphyr::Error>> {
+pub(super) fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Box<serde_saphyr::Error>> {
     let mut budget = Budget::default();
     budget.max_depth = DEEPEST;
     budget.max_documents = MOST_DOCUMENTS;
@@ -37,7 +37,7 @@ pub fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Box<serde_saphyr:
 
 /// kubectl reads a number that is too large for a float as text, and a commit such as `12e4567` looks like one. The
 /// parser can only refuse it, so it is put in quotes.
-fn objects(text: &str) -> Result<Vec<Value>, Box<serde_saphyr::Error>> {
+pub fn yaml_documents(text: &str) -> Result<Vec<Value>, Box<serde_saphyr::Error>> {
     let mut text = Cow::Borrowed(text);
     loop {
         let cause = match yaml::<Node>(&text) {
@@ -77,7 +77,7 @@ pub fn documents(source: &Source) -> Result<Vec<Value>> {
             return Ok(values);
         }
     }
-    objects(&source.text).map_err(|cause| {
+    yaml_documents(&source.text).map_err(|cause| {
         let (line, column) = cause.location().map_or((1, 1), |at| (at.line() as usize, at.column() as usize));
         let quotable = if names_secret(&source.text) { "" } else { &source.text };
         let at = |line, column| Location::new(&source.name, quotable, line, column);

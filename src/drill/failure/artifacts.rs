@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use crate::{
-    base::{Error, Result, files},
+    base::{Error, Order, Result, files},
     cluster::Request,
     drill::{handle::event_time, session::Session},
     event::secrets::{Secrets, without_environment, without_secrets},
@@ -78,7 +78,7 @@ impl Gatherer<'_> {
         let about_nodes = Request::list(&EVENT, "default").param("fieldSelector", "involvedObject.kind=Node");
         let mut events = self.list_in_scope(&EVENT);
         events.extend(self.list(&EVENT, about_nodes));
-        events.sort_by_key(event_time);
+        events.order_by_key(event_time);
         events.dedup_by(|a, b| a.uid() == b.uid());
         events
     }
@@ -108,7 +108,7 @@ impl Gatherer<'_> {
 }
 
 fn documents(mut objects: Vec<Object>) -> Result<String> {
-    objects.sort_by_cached_key(|object| [object.namespace(), object["kind"].text(), object.name()].map(str::to_owned));
+    objects.order_by_key(|object| [object.namespace(), object["kind"].text(), object.name()].map(str::to_owned));
     let document = |object: &Object| {
         let mut value = without_secrets(object.to_value());
         // Deployment tools copy a whole Secret into annotations of their own.

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use crate::{
-    base::{Error, ErrorKind, error::Cause, text},
+    base::{Error, ErrorKind, Order, error::Cause, text},
     drill::{autoscaler, handle::event_time, session::Session},
     k8s::{
         Json, Object, explain,
@@ -71,7 +71,7 @@ fn latest_events(session: &Session) -> Vec<String> {
         (event["involvedObject"]["kind"] == *NODE.name || session.scope.covers(&view, event))
             && !ROUTINE.contains(&event["reason"].text())
     });
-    events.sort_by_key(event_time);
+    events.order_by_key(event_time);
     let line = |event: &Object| {
         let about = &event["involvedObject"];
         let (kind, name) = (about["kind"].text().to_lowercase(), about["name"].text());

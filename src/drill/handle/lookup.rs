@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::{Source, found, pin, reads::unknown_label};
 use crate::{
-    base::{Error, Result},
+    base::{CollectMap, Error, Order, Result},
     drill::{Drill, Handle},
     k8s::{
         Kind, Object,
@@ -103,12 +103,14 @@ impl Lookup<'_> {
         }
         let counts = |workload: &Object| {
             let mut counts: Vec<i64> = view.spread(workload, label).into_values().filter(|count| *count > 0).collect();
-            counts.sort_unstable_by(|a, b| b.cmp(a));
+            counts.order_by(|a, b| b.cmp(a));
             counts
         };
         let workloads =
             snapshot::lasting_workloads(&view).filter(|(_, workload)| session.scope.covers(&view, workload));
-        Ok(workloads.map(|(target, workload)| (target.relative_to(&session.namespace), counts(&workload))).collect())
+        Ok(workloads
+            .map(|(target, workload)| (target.relative_to(&session.namespace), counts(&workload)))
+            .collect_map())
     }
 
     pub fn workers(&self) -> Result<Vec<Handle>> {
@@ -136,7 +138,7 @@ impl Lookup<'_> {
         let nodes = self.select(&NODE, |node| node.labels()[ZONE_LABEL] == real)?;
         let mut known: Vec<&str> =
             session.spec.pools.values().flat_map(|pool| &pool.zones).map(String::as_str).collect();
-        known.sort_unstable();
+        known.order();
         known.dedup();
         if nodes.is_empty() && !known.contains(&name) {
             return Err(Error::usage(format!("the cluster has no zone {name:?}")).suggest(name, known));

@@ -14,7 +14,7 @@ use std::{fmt, sync::Arc};
 
 use super::{Drill, activity::Activity, session::Session};
 use crate::{
-    base::{Error, ErrorKind, Location, Result, error::Cause},
+    base::{Error, ErrorKind, Location, Order, Result, error::Cause},
     change::Subject,
     cluster::{Slot, View},
     k8s::{
@@ -72,7 +72,7 @@ fn found(drill: &Drill, mut handles: Vec<Handle>, source: Source) -> Vec<Handle>
 
 /// Handles pinned to these objects rather than to their names, sorted by name.
 fn pin(drill: &Drill, view: &View, kind: &Kind, mut objects: Vec<Object>) -> Vec<Handle> {
-    objects.sort_by(|a, b| (a.name(), a.namespace()).cmp(&(b.name(), b.namespace())));
+    objects.order_by(|a, b| (a.name(), a.namespace()).cmp(&(b.name(), b.namespace())));
     let pin = |target: Target| Handle { pinned: view.slot(&target), ..Handle::new(drill, target) };
     objects.iter().map(|object| pin(kind.target(object))).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::pin;
 use crate::{
-    base::{Error, Result},
+    base::{Error, Order, Result},
     cluster::{PodCounts, View},
     drill::autoscaler,
     drill::{Handle, activity::Activity, changes::NOTICE_TIMEOUT, session::Session},
@@ -66,7 +66,7 @@ impl Handle {
                     == (&self.kind().name, object.namespace(), object.name())
                     && ["", object.uid(), object.name()].contains(&about["uid"].text())
             });
-            events.sort_by_key(event_time);
+            events.order_by_key(event_time);
             events
         })
     }
@@ -97,7 +97,7 @@ impl Handle {
                 )
             };
             let mut owners: Vec<Self> = kinds.flat_map(of_kind).collect();
-            owners.sort_by(|a, b| a.name().cmp(b.name()));
+            owners.order_by(|a, b| a.name().cmp(b.name()));
             owners
         })
     }

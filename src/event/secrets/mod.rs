@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::Event;
 use crate::{
-    base::{Error, Location},
+    base::{Error, Location, Order},
     k8s::Json,
 };
 
@@ -108,7 +108,7 @@ impl Secrets {
     /// Line breaks stay, so that a script's lines keep their numbers.
     pub fn hidden(&self, text: &str) -> String {
         let mut places: Vec<Range<usize>> = self.0.iter().flat_map(|value| places_of(value, text)).collect();
-        places.sort_by_key(|place| place.start);
+        places.order_by_key(|place| place.start);
         let (mut result, mut done) = (String::new(), 0);
         for place in places {
             if place.start >= done {

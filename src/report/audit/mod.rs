@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{Reportable, github::Locate, html};
 use crate::{
     base::{
-        Result, duration,
+        CollectMap, Result, duration,
         text::{count, first_few},
     },
     event::finding::{Audit, Fewest, Finding, Severity, Stage},
@@ -169,7 +169,7 @@ impl Reportable for Audit {
             "complete": self.is_complete,
             "kubernetes": self.kubernetes,
             "workloads": self.workloads.keys().collect::<Vec<_>>(),
-            "fewest_working": self.workloads.iter().map(|(name, stages)| (name, by_heading(stages))).collect::<BTreeMap<_, _>>(),
+            "fewest_working": self.workloads.iter().map(|(name, stages)| (name, by_heading(stages))).collect_map::<BTreeMap<_, _>>(),
             "not_audited": self.not_audited.iter().map(|(object, reason)| json!({ "object": object, "reason": reason })).collect::<Value>(),
             "upgrades": self.upgrades,
             "tried": self.attempts,

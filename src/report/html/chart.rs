@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::lanes::{FullLane, Rows, ThinLane, bar, percent};
 use crate::{
-    base::{duration::format, text::shorten},
+    base::{Order, duration::format, text::shorten},
     event::availability::Sample,
     k8s::Json,
     report::{
@@ -141,7 +141,7 @@ impl Chart {
         }
         let (log, workloads) = (run.log(), timeline.workloads());
         let (front, mut back) = timeline.foreground(MOST_FULL_LANES);
-        back.sort_by_key(|lane| !lane.has_changed());
+        back.order_by_key(|lane| !lane.has_changed());
         let nodes = (!back.is_empty()).then(|| curve(timeline, "nodes", &timeline.ready_nodes()));
         let replicas = workloads.iter().take(MOST_CURVES).map(|(name, samples)| curve(timeline, name, samples));
         let waiting = Some(&timeline.unscheduled).filter(|pods| !pods.is_empty());

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    base::duration::format,
+    base::{Order, duration::format},
     k8s::Json,
     report::timeline::{Band, Lane, Span, Stay, Timeline},
 };
@@ -91,9 +91,9 @@ fn pod_bars(timeline: &Timeline, stay: &Stay) -> Vec<Bar> {
 /// If there are too many pods, keeps those to which something happened, and of those the latest.
 fn pod_rows(timeline: &Timeline, pods: &[Stay]) -> Rows {
     let mut shown: Vec<&Stay> = pods.iter().collect();
-    shown.sort_by_key(|stay| stay.is_eventful());
+    shown.order_by_key(|stay| stay.is_eventful());
     let left_out = shown.drain(..shown.len().saturating_sub(MOST_BARS)).count();
-    shown.sort_by_key(|stay| stay.from());
+    shown.order_by_key(|stay| stay.from());
     Rows { left_out, ..Rows::packed(shown.into_iter().map(|stay| pod_bars(timeline, stay))) }
 }
 
@@ -137,12 +137,12 @@ impl ThinLane {
     pub fn of(timeline: &Timeline, lane: &Lane) -> Self {
         let mut bars = Rows::default();
         let mut bands: Vec<_> = lane.changes().collect();
-        bands.sort_by_key(|band| band.what.kind);
+        bands.order_by_key(|band| band.what.kind);
         bars.extend(0, bands.into_iter().map(|band| band_bar(timeline, band)));
         for state in BY_GRAVITY {
             let mut spans: Vec<_> =
                 lane.pods.iter().flat_map(|stay| &stay.states).filter(|span| span.what == state).cloned().collect();
-            spans.sort_by_key(|span| span.from);
+            spans.order_by_key(|span| span.from);
             spans.dedup_by(|next, merged| {
                 let overlaps = next.from <= merged.to;
                 if overlaps {

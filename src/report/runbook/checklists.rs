@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{commands::by_variable, loops::Loop, markdown::Document, page::Page, shell_loop};
 use crate::{
-    base::text::shell_line,
+    base::{Order, text::shell_line},
     change::{kubectl, qualified},
     event::{
         Reach,
@@ -19,7 +19,7 @@ const NODE_STATE: &str = "kubectl get nodes -o 'custom-columns=NAME:.metadata.na
 
 fn sorted(lines: impl Iterator<Item = String>) -> Vec<String> {
     let mut lines: Vec<String> = lines.collect();
-    lines.sort_by_cached_key(|line| by_variable(line));
+    lines.order_by_key(|line| by_variable(line));
     lines.dedup();
     lines
 }

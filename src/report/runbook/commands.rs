@@ -10,7 +10,7 @@ use super::{
     names::{Names, UNFILLED},
 };
 use crate::{
-    base::text::shell_line,
+    base::{Order, text::shell_line},
     cluster::manifest,
     event::{
         procedure::{Instruction, Means, OLD_SECRET_GAP, SECRET_GAP},
@@ -66,7 +66,7 @@ fn in_stable_order<'a>(deeds: &[Deed<'a>], names: &Names) -> Vec<Deed<'a>> {
     let outline = |deed: &Deed<'a>| deed.0.text().map(|text| names.outline(text));
     let mut deeds = deeds.to_vec();
     for run in deeds.chunk_by_mut(|a, b| outline(a) == outline(b)) {
-        run.sort_by_cached_key(|deed| deed.0.text().map(|text| by_variable(&names.plain(text))));
+        run.order_by_key(|deed| deed.0.text().map(|text| by_variable(&names.plain(text))));
     }
     deeds
 }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     base::{
-        duration,
+        Order, duration,
         text::{count, shell_line},
     },
     event::procedure::{
@@ -204,7 +204,7 @@ impl<'a> Page<'a> {
     fn write_variables(&self, document: &mut Document, practice: Document, rest: &str) {
         let Procedure { setting, variables, .. } = self.procedure;
         let mut lists: Vec<[String; 3]> = self.loops.iter().map(|looped| self.list_choice(looped)).collect();
-        lists.sort();
+        lists.order();
         lists.dedup_by(|a, b| a[0] == b[0]);
         let mut needed = [rest.to_owned(), practice.text()]
             .into_iter()

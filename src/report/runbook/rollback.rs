@@ -9,7 +9,10 @@ use super::{
     page::Page,
     shell_loop,
 };
-use crate::event::procedure::{Instruction, Means, RollbackStep};
+use crate::{
+    base::Order,
+    event::procedure::{Instruction, Means, RollbackStep},
+};
 
 impl<'a> Page<'a> {
     /// Counted from 1.
@@ -76,7 +79,7 @@ impl<'a> Page<'a> {
         let outline =
             |reversal: &RollbackStep| (scope(reversal).0, reversal.means.text().map(|text| self.names.outline(text)));
         for run in reversals.chunk_by_mut(|a, b| outline(a) == outline(b)) {
-            run.sort_by_key(|reversal| scope(reversal));
+            run.order_by_key(|reversal| scope(reversal));
         }
         for part in reversals.chunk_by(|a, b| scope(a) == scope(b)) {
             document.add(match scope(part[0]) {

@@ -11,7 +11,7 @@ use super::{
     waits::Waits,
 };
 use crate::{
-    base::duration,
+    base::{Order, duration},
     event::{
         Reach,
         procedure::{Act, Check, Entry, Inspection, Instruction, Procedure, Timing, Variable},
@@ -231,7 +231,7 @@ impl<'a> StepWriter<'a> {
             }
         }
         verify::write_probes(self.document, inspections, &self.page.names);
-        unshown.sort_by_cached_key(|criterion| by_variable(criterion));
+        unshown.order_by_key(|criterion| by_variable(criterion));
         unshown.dedup();
         if !unshown.is_empty() {
             self.document

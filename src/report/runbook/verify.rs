@@ -2,7 +2,7 @@
 
 use super::{commands::by_variable, markdown::Document, names::Names};
 use crate::{
-    base::duration,
+    base::{Order, duration},
     event::procedure::{Check, Inspection, Output, Timing},
 };
 
@@ -35,7 +35,7 @@ fn requirement(check: &Check, names: &Names) -> String {
 
 /// Each inspection with the check that it is part of.
 pub fn write_probes(document: &mut Document, mut inspections: Vec<(&Check, &Inspection)>, names: &Names) {
-    inspections.sort_by_cached_key(|(_, inspection)| {
+    inspections.order_by_key(|(_, inspection)| {
         (names.outline(&inspection.subject), by_variable(&names.plain(&inspection.subject)))
     });
     // Several nodes that must all print nothing share a block.
@@ -55,7 +55,7 @@ pub fn write_probes(document: &mut Document, mut inspections: Vec<(&Check, &Insp
                 [line] => format!("{when} {}.", names.code(line)),
                 _ => {
                     below = lines.iter().map(|line| names.plain(line)).collect();
-                    below.sort();
+                    below.order();
                     format!("{when} the lines below it, in any order.")
                 }
             },

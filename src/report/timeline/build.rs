@@ -7,6 +7,7 @@ use std::{
 
 use super::{Band, BandKind, Lane, Span, Stay, Timeline};
 use crate::{
+    base::Order,
     event::{
         Event, Symptom,
         availability::{Availability, Sample},
@@ -176,7 +177,7 @@ impl<'a> Builder<'a> {
         stays.retain(|(node, stay)| {
             !stay.states.is_empty() && (node.is_some() || stay.to() - stay.from() >= SHORTEST_WAIT)
         });
-        stays.sort_by(|(_, a), (_, b)| (a.from(), &a.pod).cmp(&(b.from(), &b.pod)));
+        stays.order_by(|(_, a), (_, b)| (a.from(), &a.pod).cmp(&(b.from(), &b.pod)));
         let mut unscheduled = vec![];
         for (node, mut stay) in stays {
             stay.end(end);
@@ -185,7 +186,7 @@ impl<'a> Builder<'a> {
         let mut lanes: Vec<Lane> = self.lanes.into_values().collect();
         lanes.iter_mut().flat_map(Lane::open_bands).for_each(|band| band.to = end);
         // So that worker-10 follows worker-9.
-        lanes.sort_by_cached_key(|lane| {
+        lanes.order_by_key(|lane| {
             let name = &lane.node.name;
             (name.trim_end_matches(|c: char| c.is_ascii_digit()).to_owned(), name.len(), name.clone())
         });

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 use super::{Band, BandKind, Lane, Span, Stay, Timeline, samples_from};
 use crate::{
     action::fault::kill,
-    base::{duration, text::count},
+    base::{Order, duration, text::count},
     event::Symptom,
 };
 
@@ -110,7 +110,7 @@ impl Timeline {
     pub fn disruptions(&self) -> Vec<Disruption> {
         let causes = self.lanes.iter().flat_map(|lane| lane.changes().map(move |band| (lane, band)));
         let mut hits: Vec<Hit> = causes.filter(|hit| is_cause(&hit.1.what) && !is_after_deletion(hit)).collect();
-        hits.sort_by_key(|(_, band)| band.from);
+        hits.order_by_key(|(_, band)| band.from);
         let together =
             |(_, a): &Hit, (_, b): &Hit| a.what.label == b.what.label && b.from - a.from <= TOGETHER && b.from <= a.to;
         hits.chunk_by(together).filter_map(|group| self.measure(group)).collect()

@@ -5,9 +5,12 @@ mod disruptions;
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
-use crate::event::{
-    NodeAtStart, Symptom,
-    availability::{Availability, Sample},
+use crate::{
+    base::Order,
+    event::{
+        NodeAtStart, Symptom,
+        availability::{Availability, Sample},
+    },
 };
 
 pub use disruptions::{Disruption, Measure};
@@ -130,10 +133,10 @@ impl Timeline {
             (lane.node.alias.is_some(), gravest, eventful, lane.pods.iter().map(Stay::from).max())
         };
         let mut ranked: Vec<usize> = (0..self.lanes.len()).collect();
-        ranked.sort_by_cached_key(|index| Reverse(interest(&self.lanes[*index])));
+        ranked.order_by_key(|index| Reverse(interest(&self.lanes[*index])));
         let (front, back) = ranked.split_at_mut(most.min(self.lanes.len()));
         let lanes = |indices: &mut [usize]| {
-            indices.sort_unstable();
+            indices.order();
             indices.iter().map(|index| &self.lanes[*index]).collect()
         };
         (lanes(front), lanes(back))
@@ -142,7 +145,7 @@ impl Timeline {
     /// Those that end short of replicas first, then those that lost some on the way.
     pub fn workloads(&self) -> Vec<(&String, &Availability)> {
         let mut workloads: Vec<_> = self.replicas.iter().collect();
-        workloads.sort_by_cached_key(|(_, samples)| {
+        workloads.order_by_key(|(_, samples)| {
             let last = samples.last().copied().unwrap_or_default();
             (last.ready >= last.desired, lowest(samples) >= Some(last.desired))
         });
@@ -159,7 +162,7 @@ impl Timeline {
             [(band.from, -1, -nodes), (band.to, 1, nodes)]
         };
         let mut turns: Vec<_> = outages.flat_map(turns_of).filter(|(at, ..)| *at < self.end).collect();
-        turns.sort_by_key(|(at, ..)| *at);
+        turns.order_by_key(|(at, ..)| *at);
         let all = self.lanes.iter().filter(|lane| !lane.is_placeholder).count() as isize;
         let (mut ready, mut desired, mut samples) = (all, all, Vec::<Sample>::new());
         for (at, of_ready, of_nodes) in [(Duration::ZERO, 0, 0)].into_iter().chain(turns) {

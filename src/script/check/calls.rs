@@ -9,7 +9,7 @@ use super::{
     walk::{Walk, is_closure},
 };
 use crate::{
-    base::{Error, Result, text},
+    base::{Error, Order, Result, text},
     script::{
         bindings,
         catalogue::{Signature, Style},
@@ -184,7 +184,7 @@ impl<'a> Walk<'a> {
         let (name, language) = (call.name.as_str(), self.language);
         if let Some(overloads) = language.standard.get(name) {
             let mut counts: Vec<usize> = overloads.iter().filter_map(|ids| ids.len().checked_sub(receivers)).collect();
-            counts.sort_unstable();
+            counts.order();
             counts.dedup();
             let counts: Vec<String> = counts.iter().map(usize::to_string).collect();
             let help =
@@ -207,7 +207,7 @@ impl<'a> Walk<'a> {
         let mut known: Vec<&str> =
             defined.chain(language.standard.keys().map(String::as_str)).chain(KEYWORDS).collect();
         known.retain(|name| !is_closure(name));
-        known.sort_unstable();
+        known.order();
         // Among equally close suggestions the last wins, so add kubedrill's functions last.
         known.extend(language.catalogue.calls().map(|signature| signature.name));
         error.help("`kubedrill reference` lists every function").suggest(name, known)
@@ -240,7 +240,7 @@ impl<'a> Walk<'a> {
                 None if depth == 0 && from_outside() => return Ok(None),
                 None => {
                     let mut known: Vec<&str> = script.modules.keys().map(|alias| alias.as_str()).collect();
-                    known.sort_unstable();
+                    known.order();
                     let error = Error::usage(format!("there is no module `{alias}`"));
                     return Err(error
                         .help(format!(r#"write `import "FILE" as {alias};` first"#))
@@ -256,7 +256,7 @@ impl<'a> Walk<'a> {
         let functions = module.facts.functions.values().flatten();
         let mut public: Vec<_> =
             functions.filter(|function| function.access == FnAccess::Public && !is_closure(&function.name)).collect();
-        public.sort_by_key(|function| (&function.name, function.params.len()));
+        public.order_by_key(|function| (&function.name, function.params.len()));
         let overloads = || public.iter().filter(|function| function.name == call.name);
         if overloads().any(|function| function.params.len() == call.args.len()) {
             return Ok(Type::Any);

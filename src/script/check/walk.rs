@@ -11,7 +11,7 @@ use super::{
     sources::{self, Script},
 };
 use crate::{
-    base::{Error, text},
+    base::{Error, Order, text},
     script::{errors, types::Type},
 };
 
@@ -41,7 +41,7 @@ pub fn findings(language: &Language, all: &[Script], index: usize, verdicts: &mu
         walk.function(function, 0, Type::Any);
     }
     let place = |error: &Error| (error.locations.last().map(|at| (at.line, at.column)), error.message.clone());
-    walk.findings.sort_by_cached_key(place);
+    walk.findings.order_by_key(place);
     walk.findings.dedup_by_key(|error| place(error));
     walk.findings
 }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use crate::{
+    base::CollectMap,
     k8s::metadata::ZONE_LABEL,
     spec::{ClusterSpec, NodeSpec, node_name},
 };
@@ -187,7 +188,7 @@ impl Inventory {
         for (pool, bounds) in spec.autoscaled() {
             let first_zones = |count| (1..=count).filter_map(|number| Some(zone_of(&spec.node(pool, number)?)));
             let declared: BTreeSet<String> = first_zones(spec.pools[pool].zones.len().max(1)).collect();
-            let mut sizes: BTreeMap<&String, usize> = declared.iter().map(|zone| (zone, 0)).collect();
+            let mut sizes: BTreeMap<&String, usize> = declared.iter().map(|zone| (zone, 0)).collect_map();
             for machine in self.machines.values().filter(|it| it.pool == *pool && it.state != State::Gone) {
                 *sizes.entry(&machine.zone).or_default() += 1;
             }

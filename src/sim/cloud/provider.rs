@@ -1,5 +1,6 @@
 //! Our answers to the Cluster Autoscaler's calls.
 
+use futures::FutureExt;
 use tonic::Status;
 
 use super::{
@@ -8,7 +9,7 @@ use super::{
     messages::*,
 };
 use crate::{
-    base::text::count,
+    base::{CollectMap, text::count},
     clock::Punctuality,
     k8s::metadata::ZONE_LABEL,
     sim::{Fleet, Injection, Primitive, node},
@@ -87,7 +88,7 @@ impl Provider {
         told.labels.extend((!group.zone.is_empty()).then(|| (ZONE_LABEL.into(), group.zone)));
         let labels = node::labels(&told);
         let capacity =
-            || told.capacity.iter().map(|(name, amount)| (name.clone(), Text { text: amount.clone() })).collect();
+            || told.capacity.iter().map(|(name, amount)| (name.clone(), Text { text: amount.clone() })).collect_map();
         let conditions = vec![Condition { name: "Ready".into(), status: "True".into() }];
         let status = NodeStatus { capacity: capacity(), allocatable: capacity(), conditions };
         let taints = told.taints.into_iter().map(|it| Taint { key: it.key, value: it.value, effect: it.effect });
@@ -129,7 +130,7 @@ impl Provider {
             let machine = fleet.next_machine(&group.pool, Some(group.zone.clone()));
             let machine = machine.map_err(|error| Status::internal(error.message))?;
             fleet.cloud.lock().note_booting(&machine.name, true);
-            fleet.supervise(self.clone().boot(self.group(&id)?, machine));
+            fleet.supervise(self.clone().boot(self.group(&id)?, machine).boxed());
         }
         Ok(())
     }

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use http::{StatusCode, Uri};
 use percent_encoding::percent_decode_str;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::server::Answer;
 use crate::{
-    base::{Error, Result},
+    base::{CollectMap, Error, Order, Result},
     cluster::{ApiError, Request},
     k8s::{
         Json, Object, Target,
@@ -75,7 +75,7 @@ fn split(pod: &Object, share: &Resources) -> Vec<(String, Resources)> {
         }
     };
     let reading = |container: &&Value| {
-        RESOURCES.iter().map(|resource| ((*resource).into(), usage(container, resource))).collect()
+        RESOURCES.iter().map(|resource| ((*resource).into(), usage(container, resource))).collect_map()
     };
     containers.iter().map(|container| (container["name"].text().into(), reading(container))).collect()
 }
@@ -111,7 +111,7 @@ async fn readings(fleet: &Fleet, namespace: &str) -> Result<Vec<Reading>, ApiErr
                 .iter()
                 .filter(|_| pod.is_serving())
                 .map(|(name, amount)| (name.clone(), amount / ready))
-                .collect();
+                .collect_map();
             let usage = split(&pod, &share);
             let limit = |container: &Value| quantity::parse(container["resources"]["limits"]["memory"].text());
             let exceeds = |(name, used): &(String, Resources)| {
@@ -128,13 +128,13 @@ async fn readings(fleet: &Fleet, namespace: &str) -> Result<Vec<Reading>, ApiErr
             readings.push((pod, usage));
         }
     }
-    readings.sort_by(|(a, _), (b, _)| (a.namespace(), a.name()).cmp(&(b.namespace(), b.name())));
+    readings.order_by(|(a, _), (b, _)| (a.namespace(), a.name()).cmp(&(b.namespace(), b.name())));
     Ok(readings)
 }
 
 fn written(usage: &Resources) -> Value {
     let amount = |resource: &str| quantity::format(resource, usage.get(resource).copied().unwrap_or_default());
-    RESOURCES.iter().map(|resource| ((*resource).to_owned(), json!(amount(resource)))).collect()
+    RESOURCES.iter().map(|resource| ((*resource).to_owned(), json!(amount(resource)))).collect_map::<Map<_, _>>().into()
 }
 
 fn item(fleet: &Fleet, kind: &str, object: &Object, (field, value): (&str, Value)) -> Value {

@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::driver::Driver;
 use crate::{
+    base::CollectMap,
     clock::Punctuality,
     cluster::{Api, ApiError, PatchType, Request},
     k8s::{
@@ -79,8 +80,12 @@ pub fn label_nodes<'a>(fleet: &Fleet, requirements: impl Iterator<Item = &'a Val
 
 async fn label(api: Api, node: Target, keys: BTreeSet<String>) -> Result<(), ApiError> {
     let labels = api.send(&Request::get(&node)).await?.body["metadata"]["labels"].take();
-    let lacking: Value =
-        keys.into_iter().filter(|key| labels[key].is_null()).map(|key| (key, labels[ZONE_LABEL].clone())).collect();
+    let lacking: Value = keys
+        .into_iter()
+        .filter(|key| labels[key].is_null())
+        .map(|key| (key, labels[ZONE_LABEL].clone()))
+        .collect_map::<Map<_, _>>()
+        .into();
     let request = Request::patch(&node, PatchType::Merge, &json!({ "metadata": { "labels": lacking } }));
     api.send(&request.managed_by("kubelet")).await.map(drop)
 }

@@ -5,7 +5,7 @@ use super::{
     advice::{self, DISK_EACH, FENCE},
 };
 use crate::{
-    base::text::shorten,
+    base::{Order, text::shorten},
     event::finding::Problem,
     k8s::{
         Json, Object,
@@ -165,7 +165,7 @@ fn by_filters(scene: &Scene, state: &State, pod: &Object, experiment: &Experimen
         verdicts.retain(could_hold);
     }
     // A worker makes the better example.
-    verdicts.sort_by_key(|verdict| state.node(&verdict.node).is_some_and(Object::is_control_plane));
+    verdicts.order_by_key(|verdict| state.node(&verdict.node).is_some_and(Object::is_control_plane));
     let mut left: Vec<&Verdict> = verdicts.iter().collect();
     let blocking = RULES.iter().find_map(|Rule(key, filter, meaning, fix)| {
         let objection =

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{objects, release::Helm};
 use crate::{
     action::cluster::apply::apply,
-    base::{Error, Result, duration},
+    base::{Error, Order, Result, duration},
     cluster::manifest::Manifest,
     drill::Handle,
     k8s::{
@@ -32,7 +32,7 @@ pub fn manifests(helm: &Helm, revision: &Value) -> Vec<Manifest> {
 pub fn run(helm: &Helm, revision: &Value, event: &str, timeout: Duration) -> Result<()> {
     let is_for_event = |hook: &&Value| hook["events"].items().iter().any(|listed| listed == event);
     let mut hooks: Vec<&Value> = revision["hooks"].items().iter().filter(is_for_event).collect();
-    hooks.sort_by_key(|hook| (hook["weight"].int(), hook["name"].text()));
+    hooks.order_by_key(|hook| (hook["weight"].int(), hook["name"].text()));
     let (mut finished, mut failure) = (vec![], None);
     for hook in hooks {
         let handles = start(helm, hook, timeout)?;

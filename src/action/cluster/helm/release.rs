@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{
     base::{
-        Error, ErrorKind, Result,
+        CollectMap, Error, ErrorKind, Result,
         process::{self, Output},
     },
     cluster::{
@@ -34,7 +34,7 @@ pub fn history(drill: &Drill, name: &str, namespace: &str) -> Result<Option<Hist
     Ok(Some(
         records
             .filter_map(|labels| Some((labels["version"].text().parse().ok()?, labels["status"].text().into())))
-            .collect(),
+            .collect_map(),
     ))
 }
 

@@ -21,7 +21,7 @@ use registry::Registry;
 
 use super::{ARCHITECTURE, cache, cached, create_executable};
 use crate::{
-    base::{Error, ErrorKind, Result, Stop, files, text},
+    base::{CollectMap, Error, ErrorKind, Result, Stop, files, text},
     event::{Event, Notify},
     k8s::Json,
     spec::controller::parse_image,
@@ -166,7 +166,7 @@ fn command_of(config: &Value, entrypoint: Option<&str>) -> Result<Program> {
         path: name.into(),
         leading_args,
         default_args,
-        env: words("Env").iter().filter_map(variable).collect(),
+        env: words("Env").iter().filter_map(variable).collect_map(),
     })
 }
 

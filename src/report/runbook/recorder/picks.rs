@@ -8,7 +8,7 @@ use super::{
     origin::{Member, is_generated},
 };
 use crate::{
-    base::text::shell_line,
+    base::{Order, text::shell_line},
     drill::Handle,
     event::procedure::{NodeList, Pick, Variable, WORKERS, name_runs},
     k8s::{
@@ -225,7 +225,7 @@ impl Recorder<'_> {
         let staged_at = |choice: &Choice| choice.member.first_use.filter(|entry| *entry < fixture);
         // The narrowest choices go first, so that a wide one does not take their only candidate. But the set-up may
         // need a node before there is any workload to choose by.
-        choices.sort_by_key(|choice| {
+        choices.order_by_key(|choice| {
             let width = match choice.search {
                 Search::Named | Search::ByHand | Search::Newest(_) => 0,
                 Search::HostOf { .. } => 1,

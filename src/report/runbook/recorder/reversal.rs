@@ -7,7 +7,7 @@ use std::{
 
 use super::{Recorder, actions::cure, helm::Revision};
 use crate::{
-    base::text::shell_line,
+    base::{Order, text::shell_line},
     change::{Change, Journal, Operation, Undo, fault::Fault},
     event::procedure::{Instruction, Means, RollbackStep},
     k8s::{Target, fields::FieldEdit},
@@ -92,7 +92,7 @@ fn restoring_steps<'a>(history: &[&'a PendingUndo]) -> Vec<Step<'a>> {
             *done_by = if differs(field) { None } else { done_by.or(Some(entry)) };
         }
     }
-    fields.sort_by_key(|(pending, _, done_by)| (pending.serial, *done_by));
+    fields.order_by_key(|(pending, _, done_by)| (pending.serial, *done_by));
     let groups = fields.chunk_by(|(a, _, done_a), (b, _, done_b)| (a.serial, done_a) == (b.serial, done_b));
     groups
         .map(|group| {
@@ -110,7 +110,7 @@ fn steps<'a>(undos: &[&'a PendingUndo]) -> Vec<Step<'a>> {
     let others = undos.iter().filter(|pending| !matches!(pending.undo, Undo::Restore { .. }));
     let mut steps: Vec<Step> = others.map(|pending| (*pending, pending.undo.clone(), pending.settled_by)).collect();
     steps.extend(histories.values().flat_map(|history| restoring_steps(history)));
-    steps.sort_by_key(|(pending, undo, _)| (undo.rank(), Reverse(pending.serial)));
+    steps.order_by_key(|(pending, undo, _)| (undo.rank(), Reverse(pending.serial)));
     steps
 }
 
