@@ -76,7 +76,7 @@ bench *parts:
         target/chaos-toolkit/bin/pip install --quiet chaostoolkit==1.19.0 chaostoolkit-kubernetes==0.39.0; }
     [ -x target/bench-release/kubedrill ] || { mkdir -p target/bench-release && \
         git archive c4c23f7 | tar -x -C target/bench-release && \
-        cargo build --release --locked --manifest-path target/bench-release/Cargo.toml --target-dir target && \
+        RUSTFLAGS= cargo build --release --locked --manifest-path target/bench-release/Cargo.toml --target-dir target && \
         mv target/release/kubedrill target/bench-release; }
     PATH="$PWD/target/chaos-toolkit/bin:$PATH" cargo bench --bench figures -- "$@"
 
