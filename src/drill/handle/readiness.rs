@@ -1,6 +1,6 @@
 //! Waiting for a workload, a pod or a node to be ready.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use crate::{
     base::{Error, Result, duration},
@@ -8,7 +8,7 @@ use crate::{
     drill::{Handle, activity::Activity, wait::Waited},
     k8s::{
         Json, Object,
-        kind::{JOB, PDB, SERVICE},
+        kind::{JOB, PDB, POD, SERVICE},
         pod,
         rollout::{self, Rollout},
         selector,
@@ -49,15 +49,24 @@ fn progress(view: &View, object: &Object) -> Rollout {
     }
 }
 
-/// Whether every Service and PDB that selects these ready pods has counted them.
+/// Whether every Service and PDB that selects these ready pods has counted them. Either may select other pods too, and
+/// those must not stand in for these.
 fn are_counted(view: &View, namespace: &str, pods: &[Object]) -> bool {
-    let selected =
-        |owner: Object| (pods.iter().filter(|pod| pod.is_serving() && selector::selects(&owner, pod)).count(), owner);
-    let mut services = view.in_namespace(&SERVICE, namespace).into_iter().map(selected);
-    let mut budgets = view.in_namespace(&PDB, namespace).into_iter().map(selected);
-    services.all(|(ready, service)| view.ready_endpoints(&service).len() >= ready)
-        && budgets
-            .all(|(ready, budget)| budget.is_observed() && budget["status"]["currentHealthy"].int() >= ready as i64)
+    let is_selected = |owner: &Object, pod: &Object| pod.is_serving() && selector::selects(owner, pod);
+    let selecting = |kind| {
+        let owners = view.in_namespace(kind, namespace).into_iter();
+        owners.filter(|owner| pods.iter().any(|pod| is_selected(owner, pod)))
+    };
+    let lists_them = |service: Object| {
+        let listed: HashSet<String> = view.ready_endpoints(&service).into_iter().flatten().collect();
+        pods.iter().filter(|pod| is_selected(&service, pod)).all(|pod| listed.contains(pod.name()))
+    };
+    // A PDB names no pods, so it must count all that it selects.
+    let counts_them = |budget: Object| {
+        let ready = view.in_namespace(&POD, namespace).iter().filter(|pod| is_selected(&budget, pod)).count();
+        budget.is_observed() && budget["status"]["currentHealthy"].int() >= ready as i64
+    };
+    selecting(&SERVICE).all(lists_them) && selecting(&PDB).all(counts_them)
 }
 
 /// Fails at once if the object can never become ready: it is past its progress deadline, or has ended.
@@ -110,4 +119,41 @@ fn await_dependents(handle: &Handle) -> Result<()> {
             .warn(format!("{handle} is ready, but a Service or a PDB that selects it does not count all its pods"));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::k8s::fixtures::{object, pod};
+
+    /// Whether `web-1` and `web-2` are counted, when `queue` has the same label.
+    fn are_counted_by(dependents: &[Object]) -> bool {
+        let pods = ["web-1", "web-2", "queue"].map(|name| pod(name, "a"));
+        are_counted(&View::of(&[&pods, dependents].concat()), "shop", &pods[..2])
+    }
+
+    #[test]
+    fn another_workloads_pod_does_not_stand_in_for_a_missing_endpoint() {
+        let listing = |names: [&str; 2]| {
+            let endpoints = names.map(|name| json!({ "targetRef": { "name": name }, "conditions": { "ready": true } }));
+            let slice =
+                json!({ "metadata": { "labels": { "kubernetes.io/service-name": "web" } }, "endpoints": endpoints });
+            let service = json!({ "spec": { "selector": { "app": "web" } } });
+            [object("Service", "web", service), object("EndpointSlice", "web-a", slice)]
+        };
+        assert!(!are_counted_by(&listing(["web-1", "queue"])));
+        assert!(are_counted_by(&listing(["web-1", "web-2"])));
+    }
+
+    #[test]
+    fn another_workloads_pod_does_not_stand_in_for_one_that_a_pdb_has_not_counted() {
+        let counting = |healthy: u8| {
+            let spec = json!({ "selector": { "matchLabels": { "app": "web" } } });
+            [object("PodDisruptionBudget", "web", json!({ "spec": spec, "status": { "currentHealthy": healthy } }))]
+        };
+        assert!(!are_counted_by(&counting(2)));
+        assert!(are_counted_by(&counting(3)));
+    }
 }
