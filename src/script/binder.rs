@@ -139,7 +139,7 @@ impl Call<'_> {
         self.expect_kind(handle, applies, member)?;
         let value = self.witness(handle, member, read)?;
         if !["name", "kind", "namespace"].contains(&member) {
-            self.note_read(format!("{}.{member}", handle.label()), &value);
+            self.note_read(format!("{}.{member}", handle.label()), format!("{handle}.{member}"), &value);
         }
         Ok(value)
     }

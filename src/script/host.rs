@@ -37,6 +37,8 @@ pub type Raw<T> = std::result::Result<T, Box<EvalAltResult>>;
 /// A value that the script read from the cluster.
 struct Read {
     what: String,
+    /// The same with its kind and namespace, since a Service and a Deployment often have one name.
+    in_full: String,
     value: Dynamic,
     line: usize,
 }
@@ -136,11 +138,11 @@ impl Host {
 
     fn last_reads(&self, from_line: usize) -> Vec<String> {
         let reads = self.reads.lock();
-        reads
-            .iter()
-            .filter(|read| read.line >= from_line)
-            .map(|read| format!("{} was {}", read.what, values::show(&read.value)))
-            .collect()
+        let show = |read: &Read| {
+            let is_ambiguous = reads.iter().filter(|other| other.what == read.what).count() > 1;
+            format!("{} was {}", if is_ambiguous { &read.in_full } else { &read.what }, values::show(&read.value))
+        };
+        reads.iter().filter(|read| read.line >= from_line).map(show).collect()
     }
 }
 
@@ -193,13 +195,13 @@ impl Call<'_> {
         self.host.place(error, self.source(), position)
     }
 
-    pub fn note_read(&self, what: String, value: &Dynamic) {
+    pub fn note_read(&self, what: String, in_full: String, value: &Dynamic) {
         let mut reads = self.host.reads.lock();
-        reads.retain(|read| read.what != what);
+        reads.retain(|read| read.in_full != in_full);
         if reads.len() == READS_SHOWN {
             reads.remove(0);
         }
-        reads.push(Read { what, value: value.clone(), line: self.line() });
+        reads.push(Read { what, in_full, value: value.clone(), line: self.line() });
     }
 
     /// Reads a member of a handle, and keeps the value for the check that it may be part of.

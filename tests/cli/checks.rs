@@ -46,6 +46,12 @@ fn an_invariant_sees_what_happens_just_before_its_end_in_real_time() {
 }
 
 #[test]
+fn a_failure_tells_apart_what_it_read_from_two_objects_with_one_name() {
+    let script = format!(r#"{WITH_WEB}assert(web.pods() != service("web").pods());"#);
+    Project::with(&script).run(&[]).exits(1).says("deployment/web.pods() was").says("service/web.pods() was");
+}
+
+#[test]
 fn consistently_catches_a_state_that_lasts_between_two_events() {
     // A new pod is unbound for the few milliseconds that the scheduler takes.
     let script = format!(r#"{WITH_WEB}web.scale(4); consistently("1m", || web.pods().all(|pod| pod.node != ()));"#);

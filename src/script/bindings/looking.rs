@@ -113,7 +113,8 @@ fn list(call: &Call, kind: &kind::Kind, selector: &str) -> Result<Dynamic> {
     }
     let handles = Dynamic::from_array(handles.into_iter().map(Dynamic::from).collect());
     call.note_list(kind, selector, &handles);
-    call.note_read(format!("the list of {} {selector}", kind.plural).trim_end().into(), &handles);
+    let what = format!("the list of {} {selector}", kind.plural).trim_end().to_owned();
+    call.note_read(what.clone(), what, &handles);
     Ok(handles)
 }
 
