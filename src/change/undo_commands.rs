@@ -1,6 +1,6 @@
 //! An undo as the commands that perform it by hand.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{
     Undo,
@@ -8,11 +8,12 @@ use super::{
     wording::{kubectl, qualified},
 };
 use crate::{
-    base::{CollectMap, text::shell_line},
+    base::text::shell_line,
     event::procedure::OLD_SECRET_GAP,
     k8s::{
         Json, Target,
         fields::{FieldEdit, Segment},
+        json_object,
         kind::{DEPLOYMENT, NODE, REPLICA_SET, SECRET, STATEFUL_SET},
         metadata::{LAST_APPLIED, Section},
         taint::Taint,
@@ -73,7 +74,7 @@ fn restoring(edit: &FieldEdit) -> Value {
     fn removal(key: &str, added: &Value) -> Value {
         let goes_by_key = added.is_object() && (PLAIN_MAPS.contains(&key) || key == "resources");
         let keys = added.entries().map(|(key, inner)| (key.clone(), removal(key, inner)));
-        if goes_by_key { keys.collect_map::<Map<_, _>>().into() } else { Value::Null }
+        if goes_by_key { json_object(keys) } else { Value::Null }
     }
     if edit.before.is_null() {
         removal(edit.keys().pop().unwrap_or_default(), &edit.after)

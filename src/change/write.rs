@@ -3,15 +3,16 @@
 //! Where the journal is stored, each write carries a stamp, by which a later look tells whether it arrived.
 //! Elsewhere the server is on loopback, and a write whose answer is lost ends the scenario.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{Change, Effect, Eviction, Executor, Subject, Trace, Trail, Undo, cleanup::Write};
 use crate::{
-    base::{CollectMap, Error, Result, error::Cause},
+    base::{Error, Result, error::Cause},
     cluster::{ApiError, PatchType, Reply, Request, Setback, retry},
     k8s::{
         Json, Object, Target,
         fields::{self, FieldEdit},
+        json_object,
         metadata::STAMP_LABEL,
     },
 };
@@ -262,8 +263,7 @@ fn conditional(mut patch: Value, current: &Object, stamp: Option<&str>) -> Value
     }
     // Removing all labels at once would take the stamp too, so they are removed one by one.
     if let Some(labels) = patch.pointer_mut("/metadata/labels").filter(|labels| labels.is_null() && stamp.is_some()) {
-        *labels =
-            current.labels().entries().map(|(key, _)| (key.clone(), Value::Null)).collect_map::<Map<_, _>>().into();
+        *labels = json_object(current.labels().entries().map(|(key, _)| (key.clone(), Value::Null)));
     }
     if let Some(Value::Object(metadata)) =
         patch.as_object_mut().map(|map| map.entry("metadata").or_insert_with(|| json!({})))

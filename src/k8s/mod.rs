@@ -25,4 +25,4 @@ pub mod upgrade;
 pub mod version;
 
 pub use kind::{Kind, Target};
-pub use object::{Json, Object};
+pub use object::{Json, Object, json_object};

@@ -9,6 +9,12 @@ use internment::ArcIntern;
 use serde_json::Value;
 
 use super::metadata::{CONTROL_PLANE_LABELS, STAMP_LABEL};
+use crate::base::CollectMap;
+
+/// A JSON object with these entries.
+pub fn json_object(entries: impl Iterator<Item = (String, Value)>) -> Value {
+    Value::Object(entries.collect_map())
+}
 
 /// Lenient reads: what is absent counts as empty, as it does in the API.
 pub trait Json {

@@ -1,12 +1,12 @@
 //! A scenario's cluster as kind's configuration.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::tools::Host;
 use crate::{
     backend::control_plane::components::{self, API_SERVER, CONTROLLER_MANAGER},
-    base::{CollectMap, Error, Result},
-    k8s::quantity,
+    base::{Error, Result},
+    k8s::{json_object, quantity},
     spec::{CONTROL_PLANE, ClusterSpec, NodeSpec, Pool},
 };
 
@@ -25,7 +25,7 @@ pub fn for_spec(spec: &ClusterSpec, host: &Host) -> Result<Value> {
     }
     let arguments = |flags: Vec<String>| {
         let pairs = flags.iter().filter_map(|flag| flag.strip_prefix("--")?.split_once('='));
-        json!({ "extraArgs": pairs.map(|(name, value)| (name.to_owned(), json!(value))).collect_map::<Map<_, _>>() })
+        json!({ "extraArgs": json_object(pairs.map(|(name, value)| (name.to_owned(), json!(value)))) })
     };
     // Disable leader election: on a busy machine the only replica could lose its lease, which would reset every timer.
     let unelected = vec!["--leader-elect=false".to_owned()];

@@ -2,14 +2,15 @@
 //!
 //! The scheduler alone decides which, so this names every pod that it could choose.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{Consequence, Forecast, nodes::suits};
 use crate::{
-    base::{CollectMap, Order, Result},
+    base::{Order, Result},
     k8s::{
         Json, Kind, Object,
         explain::{self, Surroundings, Verdict},
+        json_object,
         kind::{CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, NODE, POD, PRIORITY_CLASS, REPLICATION_CONTROLLER},
         selector,
     },
@@ -30,7 +31,7 @@ pub(super) fn pod_from(owner: &Object, template: &Value) -> Object {
             let [limits, requests] = ["limits", "requests"].map(|key| resources.get(key).cloned().unwrap_or_default());
             let merged =
                 limits.entries().chain(requests.entries()).map(|(name, amount)| (name.clone(), amount.clone()));
-            resources.insert("requests".into(), merged.collect_map::<Map<_, _>>().into());
+            resources.insert("requests".into(), json_object(merged));
         }
     }
     let metadata = json!({ "namespace": owner.namespace(), "labels": template["metadata"]["labels"] });

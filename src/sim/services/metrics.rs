@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 
 use http::{StatusCode, Uri};
 use percent_encoding::percent_decode_str;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::server::Answer;
 use crate::{
     base::{CollectMap, Error, Order, Result},
     cluster::{ApiError, Request},
     k8s::{
-        Json, Object, Target,
+        Json, Object, Target, json_object,
         kind::{API_SERVICE, DEPLOYMENT, NODE, POD, REPLICA_SET, SERVICE},
         pod,
         quantity::{self, Resources},
@@ -134,7 +134,7 @@ async fn readings(fleet: &Fleet, namespace: &str) -> Result<Vec<Reading>, ApiErr
 
 fn written(usage: &Resources) -> Value {
     let amount = |resource: &str| quantity::format(resource, usage.get(resource).copied().unwrap_or_default());
-    RESOURCES.iter().map(|resource| ((*resource).to_owned(), json!(amount(resource)))).collect_map::<Map<_, _>>().into()
+    json_object(RESOURCES.iter().map(|resource| ((*resource).to_owned(), json!(amount(resource)))))
 }
 
 fn item(fleet: &Fleet, kind: &str, object: &Object, (field, value): (&str, Value)) -> Value {

@@ -2,15 +2,14 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::driver::Driver;
 use crate::{
-    base::CollectMap,
     clock::Punctuality,
     cluster::{Api, ApiError, PatchType, Request},
     k8s::{
-        Json, Object, Target,
+        Json, Object, Target, json_object,
         kind::{CSI_DRIVER, CSI_NODE, NODE, VOLUME_ATTACHMENT},
         metadata::ZONE_LABEL,
     },
@@ -80,12 +79,8 @@ pub fn label_nodes<'a>(fleet: &Fleet, requirements: impl Iterator<Item = &'a Val
 
 async fn label(api: Api, node: Target, keys: BTreeSet<String>) -> Result<(), ApiError> {
     let labels = api.send(&Request::get(&node)).await?.body["metadata"]["labels"].take();
-    let lacking: Value = keys
-        .into_iter()
-        .filter(|key| labels[key].is_null())
-        .map(|key| (key, labels[ZONE_LABEL].clone()))
-        .collect_map::<Map<_, _>>()
-        .into();
+    let lacking = keys.into_iter().filter(|key| labels[key].is_null());
+    let lacking = json_object(lacking.map(|key| (key, labels[ZONE_LABEL].clone())));
     let request = Request::patch(&node, PatchType::Merge, &json!({ "metadata": { "labels": lacking } }));
     api.send(&request.managed_by("kubelet")).await.map(drop)
 }
